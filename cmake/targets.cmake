@@ -1,0 +1,73 @@
+# The functions that define every target of the project, so that all share one set of flags.
+
+# Gives `target` the project's language level, warnings and output folder.
+function(loopwright_set_options target)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  set_target_properties(${target} PROPERTIES
+    CXX_EXTENSIONS OFF
+    POSITION_INDEPENDENT_CODE ON
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  target_compile_options(${target} PRIVATE
+    -Wall -Wextra -Wshadow -Wimplicit-fallthrough
+    # Nodes are built with designated initializers that leave the defaults out.
+    -Wno-missing-field-initializers
+    # GCC 12 reports these falsely inside std::string and std::optional.
+    $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict -Wno-maybe-uninitialized -fno-semantic-interposition>
+    # The constant folder and the interpreter round after every operation.
+    -ffp-contract=off
+    $<$<BOOL:${LOOPWRIGHT_WERROR}>:-Werror>)
+endfunction()
+
+# Lets `target` and its users include the current folder as "loopwright/<name>/...". Every folder
+# has an include root of its own, so including a folder that is not linked fails to compile.
+function(loopwright_expose_headers target name)
+  set(root ${PROJECT_BINARY_DIR}/include/${name})
+  file(MAKE_DIRECTORY ${root}/loopwright)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${root}/loopwright/${name} SYMBOLIC)
+  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${root}>)
+endfunction()
+
+# loopwright_add_library(<folder> [HOT] [USES <folder>...] [PUBLIC <lib>...] [PRIVATE <lib>...])
+# Makes loopwright_<folder> from every source below the current folder. HOT code is optimized even
+# in a Debug build, where tests would otherwise spend their time in it.
+function(loopwright_add_library name)
+  cmake_parse_arguments(ARG "HOT" "" "USES;PUBLIC;PRIVATE" ${ARGN})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+  set(target loopwright_${name})
+  add_library(${target} STATIC ${sources})
+  loopwright_set_options(${target})
+  loopwright_expose_headers(${target} ${name})
+  list(TRANSFORM ARG_USES PREPEND loopwright_)
+  target_link_libraries(${target}
+    PUBLIC ${ARG_USES} ${ARG_PUBLIC}
+    PRIVATE fmt::fmt absl::flat_hash_map absl::flat_hash_set absl::inlined_vector absl::int128
+            absl::strings ${ARG_PRIVATE})
+  if(ARG_HOT)
+    target_compile_options(${target} PRIVATE $<$<CONFIG:Debug>:-O1>)
+  endif()
+endfunction()
+
+# loopwright_add_program(<name> SOURCES <file>... [USES <folder>...] [PRIVATE <lib>...])
+function(loopwright_add_program name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;USES;PRIVATE" ${ARGN})
+  add_executable(${name} ${ARG_SOURCES})
+  loopwright_set_options(${name})
+  list(TRANSFORM ARG_USES PREPEND loopwright_)
+  target_link_libraries(${name} PRIVATE ${ARG_USES} fmt::fmt ${ARG_PRIVATE})
+endfunction()
+
+# loopwright_add_tests(<folder> [USES <folder>...] [PRIVATE <lib>...])
+# Makes the binary <folder>_test from the sources of the current folder.
+function(loopwright_add_tests name)
+  cmake_parse_arguments(ARG "" "" "USES;PRIVATE" ${ARGN})
+  file(GLOB sources CONFIGURE_DEPENDS *.cc)
+  set(target ${name}_test)
+  loopwright_add_program(${target} SOURCES ${sources} USES ${ARG_USES}
+    PRIVATE GTest::gtest_main GTest::gmock ${ARG_PRIVATE})
+  # Test helpers are included by their path below tests/, as in "support/errors.h".
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  # Optimizing assertions would triple the time that tests take to compile.
+  target_compile_options(${target} PRIVATE -O0)
+  gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} PROPERTIES TIMEOUT 600)
+endfunction()

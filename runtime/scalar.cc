@@ -1,0 +1,113 @@
+#include "loopwright/runtime/scalar.h"
+
+#include <fmt/core.h>
+
+#include <cfloat>
+#include <cmath>
+#include <cstring>
+
+#include "loopwright/runtime/internal/half.h"
+
+namespace loopwright {
+namespace {
+
+static_assert(std::endian::native == std::endian::little,
+              "load and store take the low bytes first");
+
+double round_to(DType type, double value) {
+  if (type == f32) return static_cast<float>(value);
+  if (type == f16) return float16_to_double(float16_from_double(value));
+  if (type == bf16) return bfloat16_to_double(bfloat16_from_double(value));
+  return value;
+}
+
+/// `value` as a double that rounds to `type` as `value` itself would. For a type narrower than a
+/// double, the bits that do not fit are kept as a sticky bit, which avoids rounding twice.
+double before_rounding(DType type, uint64_t value) {
+  const int excess = static_cast<int>(std::bit_width(value)) - 53;
+  if (type == f64 || excess <= 0) return static_cast<double>(value);
+  const uint64_t sticky = (value & ((uint64_t{1} << excess) - 1)) != 0 ? 1 : 0;
+  return static_cast<double>(((value >> excess) | sticky) << excess);
+}
+
+}  // namespace
+
+Scalar Scalar::from_uint(DType type, uint64_t value) {
+  if (is_float(type)) return from_float(type, before_rounding(type, value));
+  if (type == boolean) return from_bool(value != 0);
+  if (type == DType::none) return {type, 0};
+  const int spare = 64 - 8 * size_of(type);
+  const uint64_t top = value << spare;
+  return {type, is_signed(type) ? static_cast<uint64_t>(static_cast<int64_t>(top) >> spare)
+                                : top >> spare};
+}
+
+Scalar Scalar::from_int(DType type, int64_t value) {
+  const auto bits = static_cast<uint64_t>(value);
+  if (is_float(type) && value < 0) return from_float(type, -before_rounding(type, 0 - bits));
+  return from_uint(type, bits);
+}
+
+Scalar Scalar::from_float(DType type, double value) {
+  if (is_float(type)) return {type, std::bit_cast<uint64_t>(round_to(type, value))};
+  if (type == boolean) return from_bool(value != 0);
+  if (std::isnan(value) || !is_integer(type)) return {type, 0};
+  if (value <= lowest(type).as_float()) return lowest(type);
+  if (value >= highest(type).as_float()) return highest(type);
+  return value < 0 ? from_int(type, static_cast<int64_t>(value))
+                   : from_uint(type, static_cast<uint64_t>(value));
+}
+
+Scalar Scalar::lowest(DType type) {
+  if (is_float(type)) return from_float(type, -highest(type).as_float());
+  return {type, is_signed(type) ? ~highest(type).bits_ : 0};
+}
+
+Scalar Scalar::highest(DType type) {
+  if (type == f16) return from_float(type, float16_to_double(0x7bff));
+  if (type == bf16) return from_float(type, bfloat16_to_double(0x7f7f));
+  if (is_float(type)) return from_float(type, type == f32 ? FLT_MAX : DBL_MAX);
+  if (!is_integer(type)) return from_uint(type, 1);
+  return {type, ~uint64_t{0} >> (64 - 8 * size_of(type) + (is_signed(type) ? 1 : 0))};
+}
+
+Scalar Scalar::load(DType type, const void* address) {
+  uint64_t raw = 0;
+  std::memcpy(&raw, address, size_of(type));
+  const auto widened = [type](double value) {
+    return Scalar(type, std::bit_cast<uint64_t>(value));
+  };
+  if (type == f16) return widened(float16_to_double(static_cast<uint16_t>(raw)));
+  if (type == bf16) return widened(bfloat16_to_double(static_cast<uint16_t>(raw)));
+  if (type == f32) return widened(std::bit_cast<float>(static_cast<uint32_t>(raw)));
+  return type == f64 ? Scalar(type, raw) : from_uint(type, raw);
+}
+
+void Scalar::store(void* address) const {
+  uint64_t raw = bits_;
+  if (dtype_ == f16) raw = float16_from_double(as_float());
+  if (dtype_ == bf16) raw = bfloat16_from_double(as_float());
+  if (dtype_ == f32) raw = std::bit_cast<uint32_t>(static_cast<float>(as_float()));
+  std::memcpy(address, &raw, size_of(dtype_));
+}
+
+Scalar Scalar::cast(DType type) const {
+  if (is_float(dtype_)) return from_float(type, as_float());
+  return is_signed(dtype_) ? from_int(type, as_int()) : from_uint(type, bits_);
+}
+
+double Scalar::as_float() const {
+  if (is_float(dtype_)) return std::bit_cast<double>(bits_);
+  return is_signed(dtype_) ? static_cast<double>(as_int()) : static_cast<double>(bits_);
+}
+
+std::string Scalar::to_string() const {
+  if (dtype_ == boolean) return as_bool() ? "True" : "False";
+  if (!is_float(dtype_))
+    return is_signed(dtype_) ? std::to_string(as_int()) : std::to_string(bits_);
+  if (std::isnan(as_float())) return "nan";
+  if (dtype_ == f64) return fmt::format("{}", as_float());
+  return fmt::format("{}", static_cast<float>(as_float()));
+}
+
+}  // namespace loopwright

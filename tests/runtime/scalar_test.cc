@@ -1,0 +1,44 @@
+#include "loopwright/runtime/scalar.h"
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+
+#include "loopwright/runtime/internal/half.h"
+
+namespace loopwright {
+namespace {
+
+TEST(Scalar, IntegersWrap) {
+  EXPECT_EQ(Scalar::from_int(i8, 160).as_int(), -96);
+  EXPECT_EQ(Scalar::from_int(u32, -1).as_int(), 4294967295);
+  EXPECT_EQ(Scalar::from_int(boolean, 256).as_int(), 1);
+}
+
+TEST(Scalar, FloatToIntegerSaturates) {
+  EXPECT_EQ(Scalar::from_float(i8, 1e9).as_int(), 127);
+  EXPECT_EQ(Scalar::from_float(u8, -3.5).as_int(), 0);
+  EXPECT_EQ(Scalar::from_float(i32, -3.9).as_int(), -3);
+  EXPECT_EQ(Scalar::from_float(i64, INFINITY).as_int(), INT64_MAX);
+  EXPECT_EQ(Scalar::from_float(i32, NAN).as_int(), 0);
+}
+
+TEST(Scalar, WideIntegersRoundOnce) {
+  const int64_t above_tie = (int64_t{1} << 60) + (int64_t{1} << 36) + 1;
+  EXPECT_EQ(Scalar::from_int(f32, above_tie).as_float(), 0x1p60 + 0x1p37);
+}
+
+TEST(Half, EveryValueRoundTripsAndTiesGoToEven) {
+  for (uint16_t bits = 0; bits < 0x7bff; ++bits) {
+    const double low = float16_to_double(bits);
+    const double high = float16_to_double(bits + 1);
+    ASSERT_EQ(float16_from_double(-low), bits | 0x8000);
+    ASSERT_EQ(float16_from_double((low + high) / 2), bits + bits % 2);
+    ASSERT_EQ(bfloat16_from_double(bfloat16_to_double(bits)), bits);
+  }
+  EXPECT_EQ(float16_from_double(65520), 0x7c00);
+  EXPECT_TRUE(std::isnan(float16_to_double(float16_from_double(NAN))));
+}
+
+}  // namespace
+}  // namespace loopwright

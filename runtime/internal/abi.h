@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace loopwright {
+
+/// All that generated host code may ask of its surroundings. It links against nothing but libm.
+///
+/// A function that returns int gives 0 for success, and an allocation gives null for failure. The
+/// runtime keeps the cause, so generated code only has to `return 1`. The runtime also knows every
+/// allocation of the call and frees those that a failure leaves behind.
+///
+/// Device operations are queued in order on the call's stream. A copy to the host has finished
+/// when it returns. Zero bytes and an empty grid are fine.
+struct RuntimeAbi {
+  using Task = int (*)(const RuntimeAbi* rt, void* closure, int64_t begin, int64_t end, int worker);
+  enum Direction : int { kToDevice, kToHost, kOnDevice };
+
+  /// Aligned to 64 bytes. Tasks may call these too.
+  void* (*alloc)(const RuntimeAbi* rt, int64_t bytes, const char* name);
+  void (*free)(const RuntimeAbi* rt, void* pointer);
+  /// Runs `task` on disjoint ranges that cover [0, count). Ranges that run at the same time have
+  /// different values of `worker`, in [0, workers). Must not be called from a task.
+  int (*parallel_for)(const RuntimeAbi* rt, int64_t count, Task task, void* closure);
+
+  void* (*device_alloc)(const RuntimeAbi* rt, int64_t bytes, const char* name);
+  void (*device_free)(const RuntimeAbi* rt, void* pointer);
+  int (*copy)(const RuntimeAbi* rt, void* to, const void* from, int64_t bytes, int direction);
+  /// `kernel` is a position in the module's list of kernels. `dims` holds the grid's x, y and z,
+  /// then the block's. `args` points at each argument, as for cuLaunchKernel.
+  int (*launch)(const RuntimeAbi* rt, int kernel, const int64_t* dims, int64_t shared_bytes,
+                void** args);
+
+  int workers;
+};
+
+/// The one symbol of a generated library. `args` holds each buffer parameter's address and a
+/// pointer to each scalar's and size's value. The addresses of returned buffers go to `results`.
+using EntryPoint = int (*)(const RuntimeAbi* rt, void* const* args, void** results);
+inline constexpr const char* kEntrySymbol = "lw_entry";
+
+/// RuntimeAbi, in C.
+inline constexpr std::string_view kRuntimeAbiSource = R"(typedef struct lw_runtime lw_runtime;
+typedef int (*lw_task)(const lw_runtime* rt, void* closure, int64_t begin, int64_t end, int worker);
+enum { LW_TO_DEVICE, LW_TO_HOST, LW_ON_DEVICE };
+struct lw_runtime {
+  void* (*alloc)(const lw_runtime* rt, int64_t bytes, const char* name);
+  void (*free)(const lw_runtime* rt, void* pointer);
+  int (*parallel_for)(const lw_runtime* rt, int64_t count, lw_task task, void* closure);
+  void* (*device_alloc)(const lw_runtime* rt, int64_t bytes, const char* name);
+  void (*device_free)(const lw_runtime* rt, void* pointer);
+  int (*copy)(const lw_runtime* rt, void* to, const void* from, int64_t bytes, int direction);
+  int (*launch)(const lw_runtime* rt, int kernel, const int64_t* dims, int64_t shared, void** args);
+  int workers;
+};
+)";
+
+}  // namespace loopwright

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "loopwright/runtime/tensor.h"
+
+namespace loopwright {
+
+/// Reads NumPy's format: every version, either byte order, C or Fortran order, any rank. The result
+/// is row-major. Two-byte void elements, as which NumPy saves bfloat16, are read as bfloat16.
+/// Throws Error(syntax) for a damaged file and Error(unsupported) for objects, strings and the
+/// like.
+Tensor parse_npy(std::string_view bytes);
+Tensor load_npy(const std::string& path);
+
+std::string to_npy(const Tensor& tensor);
+/// Writes atomically, as write_file does.
+void save_npy(const std::string& path, const Tensor& tensor);
+
+}  // namespace loopwright

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "loopwright/ir/stmt.h"
+
+namespace loopwright {
+
+/// A parameter: a buffer or a scalar.
+struct Param {
+  Param(Buffer tensor) : buffer(std::move(tensor)) {}
+  Param(Var value) : scalar(std::move(value)) {}
+  const std::string& name() const { return buffer.defined() ? buffer.name() : scalar.name(); }
+
+  Buffer buffer;
+  Var scalar;
+};
+
+/// A whole program, at any stage from the builder to the emitter.
+struct Function {
+  std::string name;
+  std::vector<Param> params;
+  /// Index variables, each at least 0, that a call takes from its tensors' shapes and strides. One
+  /// may also be a scalar parameter.
+  std::vector<Var> sizes;
+  /// Conditions on the sizes and scalars, which analyses assume and a call checks.
+  std::vector<Expr> facts;
+  /// A block named "root", with no iterators.
+  Stmt root = Block{.name = "root"};
+  /// What the caller receives: temporaries and views that the root's own body declares.
+  std::vector<Buffer> results;
+  Annotations annotations;
+
+  const Body& body() const { return root.as<Block>()->body; }
+  Function with_body(Body body) const;
+  bool is_param(const Buffer& buffer) const;
+};
+
+/// Functions that were stored or are scheduled together.
+struct Module {
+  std::vector<Function> functions;
+};
+
+/// Values of sizes, by name.
+using Sizes = std::map<std::string, int64_t>;
+
+/// Fixes some sizes, which leave the signature. Loops and blocks keep their ids. Throws on an
+/// unknown name, a negative value or a fact that the values break.
+Function specialize(const Function& function, const Sizes& sizes);
+
+}  // namespace loopwright

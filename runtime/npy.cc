@@ -1,0 +1,200 @@
+#include "loopwright/runtime/npy.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/escaping.h>
+#include <absl/strings/str_join.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cstring>
+#include <optional>
+
+#include "loopwright/runtime/error.h"
+#include "loopwright/runtime/file.h"
+
+namespace loopwright {
+namespace {
+
+constexpr std::string_view kMagic = "\x93NUMPY";
+/// NumPy's code for each DType, in the enum's order.
+constexpr std::array<std::string_view, 13> kCodes = {"b1", "i1", "i2", "i4", "i8", "u1", "u2",
+                                                     "u4", "u8", "f2", "V2", "f4", "f8"};
+
+[[noreturn]] void damaged(std::string_view cause) {
+  throw Error(ErrorCode::syntax, fmt::format("not a valid .npy file: {}", cause));
+}
+
+struct Header {
+  DType dtype = DType::none;
+  bool big_endian = false;
+  std::optional<bool> fortran_order;
+  std::optional<Tensor::Shape> shape;
+};
+
+/// Reads the header, a Python dictionary such as {'descr': '<f4', 'fortran_order': False, ...}.
+class HeaderParser {
+ public:
+  explicit HeaderParser(std::string_view text) : rest_(text) {}
+
+  Header parse() {
+    expect("{");
+    while (!accept("}")) {
+      entry();
+      if (accept(",")) continue;
+      expect("}");
+      break;
+    }
+    if (header_.dtype == DType::none || !header_.fortran_order || !header_.shape) {
+      damaged("its header lacks 'descr', 'fortran_order' or 'shape'");
+    }
+    return header_;
+  }
+
+ private:
+  void entry() {
+    const std::string_view key = quoted();
+    expect(":");
+    if (key == "descr") {
+      element_type();
+    } else if (key == "shape") {
+      header_.shape = tuple();
+    } else if (key == "fortran_order") {
+      header_.fortran_order = accept("True");
+      if (!*header_.fortran_order) expect("False");
+    } else {
+      damaged("its header has an unknown key");
+    }
+  }
+
+  void element_type() {
+    if (accept("[")) throw Error(ErrorCode::unsupported, "structured arrays are not supported");
+    const std::string_view spelled = quoted();
+    std::string_view code = spelled;
+    header_.big_endian = code.starts_with('>');
+    if (code.find_first_of("<>|=") == 0) code.remove_prefix(1);
+    if (code.starts_with('O'))
+      throw Error(ErrorCode::unsupported, "object arrays are refused: they hold pickled code");
+    const auto* found = std::find(kCodes.begin(), kCodes.end(), code);
+    if (found == kCodes.end()) {
+      throw Error(ErrorCode::unsupported,
+                  fmt::format("arrays of NumPy's type '{}' are not supported",
+                              absl::CHexEscape(std::string(spelled.substr(0, 20)))));
+    }
+    header_.dtype = static_cast<DType>(found - kCodes.begin());
+  }
+
+  Tensor::Shape tuple() {
+    Tensor::Shape shape;
+    expect("(");
+    while (!accept(")")) {
+      int64_t extent = 0;
+      const auto [end, error] = std::from_chars(rest_.data(), rest_.data() + rest_.size(), extent);
+      if (error != std::errc() || extent < 0) damaged("its shape is not a tuple of sizes");
+      rest_.remove_prefix(end - rest_.data());
+      shape.push_back(extent);
+      accept("L");  // Python 2 wrote long integers so.
+      if (accept(",")) continue;
+      expect(")");
+      break;
+    }
+    return shape;
+  }
+
+  std::string_view quoted() {
+    const char quote = accept("\"") ? '"' : '\'';
+    if (quote == '\'') expect("'");
+    const size_t end = rest_.find(quote);
+    if (end == std::string_view::npos) damaged("a string in its header does not end");
+    const std::string_view text = rest_.substr(0, end);
+    rest_.remove_prefix(end + 1);
+    return text;
+  }
+
+  bool accept(std::string_view token) {
+    while (!rest_.empty() && absl::ascii_isspace(rest_.front())) rest_.remove_prefix(1);
+    if (!rest_.starts_with(token)) return false;
+    rest_.remove_prefix(token.size());
+    return true;
+  }
+
+  void expect(std::string_view token) {
+    if (!accept(token)) damaged(fmt::format("expected {} in its header", token));
+  }
+
+  std::string_view rest_;
+  Header header_;
+};
+
+/// Removes the magic, the version and the header from the front of `bytes`.
+Header take_header(std::string_view& bytes) {
+  if (!bytes.starts_with(kMagic)) damaged("it does not start with NumPy's signature");
+  if (bytes.size() < 12) damaged("it ends inside its header");
+  const int version = static_cast<unsigned char>(bytes[6]);
+  if (version < 1 || version > 3) {
+    throw Error(ErrorCode::unsupported, fmt::format("version {} of .npy is not known", version));
+  }
+  const DType length_type = version == 1 ? u16 : u32;
+  const size_t length = Scalar::load(length_type, &bytes[8]).as_uint();
+  bytes.remove_prefix(8 + size_of(length_type));
+  if (bytes.size() < length) damaged("it ends inside its header");
+  Header header = HeaderParser(bytes.substr(0, length)).parse();
+  bytes.remove_prefix(length);
+  return header;
+}
+
+}  // namespace
+
+Tensor parse_npy(std::string_view bytes) {
+  const Header header = take_header(bytes);
+  // Wrapping checks the shape, so that a damaged one is found before anything is allocated.
+  Tensor stored = Tensor::wrap(const_cast<char*>(bytes.data()), header.dtype, *header.shape);
+  if (bytes.size() < stored.bytes()) {
+    damaged(fmt::format("{} needs {} bytes of data, and there are {}", stored.type_string(),
+                        stored.bytes(), bytes.size()));
+  }
+  if (*header.fortran_order) {
+    const Tensor::Shape strides = row_major_strides({header.shape->rbegin(), header.shape->rend()});
+    stored = stored.view(*header.shape, {strides.rbegin(), strides.rend()});
+  }
+  Tensor result = stored.clone();
+  auto* const begin = static_cast<unsigned char*>(result.raw_data());
+  auto* const end = begin + result.bytes();
+  const int width = size_of(header.dtype);
+  for (auto* element = begin; header.big_endian && element != end; element += width)
+    std::reverse(element, element + width);
+  if (header.dtype == boolean)
+    std::replace_if(
+        begin, end, [](unsigned char byte) { return byte > 1; }, 1);
+  return result;
+}
+
+Tensor load_npy(const std::string& path) {
+  const std::string bytes = read_file(path);
+  try {
+    return parse_npy(bytes);
+  } catch (Error& error) {
+    error.at(Location::in(path));
+    throw;
+  }
+}
+
+std::string to_npy(const Tensor& tensor) {
+  const Tensor dense = tensor.is_contiguous() && tensor.device().is_cpu() ? tensor : tensor.clone();
+  std::string header = fmt::format(
+      "{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
+      size_of(dense.dtype()) == 1 ? '|' : '<', kCodes[static_cast<size_t>(dense.dtype())],
+      absl::StrJoin(dense.shape(), ", "), dense.rank() == 1 ? "," : "");
+  // The data starts at a multiple of 64, after ten bytes of preamble and the header's newline.
+  header.append(63 - (10 + header.size()) % 64, ' ').push_back('\n');
+  std::string bytes(kMagic);
+  bytes += {1, 0, static_cast<char>(header.size() & 255), static_cast<char>(header.size() >> 8)};
+  bytes += header;
+  if (dense.size() > 0) bytes.append(static_cast<const char*>(dense.raw_data()), dense.bytes());
+  return bytes;
+}
+
+void save_npy(const std::string& path, const Tensor& tensor) { write_file(path, to_npy(tensor)); }
+
+}  // namespace loopwright

@@ -1,0 +1,130 @@
+#include "loopwright/runtime/nvrtc.h"
+
+#include <absl/strings/str_join.h>
+#include <fmt/core.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <memory>
+
+#include "loopwright/runtime/error.h"
+#include "loopwright/runtime/internal/kernel_cache.h"
+#include "loopwright/runtime/internal/shared_library.h"
+
+namespace loopwright {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// A function of NVRTC. Programs are opaque pointers, and a result of 0 is success.
+template <class... Args>
+using Api = int (*)(Args...);
+
+SharedLibrary open_nvrtc() {
+  if (const char* path = std::getenv("LOOPWRIGHT_NVRTC")) return SharedLibrary(path);
+  std::vector<std::string> folders;
+  for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
+    if (const char* root = std::getenv(variable)) folders.push_back(std::string(root) + "/lib64/");
+  }
+  folders.insert(folders.end(), {"", "/usr/local/cuda/lib64/"});
+  for (const std::string& folder : folders) {
+    for (const char* name :
+         {"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so.11.2", "libnvrtc.so"}) {
+      SharedLibrary library(folder + name);
+      if (library.loaded()) return library;
+    }
+  }
+  return {};
+}
+
+/// Never unloaded: other threads may be compiling while the process exits.
+const SharedLibrary& nvrtc() {
+  static const auto* const library = new SharedLibrary(open_nvrtc());
+  return *library;
+}
+
+template <class... Args>
+int call(const char* name, Args... args) {
+  const auto function = nvrtc().find<Api<Args...>>(name);
+  if (function == nullptr) {
+    throw Error(ErrorCode::compile, "cannot compile CUDA: NVRTC (libnvrtc.so) was not found")
+        .with_help(
+            "install the CUDA Toolkit or set CUDA_HOME; the targets interp and cpu work without "
+            "it");
+  }
+  return function(args...);
+}
+
+/// One of a program's outputs, such as "PTX", which nvrtcGetPTXSize and nvrtcGetPTX give.
+std::string fetch(void* program, std::string_view output, bool is_text) {
+  size_t size = 0;
+  call(fmt::format("nvrtcGet{}Size", output).c_str(), program, &size);
+  std::string bytes(size, '\0');
+  if (size > 0) call(fmt::format("nvrtcGet{}", output).c_str(), program, bytes.data());
+  if (is_text && size > 0) bytes.pop_back();
+  return bytes;
+}
+
+std::vector<std::string> flags_for(const NvrtcOptions& options) {
+  std::vector<std::string> flags = {
+      fmt::format("--gpu-architecture={}_{}", options.cubin ? "sm" : "compute", options.arch),
+      "--std=c++17"};
+  if (!options.cubin) flags.emplace_back("--generate-line-info");
+  const fs::path toolkit = fs::path(nvrtc().file_of("nvrtcVersion")).parent_path().parent_path();
+  for (const char* folder : {"include", "include/cccl"}) {
+    std::error_code error;
+    if (fs::is_directory(toolkit / folder, error))
+      flags.push_back("-I" + (toolkit / folder).string());
+  }
+  flags.insert(flags.end(), options.flags.begin(), options.flags.end());
+  return flags;
+}
+
+}  // namespace
+
+bool nvrtc_available() { return nvrtc().find<Api<int*, int*>>("nvrtcVersion") != nullptr; }
+
+NvrtcOutput compile_cuda(std::string_view source, const NvrtcOptions& options) {
+  const std::string text(source);
+  const char* const* const no_headers = nullptr;
+  void* program = nullptr;
+  if (call("nvrtcCreateProgram", &program, text.c_str(), options.name.c_str(), 0, no_headers,
+           no_headers) != 0) {
+    throw Error(ErrorCode::compile, "NVRTC cannot create a program");
+  }
+  const std::shared_ptr<void> cleanup(program,
+                                      [](void* done) { call("nvrtcDestroyProgram", &done); });
+
+  const std::vector<std::string> flags = flags_for(options);
+  std::vector<const char*> arguments;
+  arguments.reserve(flags.size());
+  for (const std::string& flag : flags) arguments.push_back(flag.c_str());
+  const int result =
+      call("nvrtcCompileProgram", program, static_cast<int>(arguments.size()), arguments.data());
+  std::string log = fetch(program, "ProgramLog", true);
+  if (result != 0) {
+    throw Error(ErrorCode::compile,
+                fmt::format("NVRTC cannot compile {} for sm_{}", options.name, options.arch))
+        .with_witness(log);
+  }
+  return {fetch(program, options.cubin ? "CUBIN" : "PTX", !options.cubin), std::move(log)};
+}
+
+std::string compile_cuda_cached(std::string_view source, const NvrtcOptions& options) {
+  // The key cannot tell when a header of the user's changes.
+  if (source.find("#include \"") != std::string_view::npos || !options.flags.empty())
+    return compile_cuda(source, options).image;
+  int major = 0;
+  int minor = 0;
+  call("nvrtcVersion", &major, &minor);
+  const std::string key =
+      fmt::format("nvrtc {}.{} {} {} {}\n{}", major, minor, nvrtc().file_of("nvrtcVersion"),
+                  absl::StrJoin(flags_for(options), " "), options.name, source);
+  const KernelCache cache;
+  if (std::optional<std::string> image = cache.find(key)) return *std::move(image);
+  std::string image = compile_cuda(source, options).image;
+  cache.store(key, image);
+  return image;
+}
+
+}  // namespace loopwright

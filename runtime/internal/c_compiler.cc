@@ -1,0 +1,137 @@
+#include "loopwright/runtime/internal/c_compiler.h"
+
+#include <absl/strings/escaping.h>
+#include <absl/strings/str_join.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+
+#include "loopwright/runtime/error.h"
+#include "loopwright/runtime/file.h"
+#include "loopwright/runtime/host.h"
+#include "loopwright/runtime/internal/kernel_cache.h"
+#include "loopwright/runtime/internal/process.h"
+
+namespace loopwright {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kMaxLogBytes = 4000;
+
+std::string find_compiler() {
+  const char* chosen = std::getenv("LOOPWRIGHT_CC");
+  const bool is_chosen = chosen != nullptr && *chosen != '\0';
+  for (const char* name : is_chosen ? std::vector{chosen} : std::vector{"cc", "gcc", "clang"}) {
+    if (std::optional<std::string> path = find_program(name)) return *path;
+  }
+  throw Error(ErrorCode::compile,
+              fmt::format("the C compiler \"{}\" was not found", is_chosen ? chosen : "cc"))
+      .with_help(
+          "install GCC or Clang, or name one in LOOPWRIGHT_CC; the target interp needs none");
+}
+
+std::vector<std::string> base_command() {
+  std::vector<std::string> command = generated_c_flags();
+  command.insert(command.begin(), find_compiler());
+  command.insert(command.end(), host_features().c_flags.begin(), host_features().c_flags.end());
+  // -Bsymbolic: a user's function wins over one of the same name in the process.
+  command.insert(command.end(), {"-pipe", "-fPIC", "-shared", "-Wl,-Bsymbolic"});
+  return command;
+}
+
+/// Tells compilers apart without running them: an upgrade changes the file.
+std::string identity_of(const std::string& program) {
+  std::error_code error;
+  const fs::path file = fs::canonical(program, error);
+  return fmt::format("{} {} {}", file.string(), fs::file_size(file, error),
+                     fs::last_write_time(file, error).time_since_epoch().count());
+}
+
+std::string cache_key(const std::vector<std::string>& command,
+                      const std::vector<CSource>& sources) {
+  std::string key = fmt::format("{}\n{}\n{}", identity_of(command[0]), absl::StrJoin(command, " "),
+                                host_features().fingerprint);
+  for (const CSource& source : sources)
+    key += fmt::format("{}\n{}", source.text.size(), source.text);
+  return key;
+}
+
+/// True if the source includes a header of the user's, whose changes the key would miss.
+bool has_local_include(const CSource& source) {
+  for (size_t at = 0; (at = source.text.find("include", at)) != std::string::npos;) {
+    at = source.text.find_first_not_of(" \t", at + 7);
+    if (at != std::string::npos && source.text[at] == '"') return true;
+  }
+  return false;
+}
+
+/// Compiles copies of the sources, so that no user's name appears on the command line as a word of
+/// its own, and what is compiled is what the key holds.
+void run_compiler(std::vector<std::string> command, const std::vector<CSource>& sources,
+                  const TemporaryFolder& folder, const std::string& output) {
+  for (size_t i = 0; i < sources.size(); ++i) {
+    const CSource& source = sources[i];
+    std::string_view text = source.text;
+    if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+    const std::string name = source.path.empty() ? fmt::format("source{}.c", i) : source.path;
+    command.push_back(folder / fmt::format("{}.c", i));
+    write_file(command.back(), fmt::format("#line 1 \"{}\"\n{}", absl::CEscape(name), text));
+    if (!source.path.empty())
+      command.push_back("-iquote" + fs::absolute(source.path).parent_path().string());
+  }
+  command.insert(command.end(), {"-o", output, "-lm"});
+  const ProcessResult result = run_process(command);
+  if (result.succeeded) return;
+  throw Error(ErrorCode::compile, fmt::format("{} failed", command[0]))
+      .with_witness(result.output.substr(0, kMaxLogBytes));
+}
+
+[[noreturn]] void explain_failed_load(const std::string& cause) {
+  constexpr std::string_view kUndefined = "undefined symbol: ";
+  const size_t at = cause.find(kUndefined);
+  if (at == std::string::npos)
+    throw Error(ErrorCode::compile, "cannot load the compiled kernel: " + cause);
+  throw Error(ErrorCode::compile, fmt::format("the extern function \"{}\" is not defined",
+                                              cause.substr(at + kUndefined.size())))
+      .with_help("give its C source with --link, or add it to CompileOptions::externs");
+}
+
+}  // namespace
+
+std::vector<std::string> generated_c_flags() {
+  // Views and arenas give one piece of memory several types, and a multiply-add may fuse. Neither
+  // errno nor floating-point traps are part of the IR's arithmetic.
+  return {"-O2",
+          "-fno-strict-aliasing",
+          "-ffp-contract=fast",
+          "-fno-math-errno",
+          "-fno-trapping-math",
+          "-Wno-psabi"};
+}
+
+SharedLibrary build_library(const std::vector<CSource>& sources) {
+  const std::vector<std::string> command = base_command();
+  const bool cacheable = std::none_of(sources.begin(), sources.end(), has_local_include);
+  const std::string key = cache_key(command, sources);
+  const KernelCache cache;
+  if (cacheable && cache.find(key)) {
+    SharedLibrary library(cache.path_of(key));
+    if (library.loaded()) return library;
+  }
+  const TemporaryFolder folder;
+  const std::string output = folder / "kernel.so";
+  run_compiler(command, sources, folder, output);
+  // Either place may be mounted so that nothing in it can be executed.
+  if (cacheable && cache.store(key, read_file(output))) {
+    SharedLibrary library(cache.path_of(key));
+    if (library.loaded()) return library;
+  }
+  SharedLibrary library(output);
+  if (!library.loaded()) explain_failed_load(library.error());
+  return library;
+}
+
+}  // namespace loopwright

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "loopwright/ir/function.h"
+
+// Programs as JSON, nested as they are and with named fields. docs/formats.md has the schema.
+
+namespace loopwright {
+
+/// A document that reads back as an equal function.
+std::string to_json(const Function& function);
+std::string to_json(const Module& module);
+
+/// Reads and verifies a document. Errors name `file` and the path to the value that is wrong.
+Module module_from_json(std::string_view json, std::string file = "<json>");
+/// The same, for a document with one function, or several of which one is named "main".
+Function function_from_json(std::string_view json, std::string file = "<json>");
+
+}  // namespace loopwright

@@ -32,11 +32,15 @@ struct RuntimeAbi {
   int (*launch)(const RuntimeAbi* rt, int kernel, const int64_t* dims, int64_t shared_bytes,
                 void** args);
 
+  /// Calls a function that was registered from C++. `args` points at each argument.
+  void (*call)(const RuntimeAbi* rt, int function, void** args, void* result);
+
   int workers;
 };
 
 /// The one symbol of a generated library. `args` holds each buffer parameter's address and a
-/// pointer to each scalar's and size's value. The addresses of returned buffers go to `results`.
+/// pointer to each scalar's and size's value. For each returned buffer, `results` gets
+/// the address of the storage that it is in, and then its own.
 using EntryPoint = int (*)(const RuntimeAbi* rt, void* const* args, void** results);
 inline constexpr const char* kEntrySymbol = "lw_entry";
 
@@ -52,6 +56,7 @@ struct lw_runtime {
   void (*device_free)(const lw_runtime* rt, void* pointer);
   int (*copy)(const lw_runtime* rt, void* to, const void* from, int64_t bytes, int direction);
   int (*launch)(const lw_runtime* rt, int kernel, const int64_t* dims, int64_t shared, void** args);
+  void (*call)(const lw_runtime* rt, int function, void** args, void* result);
   int workers;
 };
 )";

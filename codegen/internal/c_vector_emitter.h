@@ -1,0 +1,66 @@
+#pragma once
+
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "loopwright/codegen/internal/emitter.h"
+#include "loopwright/codegen/internal/lanes.h"
+
+namespace loopwright {
+
+/// The part of the C emitter that writes vectors, with the vector types of GCC and Clang.
+///
+/// A statement is cut into pieces that fit a register and have a power of two of lanes. A vector of
+/// bools is bytes of 0 or 1 as a value, and a *mask* of 0 or -1, as wide as what it selects, as a
+/// condition. What the compilers have no operator for is a loop over the lanes, which they
+/// vectorize where the machine allows.
+class CVectorEmitter : public Emitter {
+ protected:
+  CVectorEmitter(const Function& function, int vector_bytes)
+      : Emitter(function, "static inline"), vector_bytes_(vector_bytes) {}
+
+  void statement(const Stmt& stmt) override;
+  Code expression(const Expr& expr) override;
+  std::string type_name(Type type) override;
+  std::string math_function(std::string_view name) override {
+    return "__builtin_" + std::string(name);
+  }
+
+  /// The variables that hold `var` in generated code: itself, or the pieces of a vector.
+  std::vector<Var> pieces_of(const Var& var) const;
+
+ private:
+  std::vector<LaneRange> cut(const Stmt& stmt, int lanes) const;
+  Expr slice(const Expr& expr, LaneRange lanes);
+  Expr slice_var(const Var& var, LaneRange lanes);
+  void vector_let(const Stmt& stmt, const Let& let);
+  void vector_store(const Stmt& stmt, const Store& store);
+  void store_piece(const Buffer& buffer, const Expr& offset, const Expr& value);
+
+  Code vector_load(const Expr& load);
+  Code vector_ramp(const Expr& ramp);
+  Code vector_cast(const Expr& cast);
+  Code vector_reinterpret(const Expr& expr);
+  Code vector_select(const Expr& expr);
+  Code vector_operation(Op op, Type type, const std::vector<Code>& operands);
+  /// The mask of `condition`, whose lanes have `bytes` each.
+  Code mask(const Expr& condition, int bytes);
+  Code comparison_mask(const Expr& condition);
+  /// Builds the vector from the scalar expression of each lane.
+  Code lane_by_lane(const Expr& expr);
+  /// A helper that computes `lane`, the code of one lane from a[i], b[i] and c[i], for each lane.
+  Code lanewise(const std::string& name, Type result, const std::vector<Type>& params,
+                const std::vector<Code>& operands, Callback<Code(std::vector<Code>)> lane);
+  Code splat(Type type, const Code& value);
+  Code blend(Type type, const Code& condition, const Code& then_value, const Code& else_value);
+  Code convert_lanes(Type to, const Code& value);
+  Code vector_math(Op op, Type type, const Code& operand);
+
+  int vector_bytes_;
+  std::unordered_map<Var, std::vector<Var>> pieces_;
+  /// Stand-ins for some lanes of a vector variable, and their code.
+  std::unordered_map<Var, Code> lane_codes_;
+};
+
+}  // namespace loopwright

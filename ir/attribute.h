@@ -11,10 +11,10 @@ namespace loopwright {
 /// The value of an annotation: data in the manner of JSON, to which the library gives no meaning.
 class Attribute {
  public:
-  enum class Kind : uint8_t { none, boolean, integer, real, string, list, dict };
+  enum class Kind : uint8_t { none, flag, integer, real, string, list, dict };
 
   Attribute() = default;
-  Attribute(bool value) : kind_(Kind::boolean), integer_(value ? 1 : 0) {}
+  Attribute(bool value) : kind_(Kind::flag), integer_(value ? 1 : 0) {}
   template <std::integral T>
   Attribute(T value) : kind_(Kind::integer), integer_(static_cast<int64_t>(value)) {}
   Attribute(double value) : kind_(Kind::real), real_(value) {}
@@ -24,7 +24,7 @@ class Attribute {
   static Attribute dict(std::vector<std::string> keys, std::vector<Attribute> items);
 
   Kind kind() const { return kind_; }
-  int64_t as_int() const { return integer_; }  ///< Of an integer or a boolean.
+  int64_t as_int() const { return integer_; }  ///< Of an integer or a flag.
   double as_float() const { return real_; }
   const std::string& as_string() const { return text_; }
   const std::vector<Attribute>& items() const { return items_; }  ///< Of a list or a dict.

@@ -111,6 +111,6 @@ struct Region {
 template <>
 struct std::hash<loopwright::Buffer> {
   size_t operator()(const loopwright::Buffer& buffer) const {
-    return reinterpret_cast<size_t>(&buffer.info());
+    return buffer.defined() ? reinterpret_cast<size_t>(&buffer.info()) : 0;
   }
 };

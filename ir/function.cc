@@ -1,0 +1,97 @@
+#include "loopwright/ir/function.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "loopwright/ir/text.h"
+#include "loopwright/ir/traverse.h"
+
+namespace loopwright {
+namespace {
+
+/// Takes the sizes that get a value out of the signature.
+Substitution remove_sizes(Function& function, const Sizes& sizes) {
+  Substitution values;
+  for (const auto& size : sizes) {
+    const auto found = std::find_if(function.sizes.begin(), function.sizes.end(),
+                                    [&](const Var& var) { return var.name() == size.first; });
+    if (found == function.sizes.end()) {
+      throw Error(ErrorCode::invalid_argument,
+                  fmt::format("{} has no size named \"{}\"", function.name, size.first));
+    }
+    if (size.second < 0) {
+      throw Error(ErrorCode::invalid_argument,
+                  fmt::format("size {} is {}, but a size is at least 0", size.first, size.second));
+    }
+    values.emplace_back(*found, size.second);
+    std::erase_if(function.params, [&](const Param& param) { return param.scalar.same_as(*found); });
+    function.sizes.erase(found);
+  }
+  return values;
+}
+
+std::vector<Expr> remaining_facts(const Function& function, const Substitution& values) {
+  std::vector<Expr> facts;
+  for (const Expr& fact : function.facts) {
+    Expr fixed = substitute(fact, values);
+    if (fixed.is_constant(0)) {
+      std::string given;
+      for (const auto& [var, value] : values) {
+        if (!uses(fact, var)) continue;
+        given += fmt::format("{}{} = {}", given.empty() ? "" : ", ", var.name(), *value.as_int());
+      }
+      throw Error(ErrorCode::invalid_argument,
+                  fmt::format("{} assumes {}, but {}", function.name, to_string(fact), given));
+    }
+    if (!fixed.is_constant(1)) facts.push_back(std::move(fixed));
+  }
+  return facts;
+}
+
+Buffer specialize(const Buffer& buffer, const Substitution& values) {
+  BufferInfo info = buffer.info();
+  for (Expr& extent : info.shape) extent = substitute(extent, values);
+  for (Expr& stride : info.strides) stride = substitute(stride, values);
+  return Buffer(std::move(info));
+}
+
+}  // namespace
+
+Function Function::with_body(Body body) const {
+  const Block& old = *root.as<Block>();
+  Function result = *this;
+  result.root = root.with(Block{.name = old.name,
+                                .body = std::move(body),
+                                .annotations = old.annotations,
+                                .id = old.id});
+  return result;
+}
+
+bool Function::is_param(const Buffer& buffer) const {
+  return std::any_of(params.begin(), params.end(),
+                     [&](const Param& param) { return param.buffer == buffer; });
+}
+
+Function specialize(const Function& function, const Sizes& sizes) {
+  if (sizes.empty()) return function;
+  Function result = function;
+  const Substitution values = remove_sizes(result, sizes);
+  result.facts = remaining_facts(function, values);
+
+  std::unordered_map<Buffer, Buffer> fixed;
+  const auto fix = [&](const Buffer& buffer) {
+    Buffer& slot = fixed[buffer];
+    if (!slot.defined()) slot = specialize(buffer, values);
+    return slot;
+  };
+  for (Param& param : result.params) {
+    if (param.buffer.defined()) param.buffer = fix(param.buffer);
+  }
+  for (Buffer& buffer : result.results) buffer = fix(buffer);
+  result.root = map_buffers(substitute(function.root, values), fix);
+  return result;
+}
+
+}  // namespace loopwright

@@ -1,0 +1,189 @@
+#include "loopwright/ir/stmt.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "loopwright/ir/internal/fields.h"
+#include "loopwright/ir/internal/typing.h"
+#include "loopwright/ir/operators.h"
+#include "loopwright/ir/view.h"
+
+namespace loopwright {
+namespace {
+
+using detail::Summary;
+
+constexpr std::array<std::string_view, 10> kThreadNames = {
+    "",            "blockIdx.x",  "blockIdx.y", "blockIdx.z", "threadIdx.x",
+    "threadIdx.y", "threadIdx.z", "vthread.x",  "vthread.y",  "vthread.z"};
+
+void require(bool holds, std::string_view message) {
+  if (!holds) throw Error(ErrorCode::invalid_program, std::string(message));
+}
+
+void check_range(const Range& range) {
+  expect_type(range.min, DType::index, "the start of a range");
+  expect_type(range.extent, DType::index, "an extent");
+}
+
+void check_box(const Buffer& buffer, const std::vector<Range>& ranges) {
+  if (ranges.size() != buffer.rank()) {
+    throw Error(ErrorCode::invalid_program, fmt::format("{} has rank {}, but its region has rank {}",
+                                                        buffer.name(), buffer.rank(), ranges.size()));
+  }
+  for (const Range& range : ranges) check_range(range);
+}
+
+void check(const For& loop) {
+  expect_type(loop.var, DType::index, "a loop variable");
+  check_range(loop.range);
+  require((loop.kind == LoopKind::thread_bound) == (loop.thread != Thread::none),
+          "a loop has a thread axis exactly when it is bound to one");
+}
+
+void check(const Block& block) {
+  expect_type(block.predicate, boolean, "a block's predicate");
+  for (const BlockIter& iter : block.iters) {
+    expect_type(iter.var, DType::index, "a block iterator");
+    expect_type(iter.binding, DType::index, "an iterator's binding");
+    check_range(iter.domain);
+  }
+  for (const auto* regions : {&block.reads, &block.writes}) {
+    if (!*regions) continue;
+    for (const Region& region : **regions) check_box(region.buffer, region.ranges);
+  }
+}
+
+void check(const If& branch) { expect_type(branch.condition, boolean, "a condition"); }
+
+void check(const Store& store) {
+  const int lanes = access_lanes(store.buffer, store.indices);
+  expect_type(store.value, {store.buffer.dtype(), lanes}, "a stored value");
+}
+
+void check(const Let& let) { expect_type(let.value, let.var.type(), "the value of a let"); }
+
+void check(const View& view) {
+  if (view.offset.defined()) {
+    expect_type(view.offset, DType::index, "a view's offset");
+    require(view.window.empty(), "a view has a window or an offset, not both");
+    return;
+  }
+  check_box(view.source, view.window);
+  require(view.buffer.dtype() == view.source.dtype(), "a window must have its source's dtype");
+  require(window_axes(view).size() == view.buffer.rank(),
+          "a window must have its source's rank, less dimensions of extent 1");
+}
+
+void check(const Copy& copy) {
+  require(copy.source.dtype() == copy.destination.dtype() &&
+              copy.source.rank() == copy.destination.rank(),
+          "a copy needs buffers of one dtype and rank");
+}
+
+void check(const Launch& launch) {
+  for (const LaunchAxis& axis : launch.axes) {
+    expect_type(axis.var, DType::index, "a thread index");
+    expect_type(axis.extent, DType::index, "an extent");
+    require(is_block_axis(axis.thread) || is_thread_axis(axis.thread),
+            "a launch's axes are those of blockIdx and threadIdx");
+  }
+}
+
+template <class Fields>
+void check(const Fields&) {}
+
+/// Sums up the children, and checks that none is missing.
+struct Summarizer {
+  void expr(const Expr& child) {
+    require(child.defined(), "a statement lacks an expression");
+    summary.mentions |= child.summary().mentions;
+    summary.flags |= child.summary().flags;
+  }
+  void body(const Body& children) {
+    for (const Stmt& child : children) {
+      require(child.defined(), "a body holds an undefined statement");
+      summary.mentions |= child.summary().mentions;
+      summary.flags |= child.summary().flags;
+      summary.depth = std::max<uint16_t>(summary.depth, child.summary().depth + 1);
+    }
+  }
+  void binds(const Var& var) { expr(var); }
+  void declares(const Buffer& buffer) { uses(buffer); }
+  void uses(const Buffer& buffer) {
+    require(buffer.defined(), "a statement lacks a buffer");
+    summary.mentions |= detail::mention_bit(&buffer.info());
+  }
+
+  Summary summary{.depth = 1};
+};
+
+template <class Fields>
+Summary summarize(const Fields& fields) {
+  Summarizer summarizer;
+  each_field(fields, summarizer);
+  Summary summary = summarizer.summary;
+  summary.flags |= Summary::kFirstStmtKind << static_cast<int>(Fields::kKind);
+  if constexpr (std::is_same_v<Fields, Block>) {
+    summary.mentions |= detail::mention_bit(fields.id.identity());
+    if (!fields.init.empty()) summary.flags |= Summary::kInit;
+  }
+  if (summary.depth > kMaxStmtDepth) {
+    throw Error(ErrorCode::limit,
+                fmt::format("statements are nested more than {} deep", kMaxStmtDepth));
+  }
+  return summary;
+}
+
+template <class Fields>
+struct Node : detail::StmtNode {
+  Node(Fields own, Summary sum, Location place)
+      : StmtNode{Fields::kKind, sum, std::move(place), &stored}, stored(std::move(own)) {}
+  Fields stored;
+};
+
+}  // namespace
+
+template <class Fields>
+std::shared_ptr<const detail::StmtNode> Stmt::make(Fields fields, Location location) {
+  try {
+    const Summary summary = summarize(fields);
+    check(fields);
+    return std::make_shared<const Node<Fields>>(std::move(fields), summary, location);
+  } catch (Error& error) {
+    error.at(location);
+    throw;
+  }
+}
+
+using NodePointer = std::shared_ptr<const detail::StmtNode>;
+template NodePointer Stmt::make(For, Location);
+template NodePointer Stmt::make(Block, Location);
+template NodePointer Stmt::make(If, Location);
+template NodePointer Stmt::make(Store, Location);
+template NodePointer Stmt::make(Evaluate, Location);
+template NodePointer Stmt::make(Let, Location);
+template NodePointer Stmt::make(Alloc, Location);
+template NodePointer Stmt::make(Free, Location);
+template NodePointer Stmt::make(View, Location);
+template NodePointer Stmt::make(Copy, Location);
+template NodePointer Stmt::make(Launch, Location);
+
+std::string_view to_string(Thread thread) { return kThreadNames[static_cast<size_t>(thread)]; }
+
+std::optional<Thread> parse_thread(std::string_view name) {
+  if (name == "vthread") return Thread::virtual_x;
+  const auto* found = std::find(kThreadNames.begin() + 1, kThreadNames.end(), name);
+  if (found == kThreadNames.end()) return std::nullopt;
+  return static_cast<Thread>(found - kThreadNames.begin());
+}
+
+Stmt store(const Buffer& buffer, std::vector<Expr> indices, const Expr& value) {
+  for (Expr& index : indices) index = to_index(index);
+  const int lanes = access_lanes(buffer, indices);
+  return Store{buffer, std::move(indices), broadcast(convert(buffer.dtype(), value), lanes)};
+}
+
+}  // namespace loopwright

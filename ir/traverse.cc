@@ -1,0 +1,165 @@
+#include "loopwright/ir/traverse.h"
+
+#include <absl/container/inlined_vector.h>
+
+#include <algorithm>
+
+#include "loopwright/ir/internal/fields.h"
+
+namespace loopwright {
+namespace {
+
+bool same_stmts(const Body& a, const Body& b) {
+  return std::equal(a.begin(), a.end(), b.begin(), b.end(),
+                    [](const Stmt& x, const Stmt& y) { return x.same_as(y); });
+}
+
+struct ChildVisitor : FieldVisitor {
+  void expr(const Expr& child) const { on_expr(child); }
+  void body(const Body& child) const { on_body(child); }
+
+  Callback<void(const Expr&)> on_expr;
+  Callback<void(const Body&)> on_body;
+};
+
+/// Puts new children in the places of the old ones, in order.
+struct ChildSetter : FieldVisitor {
+  void expr(Expr& child) { child = std::move(*next_expr++); }
+  void body(Body& child) { child = std::move(*next_body++); }
+
+  Expr* next_expr;
+  Body* next_body;
+};
+
+void for_each_body(const Stmt& stmt, Callback<void(const Body&)> visit) {
+  for_each_child(stmt, [](const Expr&) {}, visit);
+}
+
+/// Extends `path` down to the statement for which `found` holds; `bit` is among its mentions.
+bool extend_path(Path& path, const Stmt& stmt, uint64_t bit, Callback<bool(const Stmt&)> found) {
+  if ((stmt.summary().mentions & bit) == 0) return false;
+  path.push_back(stmt);
+  bool done = found(stmt);
+  for_each_body(stmt, [&](const Body& body) {
+    for (size_t at = 0; at < body.size() && !done; ++at) {
+      done = extend_path(path, body[at], bit, found);
+    }
+  });
+  if (!done) path.pop_back();
+  return done;
+}
+
+}  // namespace
+
+void for_each_child(const Stmt& stmt, Callback<void(const Expr&)> on_expr,
+                    Callback<void(const Body&)> on_body) {
+  ChildVisitor visitor{{}, on_expr, on_body};
+  visit_fields(stmt, visitor);
+}
+
+Stmt map_children(const Stmt& stmt, Callback<Expr(const Expr&)> on_expr,
+                  Callback<Body(const Body&)> on_body) {
+  absl::InlinedVector<Expr, 16> exprs;
+  absl::InlinedVector<Body, 2> bodies;
+  bool changed = false;
+  for_each_child(
+      stmt,
+      [&](const Expr& child) { changed |= !exprs.emplace_back(on_expr(child)).same_as(child); },
+      [&](const Body& child) { changed |= !same_stmts(bodies.emplace_back(on_body(child)), child); });
+  if (!changed) return stmt;
+  ChildSetter setter{{}, exprs.data(), bodies.data()};
+  return edit_fields(stmt, setter);
+}
+
+Stmt map_bodies(const Stmt& stmt, Callback<Body(const Body&)> on_body) {
+  return map_children(stmt, [](const Expr& expr) { return expr; }, on_body);
+}
+
+Expr map_operands(const Expr& expr, Callback<Expr(const Expr&)> on_operand) {
+  absl::InlinedVector<Expr, 4> operands;
+  bool changed = false;
+  for (const Expr& operand : expr.operands()) {
+    changed |= !operands.emplace_back(on_operand(operand)).same_as(operand);
+  }
+  return changed ? with_operands(expr, {operands.data(), operands.size()}) : expr;
+}
+
+void walk(const Expr& expr, Callback<void(const Expr&)> visit) {
+  visit(expr);
+  for (const Expr& operand : expr.operands()) walk(operand, visit);
+}
+
+void walk_while(const Stmt& stmt, Callback<bool(const Stmt&)> visit) {
+  if (!visit(stmt)) return;
+  for_each_body(stmt, [&](const Body& body) {
+    for (const Stmt& child : body) walk_while(child, visit);
+  });
+}
+
+void walk(const Stmt& stmt, Callback<void(const Stmt&)> visit) {
+  walk_while(stmt, [&](const Stmt& node) {
+    visit(node);
+    return true;
+  });
+}
+
+void walk_exprs(const Stmt& stmt, Callback<void(const Expr&)> visit) {
+  for_each_child(
+      stmt, [&](const Expr& expr) { walk(expr, visit); },
+      [&](const Body& body) {
+        for (const Stmt& child : body) walk_exprs(child, visit);
+      });
+}
+
+Expr rewrite(const Expr& expr, Callback<Expr(const Expr&)> replace) {
+  if (expr.operands().empty()) return replace(expr);
+  return replace(map_operands(expr, [&](const Expr& operand) { return rewrite(operand, replace); }));
+}
+
+Stmt rewrite_exprs(const Stmt& stmt, Callback<Expr(const Expr&)> replace) {
+  return map_children(
+      stmt, [&](const Expr& expr) { return rewrite(expr, replace); },
+      [&](Body body) {
+        for (Stmt& child : body) child = rewrite_exprs(child, replace);
+        return body;
+      });
+}
+
+Body rewrite(const Body& body, Callback<Body(const Stmt&)> replace) {
+  Body result;
+  result.reserve(body.size());
+  for (const Stmt& stmt : body) {
+    const Stmt inner = map_bodies(stmt, [&](const Body& child) { return rewrite(child, replace); });
+    for (Stmt& made : replace(inner)) result.push_back(std::move(made));
+  }
+  return result;
+}
+
+Path path_to(const Stmt& root, const Var& loop) {
+  Path path;
+  extend_path(path, root, loop.summary().mentions, [&](const Stmt& stmt) {
+    return stmt.kind() == StmtKind::loop && stmt.as<For>()->var.same_as(loop);
+  });
+  return path;
+}
+
+Path path_to(const Stmt& root, const BlockId& block) {
+  Path path;
+  extend_path(path, root, detail::mention_bit(block.identity()), [&](const Stmt& stmt) {
+    return stmt.kind() == StmtKind::block && stmt.as<Block>()->id == block;
+  });
+  return path;
+}
+
+Stmt replace_at(std::span<const Stmt> path, const Body& replacement) {
+  const Stmt& old = path.back();
+  Stmt parent = map_bodies(path[path.size() - 2], [&](Body body) {
+    const auto at = std::find_if(body.begin(), body.end(),
+                                 [&](const Stmt& stmt) { return stmt.same_as(old); });
+    if (at != body.end()) body.insert(body.erase(at), replacement.begin(), replacement.end());
+    return body;
+  });
+  return path.size() == 2 ? parent : replace_at(path.first(path.size() - 1), {parent});
+}
+
+}  // namespace loopwright

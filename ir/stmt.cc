@@ -15,9 +15,16 @@ namespace {
 
 using detail::Summary;
 
-constexpr std::array<std::string_view, 10> kThreadNames = {
-    "",            "blockIdx.x",  "blockIdx.y", "blockIdx.z", "threadIdx.x",
-    "threadIdx.y", "threadIdx.z", "vthread.x",  "vthread.y",  "vthread.z"};
+constexpr std::array<std::string_view, 10> kThreadNames = {"",
+                                                           "blockIdx.x",
+                                                           "blockIdx.y",
+                                                           "blockIdx.z",
+                                                           "threadIdx.x",
+                                                           "threadIdx.y",
+                                                           "threadIdx.z",
+                                                           "vthread.x",
+                                                           "vthread.y",
+                                                           "vthread.z"};
 
 void require(bool holds, std::string_view message) {
   if (!holds) throw Error(ErrorCode::invalid_program, std::string(message));
@@ -30,8 +37,9 @@ void check_range(const Range& range) {
 
 void check_box(const Buffer& buffer, const std::vector<Range>& ranges) {
   if (ranges.size() != buffer.rank()) {
-    throw Error(ErrorCode::invalid_program, fmt::format("{} has rank {}, but its region has rank {}",
-                                                        buffer.name(), buffer.rank(), ranges.size()));
+    throw Error(ErrorCode::invalid_program,
+                fmt::format("{} has rank {}, but its region has rank {}", buffer.name(),
+                            buffer.rank(), ranges.size()));
   }
   for (const Range& range : ranges) check_range(range);
 }
@@ -63,7 +71,12 @@ void check(const Store& store) {
   expect_type(store.value, {store.buffer.dtype(), lanes}, "a stored value");
 }
 
-void check(const Let& let) { expect_type(let.value, let.var.type(), "the value of a let"); }
+void check(const Let& let) {
+  expect_type(let.value, let.var.type(), "the value of a let");
+  // Analyses see a buffer's pointers only where they are taken.
+  require(let.var.dtype() != DType::handle || (let.value.summary().flags & Summary::kPointer) == 0,
+          "a pointer into a buffer cannot be bound to a variable; pass it to the call directly");
+}
 
 void check(const View& view) {
   if (view.offset.defined()) {

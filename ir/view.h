@@ -14,6 +14,7 @@ class Views {
   Views() = default;
   explicit Views(const Stmt& root);
 
+  bool empty() const { return views_.empty(); }
   /// Null if `buffer` is no view.
   const View* find(const Buffer& buffer) const;
   /// The parameter or temporary whose storage `buffer` is in: `buffer` itself if it is no view.

@@ -63,6 +63,12 @@ Access fresh_instance(const Access& access);
 /// and their ranges become conditions.
 Access substitute(const Access& access, const Substitution& values);
 
+/// Whether its indices, conditions or ranges use `var`.
+bool uses(const Access& access, const Var& var);
+
+/// Whether two accesses from one collect_accesses() touch the same elements in the same iterations.
+bool same_elements(const Access& a, const Access& b);
+
 /// How many outermost loops two accesses from one collect_accesses() share.
 size_t common_loops(const Access& a, const Access& b);
 

@@ -1,0 +1,187 @@
+#include "loopwright/arith/internal/footprint.h"
+
+#include <algorithm>
+
+#include "loopwright/arith/internal/index_interval.h"
+#include "loopwright/arith/internal/own_terms.h"
+#include "loopwright/ir/operators.h"
+
+namespace loopwright {
+namespace {
+
+/// Past this many, comparing every pair of accesses costs too much.
+constexpr size_t kMaxPairwise = 12;
+
+bool contains_op(const Expr& expr, std::initializer_list<Op> ops) {
+  return std::find(ops.begin(), ops.end(), expr.op()) != ops.end() ||
+         std::any_of(expr.operands().begin(), expr.operands().end(),
+                     [&](const Expr& operand) { return contains_op(operand, ops); });
+}
+
+bool is_piecewise(const Expr& expr) {
+  return contains_op(expr, {Op::min, Op::max, Op::select, Op::if_then_else});
+}
+
+bool divides(const Expr& expr) { return contains_op(expr, {Op::floordiv, Op::floormod}); }
+
+/// The accesses as if their buffer had that one dimension, without repeats.
+std::vector<Access> project(std::span<const Access> accesses, size_t dimension) {
+  std::vector<Access> distinct;
+  for (Access access : accesses) {
+    access.indices = {access.indices[dimension]};
+    const auto repeats = [&](const Access& other) { return same_elements(access, other); };
+    if (std::none_of(distinct.begin(), distinct.end(), repeats)) distinct.push_back(std::move(access));
+  }
+  return distinct;
+}
+
+/// Whether all touch one index that does not vary with their loops.
+bool is_one_point(std::span<const Access> accesses) {
+  return std::all_of(accesses.begin(), accesses.end(), [&](const Access& access) {
+    return identical(access.indices[0], accesses[0].indices[0]) &&
+           !OwnVars(access).occur_in(access.indices[0]);
+  });
+}
+
+/// The bounds of index - origin over all the accesses.
+Bounds offsets_from(Analyzer& analyzer, std::span<const Access> accesses, const Expr& origin) {
+  Bounds all{.empty = true};
+  for (const Access& access : accesses) {
+    const Analyzer::Frame frame(analyzer);
+    enter_access(analyzer, access);
+    const Bounds one = analyzer.bounds(access.indices[0] - origin);
+    if (one.empty) continue;
+    if (all.empty) all = one;
+    all.min = all.min && one.min ? std::min(all.min, one.min) : std::nullopt;
+    all.max = all.max && one.max ? std::max(all.max, one.max) : std::nullopt;
+  }
+  return all;
+}
+
+bool always(Analyzer& analyzer, std::span<const Access> accesses,
+            Callback<Expr(const Expr& index)> condition) {
+  return std::all_of(accesses.begin(), accesses.end(), [&](const Access& access) {
+    const Analyzer::Frame frame(analyzer);
+    enter_access(analyzer, access);
+    return analyzer.proves(condition(access.indices[0]));
+  });
+}
+
+std::optional<int64_t> pairwise_extent(Analyzer& analyzer, std::span<const Access> accesses) {
+  int64_t extent = 0;
+  for (size_t at = 0; at < accesses.size(); ++at) {
+    const Access other = fresh_instance(accesses[at]);
+    const Analyzer::Frame frame(analyzer);
+    enter_access(analyzer, other);
+    const Bounds offsets = offsets_from(analyzer, accesses.subspan(at), other.indices[0]);
+    if (offsets.empty) continue;
+    if (!offsets.min || !offsets.max || *offsets.min <= -INT64_MAX || *offsets.max == INT64_MAX) {
+      return std::nullopt;
+    }
+    extent = std::max({extent, *offsets.max + 1, 1 - *offsets.min});
+  }
+  return extent;
+}
+
+std::optional<IndexIntervals> joined_intervals(Analyzer& analyzer, std::span<const Access> accesses) {
+  std::optional<IndexIntervals> all;
+  const auto join = [&](IndexInterval& into, const IndexInterval& other, bool first) {
+    into = {analyzer.simplify(first ? other.lower : min(into.lower, other.lower)),
+            analyzer.simplify(first ? other.upper : max(into.upper, other.upper))};
+  };
+  for (const Access& access : accesses) {
+    std::optional<IndexIntervals> one;
+    {
+      const Analyzer::Frame frame(analyzer);
+      enter_access(analyzer, access);
+      const Expr& index = access.indices[0];
+      one = index_intervals(analyzer, access, divides(index) ? analyzer.simplify(index) : index);
+    }
+    if (!one) return std::nullopt;
+    const bool first = !all;
+    if (first) all = one;
+    join(all->tight, one->tight, first);
+    join(all->interior, one->interior, first);
+    all->rounded = all->rounded || one->rounded;
+  }
+  return all;
+}
+
+Range choose_tile(Analyzer& analyzer, std::span<const Access> accesses, const IndexIntervals& ends) {
+  Expr start = ends.tight.lower;
+  if (is_piecewise(start) &&
+      always(analyzer, accesses, [&](const Expr& index) { return ends.interior.lower <= index; })) {
+    start = ends.interior.lower;
+  }
+  const Expr width = analyzer.simplify(ends.tight.upper - start + 1);
+  if (!is_piecewise(width) && (!ends.rounded || !divides(width))) return {start, width};
+
+  const Expr interior = analyzer.simplify(ends.interior.upper - start + 1);
+  const auto interior_fits = [&] {
+    return !is_piecewise(interior) &&
+           always(analyzer, accesses, [&](const Expr& index) { return index < start + interior; });
+  };
+  if (!ends.rounded && !interior.as_int() && interior_fits()) return {start, interior};
+  const Bounds offsets = offsets_from(analyzer, accesses, start);
+  if (offsets.empty) return {start, 0};
+  if (offsets.max && *offsets.max < INT64_MAX) return {start, *offsets.max + 1};
+  return {start, interior_fits() ? interior : width};
+}
+
+Hull projected_hull(Analyzer& analyzer, std::span<const Access> accesses, const Expr& size) {
+  if (is_one_point(accesses)) {
+    const Expr index = analyzer.simplify(accesses[0].indices[0]);
+    return {index, index, {index, 1}};
+  }
+  const Hull whole = {0, size - 1, {0, size}, false};
+  const std::optional<IndexIntervals> ends = joined_intervals(analyzer, accesses);
+  if (!ends) return whole;
+  const Hull hull = {ends->tight.lower, ends->tight.upper, choose_tile(analyzer, accesses, *ends)};
+  const bool from_data = std::any_of(accesses.begin(), accesses.end(), [](const Access& access) {
+    return std::any_of(access.unknowns.begin(), access.unknowns.end(),
+                       [&](const Var& unknown) { return uses(access.indices[0], unknown); });
+  });
+  return from_data && analyzer.proves(hull.tile.extent >= size) ? whole : hull;
+}
+
+}  // namespace
+
+void enter_access(Analyzer& analyzer, const Access& access) {
+  for (const AccessLoop& loop : access.loops) analyzer.bind(loop.var, loop.range);
+  for (const AccessLoop& element : access.elements) analyzer.bind(element.var, element.range);
+  for (const Expr& condition : access.conditions) analyzer.assume(condition);
+}
+
+Hull hull_of(Analyzer& analyzer, std::span<const Access> accesses, size_t dimension) {
+  if (accesses.empty()) return {0, -1, {0, 0}};
+  return projected_hull(analyzer, project(accesses, dimension),
+                        accesses[0].buffer.shape()[dimension]);
+}
+
+std::vector<Hull> hulls_of(Analyzer& analyzer, std::span<const Access> accesses) {
+  std::vector<Hull> hulls;
+  const size_t rank = accesses.empty() ? 0 : accesses[0].indices.size();
+  for (size_t at = 0; at < rank; ++at) hulls.push_back(hull_of(analyzer, accesses, at));
+  return hulls;
+}
+
+std::optional<int64_t> exact_extent(Analyzer& analyzer, std::span<const Access> accesses,
+                                    size_t dimension) {
+  if (accesses.empty()) return 0;
+  const std::vector<Access> distinct = project(accesses, dimension);
+  if (is_one_point(distinct)) return 1;
+  const Expr& size = accesses[0].buffer.shape()[dimension];
+  std::optional<int64_t> extent;
+  if (distinct.size() <= kMaxPairwise) {
+    extent = pairwise_extent(analyzer, distinct);
+  } else {
+    const Bounds offsets = offsets_from(analyzer, distinct, projected_hull(analyzer, distinct, size).lower);
+    if (offsets.empty) return 0;
+    if (offsets.max && *offsets.max < INT64_MAX) extent = *offsets.max + 1;
+  }
+  // No valid program goes outside the buffer.
+  const std::optional<int64_t> known = size.as_int();
+  return known && (!extent || *extent > *known) ? known : extent;
+}
+
+}  // namespace loopwright

@@ -79,7 +79,8 @@ Access earlier_write(const Access& write, const Access& read, Search search) {
     const bool repeats = search == Search::first_repeat &&
                          std::none_of(run.indices.begin(), run.indices.end(),
                                       [&](const Expr& index) { return uses(index, loop.var); });
-    fixed.emplace_back(loop.var, repeats ? substitute(loop.range.min, fixed) : read.loops[at].var);
+    fixed.emplace_back(loop.var,
+                       repeats ? substitute(loop.range.min, fixed) : Expr(read.loops[at].var));
   }
   return substitute(run, fixed);
 }
@@ -108,8 +109,9 @@ bool written_before(Analyzer& analyzer, std::span<const Access> accesses, const 
     for (const Access* write : writes) {
       const bool before = write->order < read.order;
       const bool shares_loops = common_loops(*write, read) > 0;
-      const bool applies = search == Search::first_repeat ? before : search == Search::same_iteration
-                               ? before && shares_loops : shares_loops;
+      const bool applies = search == Search::first_repeat     ? before
+                           : search == Search::same_iteration ? before && shares_loops
+                                                              : shares_loops;
       if (applies && witnesses.offer(earlier_write(*write, read, search))) return true;
     }
     if (witnesses.suffice()) return true;

@@ -1,0 +1,50 @@
+# The target that users link, and its installation and packages.
+
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+list(TRANSFORM LOOPWRIGHT_FOLDERS PREPEND loopwright_ OUTPUT_VARIABLE libraries)
+
+add_library(loopwright_all INTERFACE)
+add_library(loopwright::loopwright ALIAS loopwright_all)
+set_target_properties(loopwright_all PROPERTIES EXPORT_NAME loopwright)
+target_link_libraries(loopwright_all INTERFACE ${libraries})
+
+set(umbrella ${PROJECT_BINARY_DIR}/include/all)
+file(MAKE_DIRECTORY ${umbrella}/loopwright)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/loopwright.h ${umbrella}/loopwright/loopwright.h SYMBOLIC)
+target_include_directories(loopwright_all INTERFACE
+  $<BUILD_INTERFACE:${umbrella}> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+
+if(NOT LOOPWRIGHT_INSTALL)
+  return()
+endif()
+
+install(TARGETS loopwright_all ${libraries} EXPORT loopwright-targets)
+if(TARGET loopwright)
+  install(TARGETS loopwright)
+endif()
+install(FILES loopwright.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/loopwright)
+foreach(folder IN LISTS LOOPWRIGHT_FOLDERS)
+  file(GLOB headers CONFIGURE_DEPENDS ${folder}/*.h)
+  install(FILES ${headers} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/loopwright/${folder})
+endforeach()
+install(FILES README.md TYPE DOC)
+install(DIRECTORY docs TYPE DOC)
+
+set(destination ${CMAKE_INSTALL_LIBDIR}/cmake/loopwright)
+write_basic_package_version_file(${PROJECT_BINARY_DIR}/loopwright-config-version.cmake
+  COMPATIBILITY AnyNewerVersion)
+install(EXPORT loopwright-targets NAMESPACE loopwright:: DESTINATION ${destination})
+install(FILES cmake/loopwright-config.cmake ${PROJECT_BINARY_DIR}/loopwright-config-version.cmake
+  DESTINATION ${destination})
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_GENERATOR TGZ DEB)
+  set(CPACK_PACKAGE_CONTACT "The Loopwright project")
+  set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+  set(CPACK_DEBIAN_PACKAGE_SECTION libdevel)
+  set(CPACK_DEBIAN_PACKAGE_DEPENDS
+    "gcc | c-compiler, libc6-dev, libstdc++6, libabsl-dev, libdlpack-dev, libfmt-dev")
+  include(CPack)
+endif()

@@ -1,0 +1,105 @@
+"""Runs clang-format, clang-tidy, ruff and mypy over the checkout.
+
+clang-tidy is slow, so a source that passed is remembered by a hash of its text, of the project's
+headers that it includes, of its flags and of clang-tidy's version and settings.
+"""
+
+import argparse
+import functools
+import hashlib
+import json
+import os
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "loopwright-lint"
+INCLUDE = re.compile(rb'^#include (?:"([^"]+)"|<(loopwright/[^>]+)>)', re.MULTILINE)
+
+
+def sources(*patterns: str) -> list[str]:
+    command = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", *patterns]
+    listing = subprocess.run(command, cwd=ROOT, check=True, capture_output=True, text=True).stdout
+    return sorted(name for name in listing.split("\0") if name and (ROOT / name).exists())
+
+
+def passes(*command: str) -> bool:
+    return subprocess.run(command, cwd=ROOT, check=False).returncode == 0
+
+
+@functools.cache
+def direct_includes(source: Path) -> list[Path]:
+    found = []
+    for quoted, angled in INCLUDE.findall(source.read_bytes()):
+        name = (quoted or angled).decode().removeprefix("loopwright/")
+        places = (folder / name for folder in (source.parent, ROOT, ROOT / "tests"))
+        found += [place for place in places if place.is_file()][:1]
+    return found
+
+
+def fingerprint(source: Path, settings: str) -> str:
+    files = [source]
+    for file in files:
+        files += [header for header in direct_includes(file) if header not in files]
+    digest = hashlib.sha256(settings.encode())
+    for file in files:
+        digest.update(hashlib.sha256(file.read_bytes()).digest())
+    return digest.hexdigest()
+
+
+def tidy(build: Path, only: list[str]) -> bool:
+    version = subprocess.run(["clang-tidy", "--version"], check=True, capture_output=True).stdout
+    settings = version.decode().splitlines()[0] + (ROOT / ".clang-tidy").read_text()
+    entries = json.loads((build / "compile_commands.json").read_text())
+    commands = {Path(entry["file"]).resolve(): entry["command"] for entry in entries}
+    CACHE.mkdir(parents=True, exist_ok=True)
+
+    def check(name: str) -> bool:
+        command = commands.get(ROOT / name)
+        if command is None:
+            print(f"clang-tidy: skipped {name}, which this build does not compile")
+            return True
+        flags = " ".join(word for word in command.split() if word.startswith(("-W", "-std")))
+        stamp = CACHE / fingerprint(ROOT / name, settings + flags)
+        if stamp.exists():
+            return True
+        # The commands are GCC's, so they have options that Clang does not know.
+        lenient = ["--extra-arg=-Wno-unknown-warning-option", "--extra-arg=-O0"]
+        arguments = ["clang-tidy", "--quiet", "-p", str(build), *lenient, name]
+        done = subprocess.run(arguments, cwd=ROOT, check=False, capture_output=True, text=True)
+        if done.returncode == 0:
+            stamp.touch()
+        else:
+            print(done.stdout or done.stderr, flush=True)
+        return done.returncode == 0
+
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        return all(list(pool.map(check, only or sources("*.cc"))))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("build", type=Path, help="a folder with compile_commands.json")
+    parser.add_argument("files", nargs="*", help="give clang-tidy only these sources")
+    parser.add_argument("--fix", action="store_true", help="reformat the files in place")
+    options = parser.parse_args()
+
+    python = sources("*.py")
+    typed = [name for name in python if not name.startswith("tests/")]
+    layout = ["-i"] if options.fix else ["--dry-run", "-Werror"]
+    results = {
+        "clang-format": passes("clang-format", *layout, *sources("*.cc", "*.h", "*.cu")),
+        "ruff": passes(sys.executable, "-m", "ruff", "check", "--quiet", *python),
+        "mypy": passes(sys.executable, "-m", "mypy", "--no-error-summary", *typed),
+        "clang-tidy": tidy(options.build.resolve(), options.files),
+    }
+    for tool, clean in results.items():
+        print(f"{tool}: {'clean' if clean else 'FAILED'}")
+    return 0 if all(results.values()) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -3,6 +3,7 @@
 // The whole public API. Each of these headers can also be included alone.
 
 #include "loopwright/arith/analyzer.h"
+#include "loopwright/arith/int_set.h"
 #include "loopwright/arith/region.h"
 #include "loopwright/arith/simplify.h"
 #include "loopwright/ir/attribute.h"

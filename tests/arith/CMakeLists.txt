@@ -1,0 +1,1 @@
+loopwright_add_tests(arith USES arith PRIVATE absl::flat_hash_map absl::inlined_vector)

@@ -96,7 +96,7 @@ class BlockBuilder {
   Var iterator(IterKind kind, std::string name, const Range& domain, const Expr& binding);
   /// Adds to the predicate, which is over the variables outside the block.
   void where(const Expr& condition);
-  /// Declares what the block touches. An extern call in it is taken at these regions.
+  /// Declares what the block touches. Given both, an extern call in it is taken at these regions.
   void reads(std::vector<Region> regions);
   void writes(std::vector<Region> regions);
   /// What `body` builds runs before the first step of each reduction.

@@ -1,0 +1,248 @@
+#include "loopwright/sim/internal/access.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+namespace loopwright::sim {
+namespace {
+
+using Kind = Access::Kind;
+
+const char* verb(bool writes, bool atomic) {
+  if (atomic) return writes ? "atomically writes" : "atomically reads";
+  return writes ? "writes" : "reads";
+}
+
+bool all_written(const uint8_t* states, uint64_t length) {
+  if (length % 4 != 0) {
+    return std::all_of(states, states + length, [](uint8_t state) { return state == kWritten; });
+  }
+  for (uint64_t i = 0; i < length; i += 4) {
+    uint32_t four = 0;
+    std::memcpy(&four, states + i, 4);
+    if (four != 0x01010101U * kWritten) return false;
+  }
+  return true;
+}
+
+/// Checks one instruction's accesses to shared or to global memory, a lane at a time.
+template <bool kShared>
+class Checker {
+ public:
+  Checker(Warp& warp, const Access& access, uint32_t site)
+      : warp_(warp),
+        access_(access),
+        timeline_(warp.launch.timeline),
+        order_(warp.block.order),
+        stamp_{.time = timeline_.now(), .site = site} {}
+
+  [[gnu::always_inline]] std::byte* check(uint32_t lane, uint64_t address, uint64_t length) {
+    lane_ = lane;
+    address_ = address;
+    length_ = length;
+    stamp_.thread = warp_.thread(lane);
+    region_ = kShared ? warp_.block.find_shared(static_cast<uint32_t>(address))
+                      : warp_.launch.memory.find(address);
+    if (region_ == nullptr || !region_->holds(address - region_->base, length)) {
+      fail("out of bounds");
+    }
+    if ((address & (access_.size - 1)) != 0) fail_misaligned();
+    const uint64_t offset = address - region_->base;
+    if (!kShared && region_->read_only) {
+      if (access_.writes()) fail("out of bounds", ", which is read-only");
+      return region_->bytes() + offset;
+    }
+    if (!kShared) note_use(offset);
+    check_history(offset);
+    uint8_t* states = region_->states() + offset;
+    if (access_.kind == Kind::begin_copy || !all_written(states, length)) update_states(states);
+    return region_->bytes() + offset;
+  }
+
+ private:
+  void note_use(uint64_t offset) {
+    if (region_->shadow.empty()) {
+      warp_.launch.touched.push_back(region_);
+      region_->shadow.resize(region_->size / ShadowPage::kBytes + 1);
+    }
+    (access_.writes() ? region_->written : region_->read).add({offset, offset + length_});
+  }
+
+  [[gnu::noinline]] void update_states(uint8_t* states) {
+    if (std::find(states, states + length_, kInFlight) != states + length_) {
+      throw fault("race", " while an asynchronous copy to them is in flight")
+          .with_help("wait for the copy's group, and pass a barrier if another thread started it");
+    }
+    if ((access_.kind == Kind::read || access_.kind == Kind::update) && !access_.may_be_unwritten) {
+      std::optional<Error>& first = warp_.launch.uninitialized_read;
+      if (!first) first = fault("uninitialized read", ", which nothing has written");
+    }
+    if (access_.writes()) {
+      std::memset(states, access_.kind == Kind::begin_copy ? kInFlight : kWritten, length_);
+    }
+  }
+
+  [[gnu::always_inline]] void check_history(uint64_t offset) {
+    // Pages are cut by address, not by offset, so that an aligned access fills whole cells.
+    const uint64_t start = offset + (kShared ? region_->base % ShadowPage::kBytes : 0);
+    ShadowPage& page = region_->shadow[start / ShadowPage::kBytes];
+    const int bits = std::countr_zero(length_ | access_.size);
+    if (bits < page.cell_bits) page.refine(bits);
+    const uint64_t first = start % ShadowPage::kBytes >> page.cell_bits;
+    const uint64_t end = first + (length_ >> page.cell_bits);
+    if (access_.atomic && page.atomic.empty()) page.atomic.resize(page.plain.size());
+    for (uint64_t cell = first; cell < end; ++cell) {
+      PlainHistory& plain = page.plain[cell];
+      require_order(plain.write, true, false);
+      if (access_.writes()) {
+        for (const Stamp read : plain.reads) require_order(read, false, false);
+      }
+      if (!page.atomic.empty()) check_atomics(page.atomic[cell]);
+      if (access_.atomic) continue;
+      if (access_.writes()) {
+        plain = {stamp_};
+      } else {
+        timeline_.remember<kShared>(order_, plain.reads, stamp_);
+      }
+    }
+  }
+
+  [[gnu::noinline]] void check_atomics(AtomicHistory& history) {
+    if (access_.atomic) {
+      return timeline_.remember<kShared>(order_, access_.writes() ? history.writes : history.reads,
+                                         stamp_);
+    }
+    for (const Stamp write : history.writes) require_order(write, true, true);
+    if (!access_.writes()) return;
+    for (const Stamp read : history.reads) require_order(read, false, true);
+    history = {};
+  }
+
+  [[gnu::always_inline]] void require_order(Stamp past, bool wrote, bool atomic) {
+    if (!timeline_.plainly_ordered<kShared>(order_, past, stamp_.thread)) {
+      require_knowledge(past, wrote, atomic);
+    }
+  }
+
+  [[gnu::noinline]] void require_knowledge(Stamp past, bool wrote, bool atomic) {
+    if (timeline_.knows(order_, stamp_.thread, past, atomic)) return;
+    const Launch& launch = warp_.launch;
+    const uint64_t block = timeline_.block_at(past.time);
+    throw fault("race", "")
+        .with_witness(fmt::format("{} {} there at {}, and nothing orders the two",
+                                  launch.describe_thread(block, past.thread), verb(wrote, atomic),
+                                  launch.program.code[past.site].location.to_string()))
+        .with_help(block == order_.block
+                       ? "put a __syncthreads() between them, or make both atomic"
+                       : "blocks run in any order: use atomics, or separate kernels");
+  }
+
+  Error fault(std::string_view kind, std::string_view detail) const {
+    return warp_.fault(kind, lane_,
+                       fmt::format("{} {}{}", verb(access_.writes(), access_.atomic),
+                                   describe_bytes(region_, address_, length_), detail));
+  }
+
+  [[noreturn, gnu::noinline]] void fail(std::string_view kind, std::string_view detail = "") const {
+    throw fault(kind, detail);
+  }
+
+  [[noreturn, gnu::noinline]] void fail_misaligned() const {
+    fail("misaligned access", fmt::format(", but the address is no multiple of {}", access_.size));
+  }
+
+  Warp& warp_;
+  const Access access_;
+  Timeline& timeline_;
+  const BlockOrder& order_;
+  Stamp stamp_;
+  uint32_t lane_ = 0;
+  uint64_t address_ = 0;
+  uint64_t length_ = 0;
+  Region* region_ = nullptr;
+};
+
+std::byte* check_local(Warp& warp, const Access& access, uint32_t lane, uint64_t address) {
+  const uint64_t offset = address - kStackBottom;
+  const auto fault = [&](std::string_view kind) {
+    return warp.fault(kind, lane,
+                      fmt::format("{} {} bytes at offset {} of its local memory ({} bytes)",
+                                  verb(access.writes(), false), access.size,
+                                  static_cast<int64_t>(offset), warp.stack_end()));
+  };
+  if (address < kStackBottom || offset + access.size > warp.stack_end()) {
+    throw fault("out of bounds");
+  }
+  if (address % access.size != 0) throw fault("misaligned access");
+  Stack& stack = warp.stacks[lane];
+  uint8_t* states = stack.states.data() + offset;
+  // The compiler copies structures with their padding, so one written byte is enough.
+  if (access.writes()) {
+    std::memset(states, kWritten, access.size);
+  } else if (!access.may_be_unwritten && std::count(states, states + access.size, kWritten) == 0) {
+    throw fault("uninitialized read");
+  }
+  return stack.bytes.data() + offset;
+}
+
+template <bool kShared>
+void check_lanes(Warp& warp, const Access& access, Mask lanes, const Row& addresses,
+                 Pointers& pointers) {
+  Checker<kShared> checker(warp, access, warp.site());
+  for (const uint32_t lane : Lanes{lanes}) {
+    const uint64_t length = access.lengths != nullptr ? (*access.lengths)[lane] : access.size;
+    pointers[lane] = checker.check(lane, addresses[lane], length);
+  }
+}
+
+}  // namespace
+
+Pointers access_memory(Warp& warp, const Access& access, Mask lanes, const Row& base,
+                       uint64_t offset) {
+  Row addresses;
+  for (uint32_t lane = 0; lane < kLanes; ++lane) addresses[lane] = base[lane] + offset;
+  Mask shared = access.space == Space::shared ? lanes : 0;
+  Mask local = access.space == Space::local ? lanes : 0;
+  if (access.space == Space::generic) {
+    for (const uint32_t lane : Lanes{lanes}) {
+      if (addresses[lane] >> 32 == kSharedWindow >> 32) shared |= lane_bit(lane);
+      if (addresses[lane] >> 32 == kLocalWindow >> 32) local |= lane_bit(lane);
+    }
+  }
+  for (const uint32_t lane : Lanes{shared | local}) addresses[lane] &= UINT32_MAX;
+
+  Pointers pointers;
+  for (const uint32_t lane : Lanes{local}) {
+    pointers[lane] = check_local(warp, access, lane, addresses[lane]);
+  }
+  SimCounters& counters = warp.counters();
+  if (shared != 0) {
+    check_lanes<true>(warp, access, shared, addresses, pointers);
+    if (access.counted) count_shared(counters, shared, addresses, access.size);
+  }
+  if (const Mask global = lanes & ~(shared | local)) {
+    check_lanes<false>(warp, access, global, addresses, pointers);
+    if (access.counted && access.space != Space::param && access.space != Space::constant) {
+      count_global(access.writes() ? counters.global_stores : counters.global_loads, global,
+                   addresses, access.size);
+    }
+  }
+  return pointers;
+}
+
+void finish_copies(Warp& warp, uint32_t lane, uint64_t group) {
+  std::erase_if(warp.copies[lane].pending, [&](const AsyncCopies::Copy& copy) {
+    if (copy.group >= group) return false;
+    const Region& region = *warp.block.find_shared(copy.address);
+    std::memset(region.states() + (copy.address - region.base), kWritten, copy.size);
+    // The write counts as made now, so other threads need a barrier that follows the wait.
+    const Access write = {.kind = Kind::write, .size = copy.size};
+    Checker<true>(warp, write, copy.site).check(lane, copy.address, copy.size);
+    return true;
+  });
+}
+
+}  // namespace loopwright::sim

@@ -1,0 +1,154 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace loopwright::sim {
+
+// The address map. Every allocation and every shared variable sits alone in the middle of a wide
+// slot, so a stray address names the buffer that it strayed from and cannot land in another. No
+// address is used twice, and none is valid on the host.
+constexpr uint64_t kSharedWindow = uint64_t{1} << 56;  ///< Plus a 32-bit shared address.
+constexpr uint64_t kLocalWindow = uint64_t{2} << 56;   ///< Plus a 32-bit local address.
+constexpr uint64_t kCodeWindow = uint64_t{3} << 56;
+constexpr uint64_t kGlobalWindow = uint64_t{1} << 62;
+constexpr int kGlobalSlotBits = 36;
+constexpr int kSharedSlotBits = 20;
+constexpr uint64_t kStackBottom = 1 << 12;  ///< The lowest local address.
+constexpr uint64_t kMaxStackBytes = 512 << 10;
+
+constexpr uint64_t align_up(uint64_t value, uint64_t alignment) {
+  return (value + alignment - 1) / alignment * alignment;
+}
+
+/// One past access. The time also tells its block; time 0 is before the launch.
+struct Stamp {
+  static constexpr uint32_t kMaxSites = 1 << 22;
+
+  uint32_t time = 0;
+  uint32_t thread : 10 = 0;
+  uint32_t site : 22 = 0;  ///< The index of the instruction.
+};
+
+/// Two accesses that stand for all of their kind; Timeline::remember chooses them.
+using Witnesses = std::array<Stamp, 2>;
+
+struct PlainHistory {
+  Stamp write;
+  Witnesses reads;
+};
+
+struct AtomicHistory {
+  Witnesses writes;
+  Witnesses reads;
+};
+
+/// The past accesses to a page, in cells as wide as the narrowest access that it has seen.
+struct ShadowPage {
+  static constexpr uint64_t kBytes = 2048;
+  static constexpr int kUntouched = 12;
+
+  int cell_bits = kUntouched;
+  std::vector<PlainHistory> plain;
+  std::vector<AtomicHistory> atomic;  ///< Empty until the first atomic access.
+
+  /// Splits the cells into ones of 2^`bits` bytes.
+  void refine(int bits);
+};
+
+/// A half-open range of byte offsets, which grows to cover what is added.
+struct Extent {
+  uint64_t begin = UINT64_MAX;
+  uint64_t end = 0;
+
+  bool empty() const { return begin >= end; }
+  bool overlaps(const Extent& other) const { return begin < other.end && other.begin < end; }
+  void add(const Extent& other) {
+    begin = other.begin < begin ? other.begin : begin;
+    end = other.end > end ? other.end : end;
+  }
+};
+
+/// What a stream has done to a region that may not have finished.
+struct StreamUse {
+  uint64_t stream = 0;
+  uint64_t ticket = 0;
+  bool writes = false;
+  Extent extent;
+};
+
+enum ByteState : uint8_t { kUnwritten = 0, kWritten = 1, kInFlight = 2 };
+
+/// An allocation, a variable, or the parameters of a launch.
+class Region {
+ public:
+  /// Starts as zeros that count as unwritten.
+  Region(std::string region_name, uint64_t region_base, uint64_t region_size);
+
+  std::byte* bytes() const { return static_cast<std::byte*>(storage_.get()); }
+  /// A ByteState for each byte.
+  uint8_t* states() const { return static_cast<uint8_t*>(storage_.get()) + size; }
+  bool freed() const { return storage_ == nullptr; }
+  bool holds(uint64_t offset, uint64_t length) const {
+    return offset <= size && length <= size - offset && !freed();
+  }
+  void set_all(ByteState state) const;
+  /// Keeps only the name and the size, to report later uses.
+  void free();
+
+  std::string name;
+  uint64_t base;
+  uint64_t size;
+  bool read_only = false;
+  std::vector<StreamUse> uses;
+
+  // These describe the running launch.
+  std::vector<ShadowPage> shadow;
+  Extent read;
+  Extent written;
+
+ private:
+  struct Free {
+    void operator()(void* storage) const { std::free(storage); }
+  };
+  std::unique_ptr<void, Free> storage_;  ///< From calloc, whose untouched pages cost nothing.
+};
+
+/// Everything that has a global address.
+class DeviceMemory {
+ public:
+  /// Where each launch finds its parameters.
+  static constexpr uint64_t kParameters = kGlobalWindow + (uint64_t{1} << (kGlobalSlotBits - 1));
+
+  explicit DeviceMemory(uint64_t capacity);
+
+  /// Throws Error(limit) if the device is full.
+  Region& allocate(std::string name, uint64_t size);
+  void free(Region& region);
+  Region& replace_parameters(uint64_t size);
+
+  /// The region, perhaps freed, in whose slot `address` lies; null if there is none.
+  Region* find(uint64_t address) const {
+    const uint64_t slot = (address - kGlobalWindow) >> kGlobalSlotBits;
+    return slot < regions_.size() ? regions_[slot].get() : nullptr;
+  }
+
+  uint64_t peak_bytes() const { return peak_; }
+  void reset_peak() { peak_ = used_; }
+
+ private:
+  std::vector<std::unique_ptr<Region>> regions_;
+  uint64_t capacity_;
+  uint64_t used_ = 0;
+  uint64_t peak_ = 0;
+};
+
+/// As "4 bytes at offset 12 of A (16 bytes)". `region` is what `address` points to, or null.
+std::string describe_bytes(const Region* region, uint64_t address, uint64_t length);
+
+}  // namespace loopwright::sim

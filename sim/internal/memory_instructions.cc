@@ -1,0 +1,306 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "loopwright/sim/internal/access.h"
+#include "loopwright/sim/internal/numbers.h"
+
+namespace loopwright::sim {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "device memory is read in place");
+
+using Kind = Access::Kind;
+
+uint64_t window_of(Space space) {
+  if (space == Space::shared) return kSharedWindow;
+  return space == Space::local ? kLocalWindow : 0;
+}
+
+/// An access and its address operand.
+struct Place {
+  Access access;
+  Address address;
+  Semantics semantics;
+
+  Pointers resolve(Warp& warp, Mask lanes) const {
+    return access_memory(warp, access, lanes, warp.in(address.base), address.offset);
+  }
+};
+
+Place take_place(Decoder& d, Kind kind, size_t operand) {
+  Place place = {.access = {.kind = kind, .space = d.take_space()}, .address = d.address(operand)};
+  Access& access = place.access;
+  if (access.space == Space::param) {
+    // The parameters of calls are on the stack; only the kernel's own are elsewhere.
+    access.may_be_unwritten = true;
+    const Space fallback = d.linker.in_kernel() ? Space::param : Space::local;
+    access.space = place.address.space.value_or(fallback);
+  } else if (access.space == Space::generic && place.address.space) {
+    access.space = *place.address.space;
+  }
+  place.semantics.releases = d.take_one({"release", "acq_rel"}).has_value();
+  access.atomic = d.take_one({"volatile", "relaxed", "acquire"}) || place.semantics.releases ||
+                  kind == Kind::update;
+  place.semantics.block_scope = d.take_one({"gpu", "sys", "cluster", "cta"}) == 3U;
+  d.take("weak");
+  d.take_cache_hints();
+  return place;
+}
+
+/// The number of elements, which also gives `access` its size.
+size_t take_vector(Decoder& d, Type type, Access& access) {
+  const std::optional<size_t> choice = d.take_one({"v2", "v4", "v8"});
+  const uint32_t count = choice ? 2U << *choice : 1;
+  access.size = count * size_of(type);
+  if (access.size > 32) d.fail_unsupported();
+  return count;
+}
+
+/// Calls `action` with a value of the integer type that moves `type` to and from memory.
+template <class Action>
+void with_storage(Type type, Action action) {
+  switch (size_of(type)) {
+    case 1:
+      return is_signed(type) ? action(int8_t{}) : action(uint8_t{});
+    case 2:
+      return is_signed(type) ? action(int16_t{}) : action(uint16_t{});
+    case 4:
+      return is_signed(type) ? action(int32_t{}) : action(uint32_t{});
+    default:
+      return action(uint64_t{});
+  }
+}
+
+void acquire(Warp& warp, Mask lanes, const Pointers& pointers) {
+  warp.note_poll();
+  for (const uint32_t lane : Lanes{lanes}) {
+    warp.launch.timeline.read_atomic(warp.block.order, warp.thread(lane), pointers[lane]);
+  }
+}
+
+void release(Warp& warp, Mask lanes, const Pointers& pointers, Semantics semantics) {
+  for (const uint32_t lane : Lanes{lanes}) {
+    warp.launch.timeline.write_atomic(warp.block.order, warp.thread(lane), pointers[lane],
+                                      semantics, false);
+  }
+}
+
+void load(Decoder& d) {
+  Place place = take_place(d, Kind::read, 1);
+  const Type type = d.take_type();
+  const std::vector<Slot> results = d.targets(0, take_vector(d, type, place.access));
+  with_storage(type, [&](auto sample) {
+    d.emit([place, results](Warp& warp, Mask lanes) {
+      const Pointers pointers = place.resolve(warp, lanes);
+      for (size_t i = 0; i < results.size(); ++i) {
+        Row& result = warp.out(results[i]);
+        for (const uint32_t lane : Lanes{lanes}) {
+          decltype(sample) value;
+          std::memcpy(&value, pointers[lane] + i * sizeof value, sizeof value);
+          result[lane] = to_bits(value);
+        }
+      }
+      if (place.access.atomic) acquire(warp, lanes, pointers);
+    });
+  });
+}
+
+void store(Decoder& d) {
+  Place place = take_place(d, Kind::write, 0);
+  const Type type = d.take_type();
+  const std::vector<Slot> values = d.sources(1, take_vector(d, type, place.access), type);
+  with_storage(type, [&](auto sample) {
+    d.emit([place, values](Warp& warp, Mask lanes) {
+      constexpr size_t kSize = sizeof(decltype(sample));
+      const Pointers pointers = place.resolve(warp, lanes);
+      for (size_t i = 0; i < values.size(); ++i) {
+        const Row& value = warp.in(values[i]);
+        for (const uint32_t lane : Lanes{lanes}) {
+          std::memcpy(pointers[lane] + i * kSize, &value[lane], kSize);
+        }
+      }
+      if (place.access.atomic) release(warp, lanes, pointers, place.semantics);
+    });
+  });
+}
+
+enum class Update : uint8_t {
+  add,
+  min,
+  max,
+  inc,
+  dec,
+  bit_and,
+  bit_or,
+  bit_xor,
+  exchange,
+  swap_if
+};
+
+uint64_t add_floats(Type type, uint64_t a, uint64_t b) {
+  if (!is_pair(type)) return from_double(type, to_double(type, a) + to_double(type, b));
+  const Type half = element_of(type);
+  return add_floats(half, a, b) | add_floats(half, a >> 16, b >> 16) << 16;
+}
+
+uint64_t updated(Update update, Type type, uint64_t old, uint64_t operand, uint64_t replacement) {
+  const uint32_t relation = with_extend(type, [&](auto x) { return relate(x(old), x(operand)); });
+  switch (update) {
+    // clang-format off
+    case Update::add: return is_integer(type) ? old + operand : add_floats(type, old, operand);
+    case Update::min: return relation == kLess ? old : operand;
+    case Update::max: return relation == kLess ? operand : old;
+    case Update::inc: return relation == kLess ? old + 1 : 0;
+    case Update::dec: return old == 0 || relation == kGreater ? operand : old - 1;
+    case Update::bit_and: return old & operand;
+    case Update::bit_or: return old | operand;
+    case Update::bit_xor: return old ^ operand;
+    case Update::exchange: return operand;
+    default: return relation == kEqual ? replacement : old;
+      // clang-format on
+  }
+}
+
+void atomic(Decoder& d) {
+  const size_t first = d.opcode() == "atom" ? 1 : 0;
+  const Slot result = first == 1 ? d.target() : d.temporary();
+  Place place = take_place(d, Kind::update, first);
+  const auto update = static_cast<Update>(
+      d.require_one({"add", "min", "max", "inc", "dec", "and", "or", "xor", "exch", "cas"}));
+  d.take("noftz");
+  const Type type = d.take_type();
+  if (!is_integer(type) && update != Update::add) d.fail_unsupported();
+  place.access.size = size_of(type);
+  place.access.may_be_unwritten = update == Update::exchange;
+  const Slot operand = d.source(first + 1, type);
+  const Slot replacement = update == Update::swap_if ? d.source(first + 2, type) : operand;
+  d.emit([=](Warp& warp, Mask lanes) {
+    const Pointers pointers = place.resolve(warp, lanes);
+    Timeline& timeline = warp.launch.timeline;
+    for (const uint32_t lane : Lanes{lanes}) {
+      uint64_t old = 0;
+      std::memcpy(&old, pointers[lane], size_of(type));
+      const uint64_t value =
+          updated(update, type, old, warp.in(operand)[lane], warp.in(replacement)[lane]);
+      std::memcpy(pointers[lane], &value, size_of(type));
+      warp.out(result)[lane] = old;
+      if (std::memcmp(&old, &value, size_of(type)) == 0) warp.note_poll();
+      timeline.read_atomic(warp.block.order, warp.thread(lane), pointers[lane]);
+      timeline.write_atomic(warp.block.order, warp.thread(lane), pointers[lane], place.semantics,
+                            true);
+    }
+  });
+}
+
+void fence(Decoder& d) {
+  const bool acquires_only = d.take_one({"sc", "acq_rel", "release", "acquire"}) == 3U;
+  const bool block_scope = d.require_one({"cta", "cluster", "gl", "gpu", "sys"}) == 0;
+  if (acquires_only) return;
+  d.emit([=](Warp& warp, Mask lanes) {
+    for (const uint32_t lane : Lanes{lanes}) {
+      warp.launch.timeline.fence(warp.block.order, warp.thread(lane), block_scope);
+    }
+  });
+}
+
+void convert_address(Decoder& d) {
+  const bool from_generic = d.take("to");
+  const uint64_t window = window_of(d.take_space());
+  d.require_one({"u64"});
+  const uint64_t kept = window == 0 ? UINT64_MAX : UINT32_MAX;
+  const uint64_t added = from_generic ? 0 : window;
+  d.map(
+      d.target(), [=](uint64_t a) { return (a & kept) + added; }, d.source(1));
+}
+
+void test_space(Decoder& d) {
+  const auto test = [window = window_of(d.take_space())](uint64_t a) {
+    return window == 0 ? a >= kGlobalWindow : a >> 32 == window >> 32;
+  };
+  d.map(d.target(), test, d.source(1));
+}
+
+void prefetch(Decoder& d) {
+  d.take_space();
+  d.take_one({"L1", "L2"});
+  d.take_cache_hints();
+  d.address(0);
+}
+
+/// The bytes move at once; the checker keeps everyone off them until the wait.
+void begin_copy(Decoder& d) {
+  Place to = take_place(d, Kind::begin_copy, 0);
+  Place from = take_place(d, Kind::read, 1);
+  const uint64_t size = d.immediate(2);
+  if (to.access.space != Space::shared || from.access.space != Space::global) d.fail_unsupported();
+  if (size != 4 && size != 8 && size != 16) d.fail("the size must be 4, 8 or 16");
+  to.access.size = from.access.size = static_cast<uint32_t>(size);
+  const std::vector<std::string>& modifiers = d.statement.modifiers;
+  const bool has_policy = std::count(modifiers.begin(), modifiers.end(), "L2::cache_hint") > 0;
+  const Slot length = d.source(d.count() > (has_policy ? 4 : 3) ? 3 : 2);
+  d.emit([=](Warp& warp, Mask lanes) {
+    Row lengths;
+    Mask reading = 0;
+    for (const uint32_t lane : Lanes{lanes}) {
+      lengths[lane] = warp.in(length)[lane] & UINT32_MAX;
+      if (lengths[lane] > size) {
+        throw warp.fault("out of bounds", lane,
+                         fmt::format("copies {} bytes into {}", lengths[lane], size));
+      }
+      if (lengths[lane] > 0) reading |= lane_bit(lane);
+    }
+    Place source = from;
+    source.access.lengths = &lengths;
+    const Pointers sources = source.resolve(warp, reading);
+    const Pointers targets = to.resolve(warp, lanes);
+    for (const uint32_t lane : Lanes{lanes}) {
+      std::memset(targets[lane], 0, size);
+      if (contains(reading, lane)) std::memcpy(targets[lane], sources[lane], lengths[lane]);
+      const auto address =
+          static_cast<uint32_t>(warp.in(to.address.base)[lane] + to.address.offset);
+      AsyncCopies& copies = warp.copies[lane];
+      copies.pending.push_back({address, to.access.size, warp.site(), copies.committed_groups});
+    }
+  });
+}
+
+void copy_async(Decoder& d) {
+  d.require_one({"async"});
+  const bool waits_for_all = d.take("wait_all");
+  const bool commits = waits_for_all || d.take("commit_group");
+  const bool waits = waits_for_all || d.take("wait_group");
+  if (!commits && !waits) {
+    d.require_one({"ca", "cg"});
+    return begin_copy(d);
+  }
+  const uint64_t spared = waits && !waits_for_all ? d.immediate(0) : 0;
+  d.emit([=](Warp& warp, Mask lanes) {
+    for (const uint32_t lane : Lanes{lanes}) {
+      uint64_t& groups = warp.copies[lane].committed_groups;
+      if (commits) ++groups;
+      if (waits && groups > spared) finish_copies(warp, lane, groups - spared);
+    }
+  });
+}
+
+constexpr Opcode kOpcodes[] = {
+    {"ld", load},
+    {"ldu", load},
+    {"st", store},
+    {"atom", atomic},
+    {"red", atomic},
+    {"fence", fence},
+    {"membar", fence},
+    {"cp", copy_async},
+    {"cvta", convert_address},
+    {"isspacep", test_space},
+    {"prefetch", prefetch},
+};
+
+}  // namespace
+
+std::span<const Opcode> memory_opcodes() { return kOpcodes; }
+
+}  // namespace loopwright::sim

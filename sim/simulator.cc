@@ -1,0 +1,37 @@
+#include "loopwright/sim/simulator.h"
+
+#include <utility>
+
+#include "loopwright/sim/internal/driver.h"
+
+namespace loopwright {
+
+Simulator::Simulator(SimulatorOptions options)
+    : driver_(std::make_shared<sim::Driver>(std::move(options))) {}
+
+std::shared_ptr<CudaDriver> Simulator::driver() const { return driver_; }
+
+std::optional<Error> Simulator::last_error() const { return driver_->last_error(); }
+
+std::vector<KernelProfile> Simulator::profiles() const {
+  std::vector<KernelProfile> result;
+  driver_->with_device([&](sim::Device& device) { result = device.profiles; });
+  return result;
+}
+
+uint64_t Simulator::peak_bytes() const {
+  uint64_t result = 0;
+  driver_->with_device([&](sim::Device& device) { result = device.memory.peak_bytes(); });
+  return result;
+}
+
+void Simulator::reset_counters() {
+  driver_->with_device([](sim::Device& device) {
+    device.profiles.clear();
+    device.memory.reset_peak();
+  });
+}
+
+std::vector<std::string> Simulator::leaks() const { return driver_->leaks(); }
+
+}  // namespace loopwright

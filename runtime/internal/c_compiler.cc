@@ -74,11 +74,9 @@ void run_compiler(std::vector<std::string> command, const std::vector<CSource>& 
                   const TemporaryFolder& folder, const std::string& output) {
   for (size_t i = 0; i < sources.size(); ++i) {
     const CSource& source = sources[i];
-    std::string_view text = source.text;
-    if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
     const std::string name = source.path.empty() ? fmt::format("source{}.c", i) : source.path;
     command.push_back(folder / fmt::format("{}.c", i));
-    write_file(command.back(), fmt::format("#line 1 \"{}\"\n{}", absl::CEscape(name), text));
+    write_file(command.back(), fmt::format("#line 1 \"{}\"\n{}", absl::CEscape(name), source.text));
     if (!source.path.empty())
       command.push_back("-iquote" + fs::absolute(source.path).parent_path().string());
   }

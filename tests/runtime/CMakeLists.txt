@@ -1,1 +1,5 @@
 loopwright_add_tests(runtime USES runtime)
+if(CUDAToolkit_FOUND)
+  target_include_directories(runtime_test SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+  target_compile_definitions(runtime_test PRIVATE LOOPWRIGHT_HAS_CUDA_HEADERS)
+endif()

@@ -1,0 +1,26 @@
+#include "loopwright/codegen/compile.h"
+
+#include "loopwright/codegen/internal/kernel_state.h"
+#include "loopwright/ir/text.h"
+#include "loopwright/ir/verify.h"
+
+namespace loopwright {
+
+Target default_target() {
+  return CudaDevice::available() ? Target::cuda("sm_" + std::to_string(CudaDevice::open().arch()))
+                                 : Target::cpu();
+}
+
+Kernel compile(const Function& function, const Target& target, const CompileOptions& options) {
+  verify(function);
+  return Kernel(std::make_shared<Kernel::State>(function, target, options));
+}
+
+std::string emit(const Function& function, const Target& target, const CompileOptions& options) {
+  verify(function);
+  if (target.kind() == Target::Kind::interp) return to_text(function);
+  GeneratedCode code = generate(function, target, options);
+  return std::move(target.is_gpu() ? code.device.source : code.host.source);
+}
+
+}  // namespace loopwright

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "loopwright/codegen/compile.h"
+#include "loopwright/codegen/internal/c_emitter.h"
+#include "loopwright/codegen/internal/signature.h"
+#include "loopwright/runtime/internal/call_context.h"
+
+namespace loopwright {
+
+/// One call, whose arguments have been checked.
+struct Invocation {
+  const Signature& signature;
+  std::span<const ParamValue> arguments;
+  std::span<const Scalar> values;  ///< What Signature::bind gave.
+  int threads = 1;
+  CuStream stream = nullptr;
+  DeviceTimes* times = nullptr;
+};
+
+/// A function in the form in which a target runs it.
+class Executable {
+ public:
+  virtual ~Executable() = default;
+  virtual std::vector<Tensor> run(const Invocation& invocation) const = 0;
+};
+
+/// Runs `function` in the interpreter. C is built only if it calls functions that are not
+/// callables.
+std::unique_ptr<Executable> make_interpreted(const Function& function, const Externs& externs);
+
+/// A lowered function and its sources.
+struct GeneratedCode {
+  Function lowered;
+  CProgram host;
+  DeviceModule device;  ///< Empty for the CPU.
+};
+GeneratedCode generate(const Function& function, const Target& target,
+                       const CompileOptions& options);
+
+/// Builds and loads `code`. `device` is null for the CPU, and otherwise outlives the result.
+std::unique_ptr<Executable> make_native(const GeneratedCode& code, const Externs& externs,
+                                        const CudaDevice* device);
+
+}  // namespace loopwright

@@ -1,0 +1,46 @@
+#include "loopwright/codegen/kernel.h"
+
+#include "loopwright/codegen/internal/kernel_state.h"
+#include "loopwright/runtime/host.h"
+
+namespace loopwright {
+
+std::vector<Tensor> Kernel::call(std::span<const ParamValue> arguments,
+                                 const CallOptions& options) const {
+  return state_->call(arguments, options, nullptr);
+}
+
+Timing Kernel::time(std::span<const ParamValue> arguments, const TimingOptions& timing,
+                    const CallOptions& options) const {
+  if (device() == nullptr) {
+    const Statistics calls = measure([&] { call(arguments, options); }, timing);
+    return {calls, calls, {}};
+  }
+  std::vector<double> kernels;
+  std::vector<double> transfers;
+  int runs = 0;
+  const Statistics calls = measure(
+      [&] {
+        DeviceTimes times;
+        state_->call(arguments, options, &times);
+        if (++runs <= timing.warmup) return;
+        kernels.push_back(times.kernels);
+        transfers.push_back(times.transfers);
+      },
+      timing);
+  return {calls, Statistics::of(std::move(kernels)), Statistics::of(std::move(transfers))};
+}
+
+const Function& Kernel::function() const { return state_->function; }
+const Target& Kernel::target() const { return state_->target; }
+const CudaDevice* Kernel::device() const { return state_->device ? &*state_->device : nullptr; }
+const Simulator* Kernel::simulator() const {
+  return state_->simulator ? &*state_->simulator : nullptr;
+}
+
+std::string Kernel::device_name() const {
+  if (device() != nullptr) return device()->name();
+  return target().kind() == Target::Kind::cpu ? host_features().name : "interpreter";
+}
+
+}  // namespace loopwright

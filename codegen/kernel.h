@@ -1,0 +1,91 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "loopwright/ir/interpreter.h"
+#include "loopwright/runtime/cuda_device.h"
+#include "loopwright/runtime/timer.h"
+#include "loopwright/sim/simulator.h"
+#include "loopwright/transforms/target.h"
+
+namespace loopwright {
+
+struct CallOptions {
+  /// The stream that a GPU's work is queued on. If every tensor is on the device, the call returns
+  /// without waiting for it.
+  CuStream stream = nullptr;
+  /// How many threads parallel loops may use. Zero keeps the number given to compile().
+  int threads = 0;
+};
+
+/// How long a kernel takes.
+struct Timing {
+  /// A whole call, by the host's clock. On `sim`, that is the time the simulation takes.
+  Statistics call;
+  /// The computation alone: on a GPU, its kernels by the device's clock, and otherwise `call`.
+  Statistics compute;
+  /// The copies between the host and a GPU. No samples on the other targets.
+  Statistics transfers;
+};
+
+/// A compiled function. It is a handle, cheap to copy, and any threads may call it at once.
+///
+///     Kernel matmul = compile(function, Target::cpu());
+///     matmul(a, b, c);
+class Kernel {
+ public:
+  /// Calls the function with a Tensor or a number for each parameter, and gives what it returns.
+  /// Sizes come from the shapes. Returned tensors outlive the kernel, and one that is a view of an
+  /// argument keeps that argument alive.
+  ///
+  /// Throws Error(invalid_argument), naming the argument or the fact, if a dtype, rank, shape,
+  /// stride, alignment or device is wrong, a fact is false, or a written tensor overlaps another.
+  /// On a GPU, host tensors are copied there and back, and device tensors are used in place.
+  template <class... Values>
+  std::vector<Tensor> operator()(const Values&... values) const {
+    const std::array<ParamValue, sizeof...(Values)> arguments = {to_param_value(values)...};
+    return call(arguments);
+  }
+  std::vector<Tensor> call(std::span<const ParamValue> arguments,
+                           const CallOptions& options = {}) const;
+
+  /// Calls the function repeatedly. Tensors that it updates in place keep changing.
+  Timing time(std::span<const ParamValue> arguments, const TimingOptions& timing = {},
+              const CallOptions& options = {}) const;
+  Timing time(std::initializer_list<ParamValue> arguments, const TimingOptions& timing = {}) const {
+    return time(std::span(arguments.begin(), arguments.size()), timing);
+  }
+
+  /// The function as it was given to compile().
+  const Function& function() const;
+  const Target& target() const;
+  /// What runs it, for reports: the model of the CPU or the GPU, or "interpreter".
+  std::string device_name() const;
+  /// On a GPU target, the device, with which to make tensors on it. Otherwise null.
+  const CudaDevice* device() const;
+  /// On `sim`, the simulator, with its counters. Otherwise null.
+  const Simulator* simulator() const;
+
+  class State;
+  /// For compile().
+  explicit Kernel(std::shared_ptr<State> state) : state_(std::move(state)) {}
+
+ private:
+  template <class T>
+  static ParamValue to_param_value(const T& value) {
+    if constexpr (std::is_arithmetic_v<T>) {
+      return Scalar::load(dtype_of<T>(), &value);
+    } else {
+      return value;
+    }
+  }
+
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace loopwright

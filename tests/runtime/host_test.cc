@@ -1,0 +1,182 @@
+#include <gtest/gtest.h>
+#include <sys/stat.h>
+
+#include <atomic>
+#include <filesystem>
+#include <thread>
+
+#include "loopwright/runtime/file.h"
+#include "loopwright/runtime/internal/c_compiler.h"
+#include "loopwright/runtime/internal/cpu_quota.h"
+#include "loopwright/runtime/internal/host_heap.h"
+#include "loopwright/runtime/internal/kernel_cache.h"
+#include "loopwright/runtime/internal/process.h"
+#include "loopwright/runtime/thread_pool.h"
+#include "loopwright/runtime/timer.h"
+#include "support/errors.h"
+
+namespace loopwright {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Whether a loop visits each index once, and never gives two threads one worker's number.
+bool covers(ThreadPool& pool, int count, int workers) {
+  std::vector<int> visits(count);
+  std::vector<std::atomic<int>> busy(workers);
+  std::atomic<bool> clashed = false;
+  pool.parallel_for(count, workers, [&](int64_t begin, int64_t end, int worker) {
+    if (busy.at(worker)++ != 0) clashed = true;
+    for (int64_t i = begin; i < end; ++i) ++visits[i];
+    --busy[worker];
+  });
+  return !clashed && visits == std::vector<int>(count, 1);
+}
+
+TEST(ThreadPool, ServesSeveralCallersAndNestedLoops) {
+  ThreadPool pool;
+  std::atomic<int> failures = 0;
+  std::vector<std::thread> callers;
+  for (int workers = 1; workers <= 4; ++workers) {
+    callers.emplace_back([&, workers] {
+      for (int count = 0; count < 100; ++count)
+        failures += covers(pool, count * count, workers) ? 0 : 1;
+    });
+  }
+  pool.parallel_for(8, 3,
+                    [&](int64_t, int64_t, int) { failures += covers(pool, 1000, 3) ? 0 : 1; });
+  for (std::thread& caller : callers) caller.join();
+  EXPECT_EQ(failures, 0);
+}
+
+/// Ends only if two workers run at once.
+void rendezvous(ThreadPool& pool) {
+  std::atomic<int> arrived = 0;
+  pool.parallel_for(2, 2, [&](int64_t, int64_t, int) {
+    for (++arrived; arrived < 2;) std::this_thread::yield();
+  });
+}
+
+TEST(ThreadPool, SleepsWhenIdleAndWakesAgain) {
+  ThreadPool pool;
+  rendezvous(pool);
+  const std::clock_t before = std::clock();
+  std::this_thread::sleep_for(std::chrono::milliseconds(100));
+  EXPECT_LT(std::clock() - before, CLOCKS_PER_SEC / 50);
+  rendezvous(pool);
+}
+
+TEST(CpuQuota, TakesTheLeastOfTheGroupsAboveTheProcess) {
+  const TemporaryFolder root;
+  fs::create_directories(root / "proc/self");
+  fs::create_directories(root / "sys/fs/cgroup/a/b");
+  fs::create_directories(root / "sys/fs/cgroup/cpu,cpuacct");
+  write_file(root / "proc/self/cgroup", "0::/a/b\n");
+  write_file(root / "sys/fs/cgroup/a/b/cpu.max", "max 100000\n");
+  EXPECT_EQ(cpu_quota(root.path()), std::nullopt);
+  write_file(root / "sys/fs/cgroup/a/cpu.max", "250000 100000\n");
+  EXPECT_EQ(cpu_quota(root.path()), 3);
+  write_file(root / "proc/self/cgroup", "4:cpu,cpuacct:/elsewhere\n");
+  write_file(root / "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "200000\n");
+  write_file(root / "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n");
+  EXPECT_EQ(cpu_quota(root.path()), 2);
+}
+
+TEST(KernelCache, ADamagedEntryIsAMiss) {
+  const TemporaryFolder folder;
+  const KernelCache cache(folder.path());
+  ASSERT_TRUE(cache.store("key", "payload"));
+  EXPECT_EQ(cache.find("key"), "payload");
+  const std::string whole = read_file(cache.path_of("key"));
+  write_file(cache.path_of("other"), whole);
+  EXPECT_EQ(cache.find("other"), std::nullopt);
+  for (size_t at = 0; at < whole.size(); ++at) {
+    write_file(cache.path_of("key"), whole.substr(0, at));
+    EXPECT_EQ(cache.find("key"), std::nullopt);
+    write_file(cache.path_of("key"), std::string(whole).replace(at, 1, "?"));
+    EXPECT_EQ(cache.find("key"), std::nullopt);
+  }
+}
+
+TEST(KernelCache, ReadersSeeWholeEntriesWhileOthersWrite) {
+  const TemporaryFolder folder;
+  const std::string payload(100000, 'x');
+  KernelCache(folder.path()).store("key", payload);
+  std::atomic<int> misses = 0;
+  const auto churn = [&] {
+    const KernelCache cache(folder.path());
+    for (int i = 0; i < 30; ++i)
+      misses += cache.store("key", payload) && cache.find("key") == payload ? 0 : 1;
+  };
+  std::thread other(churn);
+  churn();
+  other.join();
+  EXPECT_EQ(misses, 0);
+}
+
+TEST(KernelCache, IsUnusedIfOthersCanWriteIt) {
+  const TemporaryFolder folder;
+  ASSERT_TRUE(KernelCache(folder.path()).store("key", "payload"));
+  EXPECT_EQ(fs::status(folder / "kernels").permissions(), fs::perms::owner_all);
+  ::chmod((folder / "kernels").c_str(), 0777);
+  EXPECT_EQ(KernelCache(folder.path()).find("key"), std::nullopt);
+  EXPECT_FALSE(KernelCache(folder.path()).store("key", "payload"));
+}
+
+TEST(KernelCache, TrimmingDropsTheLeastRecentlyUsed) {
+  const TemporaryFolder folder;
+  const KernelCache cache(folder.path(), 250);
+  for (const char* key : {"a", "b", "c"}) {
+    cache.store(key, std::string(100, 'x'));
+    fs::last_write_time(cache.path_of(key),
+                        fs::file_time_type::clock::now() - std::chrono::hours('z' - *key));
+  }
+  cache.find("a");
+  cache.trim();
+  EXPECT_TRUE(cache.find("a") && !cache.find("b") && cache.find("c"));
+}
+
+TEST(CCompiler, LinksSourcesAndSeesChangesToTheirHeaders) {
+  const TemporaryFolder folder;
+  for (const int value : {20, 21}) {
+    write_file(folder / "value.h", "#define VALUE " + std::to_string(value));
+    const SharedLibrary library = build_library(
+        {{"int half(void); int whole(void) { return 2 * half(); }", ""},
+         {"#include \"value.h\"\nint half(void) { return VALUE; }", folder / "-o \"a b\".c"}});
+    EXPECT_EQ(library.find<int (*)()>("whole")(), 2 * value);
+  }
+}
+
+TEST(CCompiler, NamesTheFileOrTheMissingFunction) {
+  EXPECT_TRUE(throws(
+      [] {
+        build_library({{"\nint f( {", "mine.c"}});
+      },
+      ErrorCode::compile, {"mine.c:2"}));
+  EXPECT_TRUE(throws(
+      [] {
+        build_library({{"int absent(void); int f(void) { return absent(); }", ""}});
+      },
+      ErrorCode::compile, {"\"absent\"", "--link"}));
+}
+
+TEST(HostHeap, ReusesAFreedBlockOfTheSameSize) {
+  HostHeap heap;
+  void* first = heap.allocate(1000);
+  EXPECT_EQ(reinterpret_cast<uintptr_t>(first) % 64, 0);
+  heap.recycle(first);
+  EXPECT_EQ(heap.allocate(1000), first);
+  heap.recycle(first);
+  EXPECT_EQ(heap.allocate(INT64_MAX), nullptr);
+}
+
+TEST(Timer, SummarizesAfterTheWarmUp) {
+  double next = 0;
+  const Statistics s =
+      collect([&] { return ++next; }, {.seconds = 0, .min_samples = 5, .warmup = 2});
+  EXPECT_EQ((std::vector{s.min, s.median, s.max, s.spread}), (std::vector{3.0, 5.0, 7.0, 2.0}));
+  EXPECT_EQ(format_seconds(0.00125), "1.25 ms");
+}
+
+}  // namespace
+}  // namespace loopwright

@@ -22,7 +22,7 @@ struct Node {
     integer,      ///< integer
     real,         ///< real. An integer past 64 bits is one too.
     string,       ///< text, with its escapes decoded.
-    boolean,      ///< integer
+    flag,         ///< integer, for `True` and `False`.
     none,         ///< `None`
     attribute,    ///< children[0].text
     call,         ///< children[0](the other children), among them `starred` and `keyword` nodes.
@@ -61,16 +61,16 @@ struct Parameter {
 /// A statement. Imports, `pass` and docstrings are left out of the tree.
 struct Statement {
   enum class Kind : uint8_t {
-    expression,   ///< value
-    assign,       ///< target: annotation = value. `a += b` is given as `a = a + b`.
-    for_loop,     ///< for target in value: body
-    with,         ///< with value as target: body. Several items nest.
-    branch,       ///< if value: body, else: else_body. An `elif` nests.
-    function,     ///< decorators def name(parameters): body
-    class_def,    ///< decorators class name: body
-    return_,      ///< return value
-    assertion,    ///< assert value
-    unsupported,  ///< name says what it is, as "a while statement".
+    expression,    ///< value
+    assign,        ///< target: annotation = value. `a += b` is given as `a = a + b`.
+    for_loop,      ///< for target in value: body
+    with,          ///< with value as target: body. Several items nest.
+    branch,        ///< if value: body, else: else_body. An `elif` nests.
+    function,      ///< decorators def name(parameters): body
+    class_def,     ///< decorators class name: body
+    return_value,  ///< return value
+    assertion,     ///< assert value
+    unsupported,   ///< name says what it is, as "a while statement".
   };
 
   Kind kind = Kind::expression;
@@ -81,6 +81,7 @@ struct Statement {
   Node value;
   std::string name;
   std::vector<Node> decorators;
+  std::vector<Parameter> type_parameters;  ///< As in `def f[n](...)`.
   std::vector<Parameter> parameters;
   std::vector<Statement> body;
   std::vector<Statement> else_body;

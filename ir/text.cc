@@ -1,0 +1,155 @@
+#include "loopwright/ir/text.h"
+
+#include <absl/strings/str_join.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "loopwright/ir/internal/function_reader.h"
+#include "loopwright/ir/json.h"
+#include "loopwright/ir/verify.h"
+#include "loopwright/runtime/file.h"
+
+namespace loopwright {
+namespace {
+
+using python::Node;
+using python::Statement;
+
+std::string callee_of(const Node& node) {
+  return python::dotted_name(node.is(Node::Kind::call) ? node.children[0] : node);
+}
+
+bool is_prim_func(const Statement& statement) {
+  return std::any_of(statement.decorators.begin(), statement.decorators.end(),
+                     [](const Node& node) { return callee_of(node).ends_with("prim_func"); });
+}
+
+/// Whether the statement can only be part of a function, so that skipping it would lose code.
+bool is_program_code(const Statement& statement) {
+  if (statement.kind == Statement::Kind::function || statement.kind == Statement::Kind::class_def) {
+    return false;
+  }
+  const Node& target = statement.target;
+  const bool stores =
+      target.is(Node::Kind::subscript) && !target.children[1].is(Node::Kind::string);
+  const bool nests = !statement.body.empty() && callee_of(statement.value).starts_with("T.");
+  return stores || nests ||
+         std::any_of(statement.body.begin(), statement.body.end(), is_program_code);
+}
+
+/// Finds the functions of a file, and the constants and sizes that they may share.
+class ModuleReader {
+ public:
+  explicit ModuleReader(Location origin) : origin_(std::move(origin)) {}
+
+  Module read(std::string_view text) {
+    scan(python::parse(text, origin_));
+    if (!module_.functions.empty()) return std::move(module_);
+    throw Error(ErrorCode::syntax, "there is no function decorated with @T.prim_func").at(origin_);
+  }
+
+ private:
+  void scan(std::span<const Statement> statements) {
+    for (const Statement& statement : statements) {
+      if (statement.kind == Statement::Kind::class_def) {
+        scan(statement.body);
+      } else if (statement.kind == Statement::Kind::function && is_prim_func(statement)) {
+        add(statement);
+      } else if (is_program_code(statement)) {
+        throw Error(ErrorCode::syntax, "this statement is outside any function")
+            .with_help("indent it as far as the body of the function above")
+            .at(python::locate(origin_, statement));
+      } else if (statement.kind == Statement::Kind::assign &&
+                 statement.target.is(Node::Kind::name)) {
+        define(statement.target.text, statement.value);
+      }
+    }
+  }
+
+  void add(const Statement& definition) {
+    const Location place = python::locate(origin_, definition);
+    if (!names_.insert(definition.name).second) {
+      throw Error(ErrorCode::invalid_program, "two functions are named " + definition.name)
+          .at(place);
+    }
+    module_.functions.push_back(FunctionReader(globals_, origin_).read(definition));
+    try {
+      verify(module_.functions.back());
+    } catch (const Error& error) {
+      python::rethrow_in(error, place);
+    }
+  }
+
+  void define(const std::string& name, const Node& value) {
+    if (callee_of(value).ends_with("TypeVar")) {
+      return globals_.declare_size(Var(name, DType::index, i64));
+    }
+    Expr constant;
+    try {
+      Symbols scratch(&globals_);
+      constant = ExprReader(scratch).value(value);
+    } catch (const Error&) {
+      // It is Python of some other kind, which matters only if a function uses the name.
+      constant = {};
+    }
+    const bool known =
+        constant.defined() && (constant.op() == Op::constant || constant.op() == Op::string);
+    globals_.bind(name, {.value = known ? constant : Expr()});
+  }
+
+  Location origin_;
+  Symbols globals_;
+  Module module_;
+  std::unordered_set<std::string> names_;
+};
+
+Function only_function(const Module& module, std::string file) {
+  try {
+    return find_function(module);
+  } catch (Error& error) {
+    error.at(Location::in(std::move(file)));
+    throw;
+  }
+}
+
+}  // namespace
+
+Module parse_module(std::string_view text, std::string file) {
+  return ModuleReader(Location::in(std::move(file))).read(text);
+}
+
+Function parse_function(std::string_view text, std::string file) {
+  return only_function(parse_module(text, file), file);
+}
+
+Expr parse_expr(std::string_view text, std::span<const Var> vars, std::span<const Buffer> buffers) {
+  Symbols symbols;
+  for (const Var& var : vars) symbols.bind(var.name(), {.value = var});
+  for (const Buffer& buffer : buffers) symbols.bind(buffer.name(), {.buffer = buffer});
+  return ExprReader(symbols).value(python::parse_expression(text, {}));
+}
+
+Module load_module(const std::string& path) {
+  const std::string text = read_file(path, kMaxProgramBytes);
+  const std::string file = path == "-" ? "<stdin>" : path;
+  return parse_module(text, file);
+}
+
+Function load_function(const std::string& path) { return only_function(load_module(path), path); }
+
+const Function& find_function(const Module& module, std::string_view name) {
+  if (name.empty() && module.functions.size() == 1) return module.functions.front();
+  std::vector<std::string> names;
+  for (const Function& function : module.functions) {
+    if (function.name == (name.empty() ? "main" : name)) return function;
+    names.push_back(function.name);
+  }
+  throw Error(ErrorCode::invalid_argument,
+              name.empty() ? "there are several functions, and none is named main"
+                           : fmt::format("there is no function named {}", name))
+      .with_help("the functions are: " + absl::StrJoin(names, ", "));
+}
+
+}  // namespace loopwright

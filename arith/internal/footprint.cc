@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "loopwright/arith/int_set.h"
 #include "loopwright/arith/internal/index_interval.h"
 #include "loopwright/arith/internal/own_terms.h"
 #include "loopwright/ir/operators.h"
@@ -30,7 +31,8 @@ std::vector<Access> project(std::span<const Access> accesses, size_t dimension) 
   for (Access access : accesses) {
     access.indices = {access.indices[dimension]};
     const auto repeats = [&](const Access& other) { return same_elements(access, other); };
-    if (std::none_of(distinct.begin(), distinct.end(), repeats)) distinct.push_back(std::move(access));
+    if (std::none_of(distinct.begin(), distinct.end(), repeats))
+      distinct.push_back(std::move(access));
   }
   return distinct;
 }
@@ -83,7 +85,8 @@ std::optional<int64_t> pairwise_extent(Analyzer& analyzer, std::span<const Acces
   return extent;
 }
 
-std::optional<IndexIntervals> joined_intervals(Analyzer& analyzer, std::span<const Access> accesses) {
+std::optional<IndexIntervals> joined_intervals(Analyzer& analyzer,
+                                               std::span<const Access> accesses) {
   std::optional<IndexIntervals> all;
   const auto join = [&](IndexInterval& into, const IndexInterval& other, bool first) {
     into = {analyzer.simplify(first ? other.lower : min(into.lower, other.lower)),
@@ -107,7 +110,56 @@ std::optional<IndexIntervals> joined_intervals(Analyzer& analyzer, std::span<con
   return all;
 }
 
-Range choose_tile(Analyzer& analyzer, std::span<const Access> accesses, const IndexIntervals& ends) {
+IntSet touched_set(const Access& access) {
+  std::vector<Var> vars = access.unknowns;
+  Expr runs = all_of(access.conditions);
+  for (const auto* loops : {&access.loops, &access.elements}) {
+    for (const AccessLoop& loop : *loops) {
+      vars.push_back(loop.var);
+      runs = runs && in_range(loop.var, loop.range);
+    }
+  }
+  return IntSet(vars, runs).image(vars, access.indices);
+}
+
+/// Interval arithmetic overshoots where terms are correlated, a stride leaves gaps at a guard, or a
+/// guard is no part of the index. Its ends are simpler than the solver's, so they stay unless they
+/// would cost memory.
+void tighten(Analyzer& analyzer, std::span<const Access> accesses, IndexIntervals& ends) {
+  const auto plain = [&](const Access& access) {
+    const OwnVars own(access);
+    const auto varies = [&](const AccessLoop& loop) {
+      return own.occur_in(loop.range.min) || own.occur_in(loop.range.extent);
+    };
+    return access.conditions.empty() && !is_piecewise(access.indices[0]) &&
+           std::none_of(access.loops.begin(), access.loops.end(), varies);
+  };
+  if (!ends.rounded && std::all_of(accesses.begin(), accesses.end(), plain)) return;
+  const auto from_data = [](const Access& access) { return !access.unknowns.empty(); };
+  if (accesses.size() > kMaxPairwise || std::any_of(accesses.begin(), accesses.end(), from_data)) {
+    return;
+  }
+  const std::optional<int64_t> extent = pairwise_extent(analyzer, accesses);
+  if (!extent || analyzer.proves(ends.tight.upper - ends.tight.lower < *extent)) return;
+
+  IntSet touched = IntSet::empty(1);
+  for (const Access& access : accesses) touched = touched | touched_set(access);
+  const Extremes box = touched.bounding_box(analyzer)[0];
+  if (box.exact && box.min.defined() && box.max.defined()) {
+    ends.tight = {box.min, box.max};
+  } else if (box.min.defined()) {
+    ends.tight.lower = analyzer.simplify(max(ends.tight.lower, box.min));
+  }
+  // The exact ends mean nothing where nothing is touched, and may be far apart there.
+  const Expr last = ends.tight.lower + (*extent - 1);
+  if (!analyzer.proves(ends.tight.upper <= last) &&
+      always(analyzer, accesses, [&](const Expr& index) { return index <= last; })) {
+    ends.tight.upper = analyzer.simplify(min(ends.tight.upper, last));
+  }
+}
+
+Range choose_tile(Analyzer& analyzer, std::span<const Access> accesses,
+                  const IndexIntervals& ends) {
   Expr start = ends.tight.lower;
   if (is_piecewise(start) &&
       always(analyzer, accesses, [&](const Expr& index) { return ends.interior.lower <= index; })) {
@@ -134,8 +186,9 @@ Hull projected_hull(Analyzer& analyzer, std::span<const Access> accesses, const 
     return {index, index, {index, 1}};
   }
   const Hull whole = {0, size - 1, {0, size}, false};
-  const std::optional<IndexIntervals> ends = joined_intervals(analyzer, accesses);
+  std::optional<IndexIntervals> ends = joined_intervals(analyzer, accesses);
   if (!ends) return whole;
+  tighten(analyzer, accesses, *ends);
   const Hull hull = {ends->tight.lower, ends->tight.upper, choose_tile(analyzer, accesses, *ends)};
   const bool from_data = std::any_of(accesses.begin(), accesses.end(), [](const Access& access) {
     return std::any_of(access.unknowns.begin(), access.unknowns.end(),
@@ -175,7 +228,8 @@ std::optional<int64_t> exact_extent(Analyzer& analyzer, std::span<const Access> 
   if (distinct.size() <= kMaxPairwise) {
     extent = pairwise_extent(analyzer, distinct);
   } else {
-    const Bounds offsets = offsets_from(analyzer, distinct, projected_hull(analyzer, distinct, size).lower);
+    const Bounds offsets =
+        offsets_from(analyzer, distinct, projected_hull(analyzer, distinct, size).lower);
     if (offsets.empty) return 0;
     if (offsets.max && *offsets.max < INT64_MAX) extent = *offsets.max + 1;
   }

@@ -1,1 +1,5 @@
 # Each <name>_bench.cc is one program, which `./dev bench <name>` runs with no arguments.
+
+find_library(ISL_LIBRARY isl REQUIRED)
+loopwright_add_program(analyzer_bench SOURCES analyzer_bench.cc USES arith PRIVATE ${ISL_LIBRARY})
+target_include_directories(analyzer_bench PRIVATE ${PROJECT_SOURCE_DIR}/tests)

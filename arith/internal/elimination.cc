@@ -25,7 +25,7 @@ Expr compare_with_zero(Cases& cases, Op op, const Linear& value) {
   if (quotient_factor != 0) positive = quotient_factor < 0 ? value.with_constant(0) : 0;
   Linear negative = positive - value;
   if (op == Op::le &&
-      (negative.constant() == -1 || (negative.is_constant() && quotient_factor == 0))) {
+      (negative.constant() < 0 || (negative.is_constant() && quotient_factor == 0))) {
     op = Op::lt;
     negative.add(1);
   }
@@ -82,20 +82,23 @@ std::optional<Linear> least_solution(Terms& terms, const Linear& value, AtomId y
       terms, factor > 0 ? quotient.a + room * divisor : (room + 1) * divisor - 1 - quotient.a, y);
 }
 
-// A lower bound that counts only where `applies` holds.
+// A bound that counts only where `applies` holds.
 struct Candidate {
   Expr applies;
   Expr bound;
 };
 
-Candidate lower_bound_of(Analyzer& analyzer, Cases& cases, const Case& constraints, AtomId y) {
+// The tightest lower bound on y in one case, times `sign`.
+Candidate bound_in_case(Analyzer& analyzer, Cases& cases, const Case& constraints, AtomId y,
+                        int sign) {
   Terms& terms = cases.knowledge().terms();
   Case guard;
   Expr bound;
   const auto take = [&](const Linear& nonnegative) {
-    if (const std::optional<Linear> least = least_solution(terms, nonnegative, y)) {
-      bound = bound.defined() ? max(bound, cases.to_expr(*least)) : cases.to_expr(*least);
-    }
+    const std::optional<Linear> least = least_solution(terms, nonnegative, y);
+    if (!least) return;
+    const Expr one = cases.to_expr(*least * sign);
+    bound = !bound.defined() ? one : sign > 0 ? max(bound, one) : min(bound, one);
   };
   for (const Constraint& constraint : constraints) {
     const auto& [value, limits] = constraint;
@@ -106,34 +109,36 @@ Candidate lower_bound_of(Analyzer& analyzer, Cases& cases, const Case& constrain
   return {to_condition(analyzer, cases, guard), bound};
 }
 
-struct Minimum {
+struct End {
   Expr bound;
   bool exact = false;
 };
 
-// The y that some point's value does not exceed are those from the minimum on. So each case of that
-// set bounds y from below, and the minimum is the least bound among the cases that apply.
-Minimum minimum(Analyzer& analyzer, std::span<const Var> hidden, const Expr& condition,
-                const Expr& value) {
+// The minimum of `value` if `sign` is 1, and its maximum if it is -1.
+//
+// The y that some point's sign * value does not exceed are those from the least on. So each case of
+// that set bounds y from below, and the least is the least bound among the cases that apply.
+End piecewise_end(Analyzer& analyzer, std::span<const Var> hidden, const Expr& condition,
+                  const Expr& value, int sign) {
   const Var y("y");
-  Cases cases(hidden, condition && value <= y);
+  Cases cases(hidden, condition && value * sign <= y);
   const AtomId y_atom = cases.knowledge().value(y).terms()[0].atom;
   Candidate all{bool_constant(false), 0};
   Expr reached = bool_constant(false);
   for (const Case& constraints : cases.all()) {
-    const Candidate one = lower_bound_of(analyzer, cases, constraints, y_atom);
+    const Candidate one = bound_in_case(analyzer, cases, constraints, y_atom, sign);
     if (one.applies.is_constant(0)) continue;
     if (!one.bound.defined()) throw GiveUp{};
     const Analyzer::Frame frame(analyzer);
     const Expr applies = analyzer.simplify(all.applies || one.applies);
     reached = reached || to_condition(analyzer, cases, constraints);
     analyzer.assume(applies);
-    const Expr joined =
-        select(!one.applies, all.bound, select(all.applies, min(all.bound, one.bound), one.bound));
-    all = {applies, analyzer.simplify(joined)};
+    const Expr outer = sign > 0 ? min(all.bound, one.bound) : max(all.bound, one.bound);
+    all = {applies, analyzer.simplify(
+                        select(one.applies, select(all.applies, outer, one.bound), all.bound))};
     if (all.bound.tree_size() > kMaxBoundSize) throw GiveUp{};
   }
-  return {all.bound, analyzer.proves(!reached || substitute(reached, {{y, all.bound}}))};
+  return {all.bound, analyzer.proves(!reached || substitute(reached, {{y, all.bound * sign}}))};
 }
 
 }  // namespace
@@ -176,9 +181,9 @@ Extremes extremes(Analyzer& analyzer, std::span<const Var> hidden, const Expr& c
   const auto end = [&](std::optional<int64_t> constant_bound, int sign) {
     try {
       if (has_parameters) {
-        const Minimum least = minimum(analyzer, hidden, condition, value * sign);
-        result.exact &= least.exact;
-        return analyzer.simplify(least.bound * sign);
+        const End found = piecewise_end(analyzer, hidden, condition, value, sign);
+        result.exact &= found.exact;
+        return found.bound;
       }
     } catch (const GiveUp&) {
       // The bound over all values of the parameters is what is left.

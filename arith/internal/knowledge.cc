@@ -98,7 +98,7 @@ void Knowledge::assume(Condition condition) {
     if (truth(node.second) == true) return assume(!node.first);
   } else if (const std::optional<Span> limits = allowed_values(node, condition.negated)) {
     assume_within(node.value, *limits);
-    if (node.value.is_term() && terms_[node.value.terms()[0].atom].is_leaf()) return;
+    if (node.value.is_term() && terms_[node.value.terms()[0].atom].kind == AtomKind::free) return;
   } else {
     // Excluding one end of an interval, as in `n != 0`, narrows it.
     const Span values = range(node.value);
@@ -112,6 +112,16 @@ void Knowledge::assume(Condition condition) {
   trail_.push_back({Undo::Kind::relation});
 }
 
+void Knowledge::narrow_atom(AtomId id, Span values) {
+  learn(id).range = values;
+  // Inside a loop of extent m * n, neither size is 0.
+  const Atom& atom = terms_[id];
+  if (!atom.is_product() || values.lo < 1 || (range(atom.a).lo < 0 && range(atom.b).lo < 0)) return;
+  for (const Linear* factor : {&atom.a, &atom.b}) {
+    if (is_finite(Wide{1} - factor->constant())) assume(terms_.within(*factor, Span::at_least(1)));
+  }
+}
+
 // Narrows each atom by what the others leave for it.
 void Knowledge::assume_within(const Linear& value, Span limits) {
   const std::span<const Term> all = value.terms();
@@ -123,7 +133,7 @@ void Knowledge::assume_within(const Linear& value, Span limits) {
   for (size_t k = 0; k < all.size(); ++k) {
     const Span narrower = meet(ranges[k], unscale(room - after[k + 1], all[k].factor));
     if (narrower.is_empty()) return contradict();
-    if (narrower != ranges[k]) learn(all[k].atom).range = narrower;
+    if (narrower != ranges[k]) narrow_atom(all[k].atom, narrower);
     room = room - ranges[k] * all[k].factor;
   }
   if (!limits.is_point()) return;

@@ -89,6 +89,7 @@ class Knowledge {
   Entry& entry(AtomId atom);
   Learned& learn(AtomId atom);
   void nest(const Linear& variable);
+  void narrow_atom(AtomId id, Span values);
   void assume_within(const Linear& value, Span limits);
   void learn_congruences(const Linear& value, Congruence congruence);
   void contradict();

@@ -7,6 +7,8 @@
 #include <optional>
 #include <tuple>
 
+#include "loopwright/arith/internal/lattice.h"
+
 namespace loopwright::arith {
 namespace {
 
@@ -14,6 +16,8 @@ using Vector = absl::InlinedVector<int64_t, 32>;
 using Slices = System::Slices;
 
 constexpr int kMaxDepth = 1000;
+// An elimination that adds more inequalities than this is the start of an explosion.
+constexpr int kCheapGrowth = 2;
 
 Wide dot(std::span<const int64_t> a, const std::vector<int64_t>& b) {
   Wide sum = 0;
@@ -175,6 +179,9 @@ class Search {
         best = candidate;
       }
     }
+    if (!best.exact || best.growth > kCheapGrowth) {
+      if (const std::optional<bool> found = by_branching(system, objective, target)) return *found;
+    }
     if (best.exact) return through_shadow(system, objective, column, System::Shadow::real).extended;
 
     System shadow = system;
@@ -182,6 +189,22 @@ class Search {
     const Attempt relaxed = through_shadow(shadow, goal, column, System::Shadow::real);
     if (!relaxed.found || relaxed.extended) return relaxed.extended;
     return split(system, objective, column, target);
+  }
+
+  // It gets half of the steps, and only one failure.
+  std::optional<bool> by_branching(const System& system, const Vector& objective, int target) {
+    if (branching_failed_) return std::nullopt;
+    const int64_t steps = budget_.left() / 2;
+    Budget share(steps);
+    const int sign = target >= 0 && objective[target] < 0 ? -1 : 1;
+    Solution solution = branch_and_bound(system, target, sign, share);
+    budget_.spend(steps - share.left());
+    branching_failed_ = solution.status == Solution::Status::unknown;
+    if (branching_failed_) return std::nullopt;
+    if (solution.status == Solution::Status::empty) return false;
+    unbounded_ |= solution.status == Solution::Status::unbounded;
+    point_ = std::move(solution.point);
+    return true;
   }
 
   struct Attempt {
@@ -253,6 +276,7 @@ class Search {
   std::vector<int64_t> point_;
   std::vector<int64_t> trail_;  // The rows of eliminated columns: lo, hi, coefficients.
   bool unbounded_ = false;
+  bool branching_failed_ = false;
   int depth_ = 0;
 };
 

@@ -7,6 +7,7 @@
 // the point found there is extended to the column. If the shadow is empty, so is the system; if the
 // point extends, it is a witness, and an optimal one because the shadow is a relaxation. Only when
 // it does not extend is the system split, into its dark shadow and a few hyperplanes.
+// Where elimination stops being exact and cheap, branch and bound (lattice.h) is tried first.
 //
 // For 0 <= 19 t + i - 13 q <= 12 with i in [0, 18] and t in [0, 10^12], eliminating i leaves
 // -18 <= 19 t - 13 q <= 12, a row so wide that q always has a value. No step visits the values of

@@ -1,0 +1,276 @@
+#include "loopwright/transforms/internal/lanes.h"
+
+#include "loopwright/arith/internal/facts.h"
+#include "loopwright/ir/operators.h"
+#include "loopwright/transforms/internal/bodies.h"
+#include "loopwright/transforms/internal/monotone.h"
+
+namespace loopwright {
+namespace {
+
+/// What the device's allocator promises.
+constexpr int kDeviceAlignment = 256;
+
+class Widener {
+ public:
+  Widener(const LaneContext& context, const Var& lane, int lanes)
+      : context_(context), analyzer_(context.analyzer), lane_(lane), lanes_(lanes) {}
+
+  VectorAttempt run(const Body& body) {
+    for (const Stmt& stmt : body) walk(stmt, [&](const Stmt& inner) { note_declaration(inner); });
+    code_.condition = bool_constant(true);
+    code_.body = visit(body);
+    if (!obstacle_.empty()) return {std::nullopt, obstacle_};
+    return {std::move(code_), ""};
+  }
+
+ private:
+  void note_declaration(const Stmt& stmt) {
+    if (const For* loop = stmt.as<For>()) bound_inside_.push_back(loop->var);
+    if (const Let* let = stmt.as<Let>()) bound_inside_.push_back(let->var);
+  }
+
+  /// Notes the first obstacle. What is built from then on is thrown away.
+  void give_up(const char* obstacle) {
+    if (obstacle_.empty()) obstacle_ = obstacle;
+  }
+
+  Body visit(const Body& body) {
+    return flat_map(analyzer_, body,
+                    [&](const Stmt& stmt) { return obstacle_.empty() ? visit(stmt) : Body{}; });
+  }
+
+  Body visit(const Stmt& stmt) {
+    if (const Store* store = stmt.as<Store>()) return visit_store(stmt, *store);
+    if (const Let* let = stmt.as<Let>()) {
+      const Expr value = widen(let->value);
+      return {stmt.with(Let{bind(let->var, value), value})};
+    }
+    if (const Alloc* alloc = stmt.as<Alloc>()) {
+      BufferInfo info = alloc->buffer.info();
+      info.shape[0] = info.shape[0] * lanes_;
+      return {stmt.with(Alloc{spread_[alloc->buffer] = Buffer(std::move(info))})};
+    }
+    if (const If* branch = stmt.as<If>(); branch != nullptr && varies(branch->condition)) {
+      return visit_masked(stmt, *branch);
+    }
+    const For* loop = stmt.as<For>();
+    if (loop != nullptr && (varies(loop->range.min) || varies(loop->range.extent))) {
+      give_up("the range of an inner loop differs between its lanes");
+    } else if (loop != nullptr ? loop->kind == LoopKind::parallel || loop->thread != Thread::none
+                               : stmt.kind() != StmtKind::branch) {
+      give_up(stmt.kind() == StmtKind::evaluate ? "it calls a function"
+                                                : "it holds a view, a kernel or a parallel loop");
+    }
+    if (!obstacle_.empty()) return {};
+    return {map_children(
+        stmt, [&](const Expr& expr) { return widen(expr); },
+        [&](const Body& body) {
+          const Analyzer::Frame frame(analyzer_);
+          enter_body(analyzer_, stmt, body);
+          return visit(body);
+        })};
+  }
+
+  Body visit_store(const Stmt& stmt, const Store& store) {
+    const Element element = locate(store.buffer, store.indices[0]);
+    Expr value = widen(store.value);
+    if (element.index.type().lanes == 1) {
+      if (mask_.defined() || value.type().lanes > 1 || uses(store.value, store.buffer)) {
+        give_up("its lanes write one element");
+      }
+      return obstacle_.empty() ? Body{stmt.with(Store{element.buffer, {element.index}, value})}
+                               : Body{};
+    }
+    const bool distinct =
+        element.index.op() == Op::ramp && analyzer_.proves(element.index.operand(1) != 0);
+    if (!distinct && reduction_of(store, context_.views))
+      give_up("its lanes may update one element");
+    value = broadcast(value, lanes_);
+    if (mask_.defined()) {
+      if (!is_safe_in_all_lanes(store.buffer, store.indices[0])) give_up(kGuardedStore);
+      value = select(mask_, value, element.buffer(element.index));
+    }
+    return {stmt.with(Store{element.buffer, {element.index}, value})};
+  }
+
+  /// A guard that switches off the last lanes, around stores to a private buffer: the edge of a
+  /// register tile. With the first lane on, what does not vary can be read as it is.
+  Body visit_masked(const Stmt& stmt, const If& branch) {
+    const bool only_stores = std::all_of(branch.then_body.begin(), branch.then_body.end(),
+                                         [](const Stmt& s) { return s.kind() == StmtKind::store; });
+    if (context_.gpu || !only_stores || !branch.else_body.empty() || !branch.condition.is_pure() ||
+        uses_any(branch.condition, widened_vars())) {
+      give_up(kGuardedStore);
+      return {};
+    }
+    const Expr first = analyzer_.simplify(substitute(branch.condition, {{lane_, 0}}));
+    if (!analyzer_.proves(!branch.condition || first)) give_up(kGuardedStore);
+    const Analyzer::Frame frame(analyzer_);
+    analyzer_.assume(first);
+    mask_ = broadcast(widen(analyzer_.simplify(branch.condition)), lanes_);
+    Body body = visit(branch.then_body);
+    mask_ = Expr();
+    return guarded(first, std::move(body), stmt.location());
+  }
+
+  bool is_safe_in_all_lanes(const Buffer& buffer, const Expr& index) {
+    if (!context_.private_buffers.contains(buffer) || !index.is_pure() ||
+        !analyzer_.proves(in_range(index, {0, buffer.shape()[0]})) ||
+        widen(index).op() != Op::ramp || widen(index).operand(1).as_int().value_or(0) == 0) {
+      return false;
+    }
+    code_.masked.push_back(buffer);
+    return true;
+  }
+
+  std::vector<Var> widened_vars() const {
+    std::vector<Var> vars;
+    for (const auto& [scalar, vector] : wide_vars_) vars.push_back(scalar);
+    return vars;
+  }
+
+  bool varies(const Expr& expr) const {
+    return uses(expr, lane_) ||
+           std::any_of(wide_vars_.begin(), wide_vars_.end(),
+                       [&](const auto& entry) { return uses(expr, entry.first); }) ||
+           std::any_of(spread_.begin(), spread_.end(),
+                       [&](const auto& entry) { return uses(expr, entry.first); });
+  }
+
+  Var bind(const Var& var, const Expr& value) {
+    if (value.type() == var.type()) return var;
+    const Var wide(var.name(), value.type(), var.spelled());
+    wide_vars_.emplace_back(var, wide);
+    return wide;
+  }
+
+  /// A vector, or a scalar where all lanes agree.
+  Expr widen(const Expr& expr) {
+    if (expr.has_effect() || expr.type().lanes != 1)
+      give_up("it calls a function or holds vectors");
+    if (!obstacle_.empty() || !varies(expr)) return expr;
+    if (const std::optional<Expr> linear = as_ramp(expr)) return *linear;
+    switch (expr.op()) {
+      case Op::var:
+        return substitute(expr, wide_vars_);
+      case Op::load:
+        return widen_load(expr);
+      case Op::let: {
+        const Expr value = widen(expr.operand(1));
+        const Var var = bind(Var::from(expr.operand(0)), value);
+        return make_op(Op::let, {var, value, widen(expr.operand(2))});
+      }
+      case Op::address:
+      case Op::call_extern:
+      case Op::intrinsic:
+        give_up("it calls a function");
+        return expr;
+      default:
+        return widen_operator(expr);
+    }
+  }
+
+  Expr widen_operator(const Expr& expr) {
+    const bool lazy = expr.op() == Op::if_then_else || expr.op() == Op::logical_and ||
+                      expr.op() == Op::logical_or;
+    std::vector<Expr> operands;
+    for (const Expr& operand : expr.operands()) operands.push_back(widen(operand));
+    const bool uniform = operands[0].type().lanes == 1;
+    const bool keeps_condition = uniform && expr.op() == Op::if_then_else;
+    if (lazy && !keeps_condition && context_.gpu && !expr.is_pure()) {
+      give_up("a condition differs between its lanes");
+    }
+    for (size_t at = keeps_condition ? 1 : 0; at < operands.size(); ++at) {
+      operands[at] = broadcast(operands[at], lanes_);
+    }
+    if (expr.op() == Op::reinterpret)
+      return make_op(Op::reinterpret, {expr.dtype(), lanes_}, operands);
+    if (expr.op() == Op::if_then_else && !uniform && operands[1].is_pure() &&
+        operands[2].is_pure()) {
+      return make_op(Op::select, operands);
+    }
+    return with_operands(expr, operands);
+  }
+
+  Expr widen_load(const Expr& load) {
+    const Element element = locate(load.buffer(), load.operand(0));
+    const Expr value = element.buffer(element.index);
+    if (!mask_.defined() || value.type().lanes == 1 ||
+        is_safe_in_all_lanes(load.buffer(), load.operand(0))) {
+      return value;
+    }
+    return make_op(Op::if_then_else, {mask_, value, broadcast(constant(load.dtype(), 0), lanes_)});
+  }
+
+  std::optional<Expr> as_ramp(const Expr& expr) {
+    if (expr.dtype() != DType::index || !expr.is_pure() || uses_any(expr, widened_vars())) {
+      return std::nullopt;
+    }
+    const Expr base = substitute(expr, {{lane_, 0}});
+    std::optional<Expr> step = slope(expr, lane_);
+    for (const int guess : {1, 0}) {
+      if (!step && analyzer_.proves(expr == base + lane_ * guess)) step = guess;
+    }
+    if (!step) return std::nullopt;
+    const Expr simple = analyzer_.simplify(*step);
+    return simple.is_constant(0) ? base : ramp(base, simple, lanes_);
+  }
+
+  struct Element {
+    Buffer buffer;
+    Expr index;
+  };
+
+  Element locate(const Buffer& buffer, const Expr& index) {
+    const auto spread = spread_.find(buffer);
+    const Element element = spread == spread_.end()
+                                ? Element{buffer, widen(index)}
+                                : Element{spread->second, widen(index * lanes_ + lane_)};
+    if (context_.gpu && element.index.type().lanes > 1) require_wide_access(element);
+    return element;
+  }
+
+  void require_wide_access(const Element& element) {
+    const Expr& index = element.index;
+    if (index.op() != Op::ramp || !index.operand(1).is_constant(1)) {
+      if (index.op() != Op::ramp || !index.operand(1).as_int())
+        give_up("an access is not contiguous");
+      return;
+    }
+    const Buffer& owner = context_.views.owner(element.buffer);
+    if (owner.scope().kind() == Scope::Kind::local) return;
+    // A tensor that is on the device already may start anywhere. Others are copied or allocated.
+    const int alignment =
+        owner.scope().name() == "global" ? kDeviceAlignment : owner.info().alignment;
+    const Expr offset = context_.views.storage_offset(element.buffer, {index.operand(0)});
+    const Expr aligned = offset.is_pure() ? analyzer_.simplify(offset % lanes_ == 0) : offset;
+    if (alignment < lanes_ * size_of(element.buffer.dtype()) || !offset.is_pure() ||
+        aligned.is_constant(0) || uses_any(aligned, bound_inside_)) {
+      return give_up("an access is not proved to be aligned");
+    }
+    code_.condition = code_.condition && aligned;
+  }
+
+  const LaneContext& context_;
+  Analyzer& analyzer_;
+  const Var& lane_;
+  int lanes_;
+  VectorCode code_;
+  std::string obstacle_;
+  Expr mask_;  ///< The lanes that are on, inside a guard.
+  Substitution wide_vars_;
+  std::vector<Var> bound_inside_;
+  std::unordered_map<Buffer, Buffer> spread_;  ///< Private buffers, with an element for each lane.
+
+  static constexpr const char* kGuardedStore = "a guard differs between its lanes";
+};
+
+}  // namespace
+
+VectorAttempt vectorize_lanes(const LaneContext& context, const Body& body, const Var& lane,
+                              int lanes) {
+  return Widener(context, lane, lanes).run(body);
+}
+
+}  // namespace loopwright

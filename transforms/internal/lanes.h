@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <unordered_set>
+
+#include "loopwright/arith/analyzer.h"
+#include "loopwright/ir/view.h"
+
+namespace loopwright {
+
+/// What turning one piece of a loop into vector code needs to know of its surroundings.
+struct LaneContext {
+  Analyzer& analyzer;
+  const Views& views;
+  bool gpu = false;
+  /// Small buffers that only this thread sees. A guarded store to one may write every lane, those
+  /// that are off with the value that they had.
+  const std::unordered_set<Buffer>& private_buffers;
+};
+
+struct VectorCode {
+  Body body;
+  /// Where it may run: on a GPU, where its accesses are aligned.
+  Expr condition;
+  /// The private buffers of which it reads lanes that may be unwritten.
+  std::vector<Buffer> masked;
+};
+
+struct VectorAttempt {
+  std::optional<VectorCode> code;
+  std::string obstacle;  ///< Why there is no code.
+};
+
+/// One run of `body`, over flat buffers, for all the `lanes` values of `lane` at once. The analyzer
+/// knows the range of `lane`. The lanes must be independent, except for reductions.
+VectorAttempt vectorize_lanes(const LaneContext& context, const Body& body, const Var& lane,
+                              int lanes);
+
+}  // namespace loopwright

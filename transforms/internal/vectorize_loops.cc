@@ -1,0 +1,209 @@
+#include <fmt/core.h>
+
+#include <bit>
+
+#include "loopwright/arith/internal/facts.h"
+#include "loopwright/arith/internal/pointers.h"
+#include "loopwright/arith/simplify.h"
+#include "loopwright/ir/operators.h"
+#include "loopwright/transforms/internal/bodies.h"
+#include "loopwright/transforms/internal/lanes.h"
+#include "loopwright/transforms/internal/layout.h"
+#include "loopwright/transforms/internal/monotone.h"
+#include "loopwright/transforms/internal/passes.h"
+#include "loopwright/transforms/internal/vector_reductions.h"
+
+// A vectorized loop is cut into pieces of the machine's width, and what remains into smaller powers
+// of two or, if the extent varies, into scalars. A piece whose guards differ between lanes gets a
+// plain version for when all hold, and a masked or a scalar one for otherwise.
+
+namespace loopwright {
+namespace {
+
+/// Up to this many pieces are written out one by one, so that a register tile has constant indices.
+constexpr int64_t kMaxUnrolledPieces = 8;
+
+bool holds_vectorized_loop(const Body& body) {
+  bool found = false;
+  for (const Stmt& root : body) {
+    walk_while(root, [&](const Stmt& stmt) {
+      const For* loop = stmt.as<For>();
+      found = found || (loop != nullptr && loop->kind == LoopKind::vectorized);
+      return !found && stmt.contains(StmtKind::loop);
+    });
+  }
+  return found;
+}
+
+/// The guards and clamps of `body` that use `lane`, each as a condition that it holds in all lanes.
+std::vector<Expr> all_lanes_conditions(const Body& body, const AccessLoop& lane) {
+  std::vector<Var> bound;
+  std::vector<Expr> guards;
+  const auto add = [&](const Expr& condition) {
+    for (Expr& guard : conjuncts(condition)) guards.push_back(std::move(guard));
+  };
+  for (const Stmt& root : body) {
+    walk(root, [&](const Stmt& stmt) {
+      if (const For* loop = stmt.as<For>()) bound.push_back(loop->var);
+      if (const Let* let = stmt.as<Let>()) bound.push_back(let->var);
+      if (const If* branch = stmt.as<If>()) add(branch->condition);
+    });
+    walk_exprs(root, [&](const Expr& expr) {
+      if (expr.op() == Op::let) bound.push_back(Var::from(expr.operand(0)));
+      if (expr.op() == Op::if_then_else) add(expr.operand(0));
+      if (const std::optional<Expr> inactive = unclamped(expr, {{lane.var}})) add(*inactive);
+    });
+  }
+  std::vector<Expr> conditions;
+  for (const Expr& guard : guards) {
+    if (!guard.is_pure() || !uses(guard, lane.var) || uses_any(guard, bound)) continue;
+    if (std::optional<Expr> all = throughout(guard, {&lane, 1})) conditions.push_back(*all);
+  }
+  return conditions;
+}
+
+class Vectorizer {
+ public:
+  Vectorizer(const Function& function, PassContext& context)
+      : context_(context), views_(function.root), analyzer_(function) {}
+
+  Body run(const Body& body) { return visit(split_reductions(body, views_, context_.target)); }
+
+ private:
+  Body visit(const Body& body) {
+    const Body result = flat_map(analyzer_, body, [&](const Stmt& stmt) { return visit(stmt); });
+    return masked_.empty() ? result : flat_map(result, [&](const Stmt& s) { return cleared(s); });
+  }
+
+  Body visit(const Stmt& stmt) {
+    const Alloc* alloc = stmt.as<Alloc>();
+    if (alloc != nullptr && fits_on_stack(alloc->buffer)) private_.insert(alloc->buffer);
+    if (!stmt.contains(StmtKind::loop)) return {stmt};
+    const For* loop = stmt.as<For>();
+    if (loop != nullptr && loop->kind == LoopKind::vectorized) return visit_loop(stmt, *loop);
+    std::unordered_set<Buffer> outer;
+    const bool parallel = loop != nullptr && loop->kind == LoopKind::parallel;
+    if (parallel) std::swap(outer, private_);
+    const Stmt result = map_bodies(stmt, [&](const Body& body) {
+      const Analyzer::Frame frame(analyzer_);
+      enter_body(analyzer_, stmt, body);
+      return visit(body);
+    });
+    if (parallel) std::swap(outer, private_);
+    return {result};
+  }
+
+  /// Masked code computes in every lane, so its buffers start as zeros.
+  Body cleared(const Stmt& stmt) {
+    const Alloc* alloc = stmt.as<Alloc>();
+    if (alloc == nullptr || masked_.erase(alloc->buffer) == 0) return {stmt};
+    const Buffer& buffer = alloc->buffer;
+    const Var at("i");
+    const For fill{at, {0, buffer.shape()[0]}, {Store{buffer, {at}, constant(buffer.dtype(), 0)}}};
+    Body body = {stmt};
+    append(body, cut(stmt.with(fill), fill, kMaxStackBufferBytes));
+    return body;
+  }
+
+  Body visit_loop(const Stmt& stmt, For loop) {
+    if (!holds_vectorized_loop(loop.body) && loop.range.min.is_pure() &&
+        loop.range.extent.is_pure()) {
+      return cut(stmt, loop, kMaxUnrolledPieces);
+    }
+    remark(stmt, "it holds a vectorized loop, or reads its range from data");
+    loop.kind = LoopKind::serial;
+    return visit(stmt.with(std::move(loop)));
+  }
+
+  Body cut(const Stmt& stmt, const For& loop, int64_t max_unrolled) {
+    const int lanes = native_lanes(loop, context_.target);
+    const std::optional<int64_t> extent = loop.range.extent.as_int();
+    const Expr count = analyzer_.simplify(max(loop.range.extent, 0) / lanes);
+    Body body;
+    if (extent && *extent / lanes <= max_unrolled) {
+      for (int64_t at = 0; at < *extent / lanes; ++at) append(body, piece(stmt, at * lanes, lanes));
+    } else {
+      const Var outer = loop.var.fresh(loop.var.name());
+      const Analyzer::Frame frame(analyzer_);
+      analyzer_.bind(outer, {0, count});
+      body.push_back(stmt.with(For{outer, {0, count}, piece(stmt, outer * lanes, lanes)}));
+    }
+    if (!extent) {
+      const Expr done = count * lanes;
+      body.push_back(
+          stmt.with(For{loop.var, {loop.range.min + done, loop.range.extent - done}, loop.body}));
+      return body;
+    }
+    for (int64_t done = std::max<int64_t>(*extent, 0) / lanes * lanes; done < *extent;) {
+      const auto width = static_cast<int>(std::bit_floor(static_cast<uint64_t>(*extent - done)));
+      append(body, piece(stmt, done, width));
+      done += width;
+    }
+    return body;
+  }
+
+  /// The `lanes` iterations of a loop that start `skip` after its first.
+  Body piece(const Stmt& stmt, const Expr& skip, int lanes) {
+    const For& loop = *stmt.as<For>();
+    if (lanes == 1) return duplicate(substitute(loop.body, {{loop.var, loop.range.min + skip}}));
+    const AccessLoop lane = {loop.var.fresh("lane"), {0, lanes}};
+    const Analyzer::Frame frame(analyzer_);
+    analyzer_.bind(lane.var, lane.range);
+    const Body body =
+        simplify(analyzer_,
+                 duplicate(substitute(loop.body, {{loop.var, loop.range.min + skip + lane.var}})));
+
+    const VectorAttempt general = attempt(body, lane.var, lanes);
+    const Expr full = analyzer_.simplify(all_of(all_lanes_conditions(body, lane)));
+    if (!full.as_int() && !(general.code && !general.code->masked.empty())) {
+      const Analyzer::Frame inner(analyzer_);
+      analyzer_.assume(full);
+      const VectorAttempt plain = attempt(simplify(analyzer_, duplicate(body)), lane.var, lanes);
+      if (plain.code) return choose(full, *plain.code, {scalar_loop(stmt, lane, body)});
+    }
+    if (general.code)
+      return choose(bool_constant(true), *general.code, {scalar_loop(stmt, lane, body)});
+    remark(stmt, general.obstacle);
+    return {scalar_loop(stmt, lane, body)};
+  }
+
+  VectorAttempt attempt(const Body& body, const Var& lane, int lanes) {
+    return vectorize_lanes({analyzer_, views_, context_.target.is_gpu(), private_}, body, lane,
+                           lanes);
+  }
+
+  Body choose(const Expr& where, const VectorCode& code, const Body& otherwise) {
+    masked_.insert(code.masked.begin(), code.masked.end());
+    const Expr condition = where && code.condition;
+    if (condition.is_constant(1)) return code.body;
+    return {otherwise[0].with(If{condition, code.body, duplicate(otherwise)})};
+  }
+
+  /// On a GPU it is unrolled, or the local buffers that it indexes could not be registers.
+  Stmt scalar_loop(const Stmt& stmt, const AccessLoop& lane, const Body& body) const {
+    const LoopKind kind = context_.target.is_gpu() ? LoopKind::unrolled : LoopKind::serial;
+    return stmt.with(For{lane.var, lane.range, body, kind});
+  }
+
+  void remark(const Stmt& stmt, std::string_view obstacle) {
+    context_.remark(fmt::format("vectorized loop {} runs as scalar code: {}",
+                                stmt.as<For>()->var.name(), obstacle),
+                    stmt.location());
+  }
+
+  PassContext& context_;
+  Views views_;
+  Analyzer analyzer_;
+  std::unordered_set<Buffer> private_;
+  std::unordered_set<Buffer> masked_;
+};
+
+}  // namespace
+
+Function vectorize_loops(const Function& function, PassContext& context) {
+  if (!holds_vectorized_loop(function.body())) return function;
+  const Function flat = is_flat(function) ? function : flatten_buffers(function, context);
+  return flat.with_body(Vectorizer(flat, context).run(flat.body()));
+}
+
+}  // namespace loopwright

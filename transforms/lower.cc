@@ -1,0 +1,68 @@
+#include <absl/strings/str_join.h>
+#include <fmt/core.h>
+
+#include "loopwright/arith/simplify.h"
+#include "loopwright/ir/internal/init.h"
+#include "loopwright/transforms/internal/passes.h"
+#include "loopwright/transforms/pass.h"
+
+namespace loopwright {
+namespace {
+
+Function expand_inits_pass(const Function& function, PassContext& /*context*/) {
+  return function.with_body(expand_inits(function.body()));
+}
+
+Function simplify_pass(const Function& function, PassContext& /*context*/) {
+  return simplify(function);
+}
+
+enum class Runs : uint8_t { always, on_gpu };
+
+struct Row {
+  std::string_view name;
+  Function (*run)(const Function&, PassContext&);
+  Runs runs = Runs::always;
+};
+
+/// Lowering, from top to bottom.
+constexpr Row kLowering[] = {
+    {"check_loops", check_loops},         {"remove_dead_copies", remove_dead_copies},
+    {"expand_copies", expand_copies},     {"resolve_views", resolve_views},
+    {"expand_inits", expand_inits_pass},  {"place_allocations", place_allocations},
+    {"compact_buffers", compact_buffers}, {"remove_blocks", remove_blocks},
+    {"simplify", simplify_pass},          {"plan_on_chip", plan_on_chip},
+    {"hoist_guards", hoist_guards},       {"peel_guards", peel_guards},
+    {"flatten_buffers", flatten_buffers}, {"vectorize_loops", vectorize_loops},
+    {"unroll_loops", unroll_loops},       {"simplify", simplify_pass},
+    {"plan_storage", plan_storage},       {"hoist_indices", hoist_indices},
+};
+
+}  // namespace
+
+Pipeline Pipeline::lowering(const Target& target) {
+  Pipeline pipeline;
+  for (const Row& row : kLowering) {
+    if (row.runs == Runs::always || target.is_gpu()) {
+      pipeline.append({std::string(row.name), row.run});
+    }
+  }
+  return pipeline;
+}
+
+Pass builtin_pass(std::string_view name) {
+  std::vector<std::string> names;
+  for (const Row& row : kLowering) {
+    if (row.name == name) return {std::string(name), row.run};
+    if (std::find(names.begin(), names.end(), row.name) == names.end())
+      names.emplace_back(row.name);
+  }
+  throw Error(ErrorCode::invalid_argument, fmt::format("unknown pass \"{}\"", name))
+      .with_help(fmt::format("the passes are {}", absl::StrJoin(names, ", ")));
+}
+
+Function lower(const Function& function, const Target& target) {
+  return Pipeline::lowering(target).run(function, target);
+}
+
+}  // namespace loopwright

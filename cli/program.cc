@@ -1,0 +1,77 @@
+#include "program.h"
+
+#include <fmt/core.h>
+
+#include <charconv>
+
+#include "loopwright/arith/region.h"
+#include "loopwright/ir/text.h"
+#include "loopwright/runtime/file.h"
+
+namespace loopwright::cli {
+namespace {
+
+int64_t count_of(std::string_view flag, const std::string& name, const std::string& text) {
+  int64_t value = 0;
+  const char* end = text.data() + text.size();
+  const std::from_chars_result parsed = std::from_chars(text.data(), end, value);
+  if (parsed.ec == std::errc() && parsed.ptr == end && value >= 0) return value;
+  throw UsageError{fmt::format("{} {}={} needs a whole number of at least 0", flag, name, text)};
+}
+
+/// Each function NAME_desc, with its NAME_impl, is the intrinsic NAME.
+void add_intrinsics(Schedule& schedule, const Module& module) {
+  constexpr std::string_view kSuffix = "_desc";
+  for (const Function& function : module.functions) {
+    if (!function.name.ends_with(kSuffix)) continue;
+    const std::string name = function.name.substr(0, function.name.size() - kSuffix.size());
+    schedule.add_intrinsic(name, {function, find_function(module, name + "_impl")});
+  }
+}
+
+}  // namespace
+
+Sizes sizes_of(const ProgramOptions& options) {
+  Sizes sizes;
+  for (const auto& [name, text] : options.sizes) sizes[name] = count_of("--size", name, text);
+  return sizes;
+}
+
+Target target_of(const ProgramOptions& options, const Target& fallback) {
+  try {
+    Target target = options.target.empty() ? fallback : Target::parse(options.target);
+    for (const auto& [scope, text] : options.capacities) {
+      target = target.with_capacity(scope, count_of("--capacity", scope, text));
+    }
+    return target;
+  } catch (const Error& error) {
+    throw UsageError{error.help().empty() ? error.message() : error.message() + "; " + error.help()};
+  }
+}
+
+Schedule load_program(const ProgramOptions& options, const Target& /*target*/) {
+  if (options.path == "-" && options.schedule == "-") {
+    throw UsageError{"the program and the schedule cannot both be standard input"};
+  }
+  Module module = load_module(options.path);
+  for (const Function& function : module.functions) check_blocks(function);
+  Schedule schedule(std::move(module), options.seed);
+  if (!options.function.empty()) schedule.work_on(options.function);
+  for (const std::string& path : options.intrinsics) {
+    add_intrinsics(schedule, load_module(path));
+  }
+  if (!options.schedule.empty()) {
+    schedule.apply_text(read_file(options.schedule, kMaxProgramBytes),
+                        options.schedule == "-" ? "<stdin>" : options.schedule);
+  }
+  return schedule;
+}
+
+void report(std::span<const Remark> remarks) {
+  for (const Remark& remark : remarks) {
+    fmt::print(stderr, "remark: {}\n", remark.message);
+    if (remark.location.known()) fmt::print(stderr, "  --> {}\n", remark.location.to_string());
+  }
+}
+
+}  // namespace loopwright::cli

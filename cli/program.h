@@ -1,0 +1,26 @@
+#pragma once
+
+#include <span>
+
+#include "loopwright/schedule/schedule.h"
+#include "loopwright/transforms/pass.h"
+#include "options.h"
+
+// What the subcommands that take a PROGRAM share.
+
+namespace loopwright::cli {
+
+/// The values of --size.
+Sizes sizes_of(const ProgramOptions& options);
+
+/// --target, or else `fallback`, with each --capacity.
+Target target_of(const ProgramOptions& options, const Target& fallback = Target::cpu());
+
+/// Reads and checks PROGRAM, and applies --schedule; `target` is for `auto`. Its function() is the
+/// scheduled program and its reference() the unscheduled one. Sizes stay symbolic.
+Schedule load_program(const ProgramOptions& options, const Target& target);
+
+/// Prints the remarks on stderr.
+void report(std::span<const Remark> remarks);
+
+}  // namespace loopwright::cli

@@ -1,0 +1,70 @@
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "loopwright/ir/json.h"
+#include "loopwright/ir/text.h"
+#include "program.h"
+
+namespace loopwright::cli {
+namespace {
+
+void check_usage(const ShowOptions& options) {
+  const bool passes = options.lowered || !options.passes.empty();
+  if (options.program.path.empty()) throw UsageError{"PROGRAM is required"};
+  if (options.lowered && !options.passes.empty()) throw UsageError{"--lowered excludes --passes"};
+  if (options.steps && (options.trace || options.json || passes)) {
+    throw UsageError{"--steps excludes --trace, --json, --passes and --lowered"};
+  }
+  if (options.trace && passes) throw UsageError{"--trace excludes --passes and --lowered"};
+  if (!passes && (options.time_passes || !options.dump.empty())) {
+    throw UsageError{"--dump and --time-passes need --passes or --lowered"};
+  }
+}
+
+Function run_passes(const Function& function, const ShowOptions& options, const Target& target) {
+  Pipeline pipeline = options.lowered ? Pipeline::lowering(target) : Pipeline::of(options.passes);
+  if (!options.dump.empty()) {
+    pipeline.observe(dump_to(options.dump, options.json ? DumpFormat::json : DumpFormat::text));
+  }
+  PassContext context(target);
+  Function result = pipeline.run(function, context);
+  report(context.remarks);
+  for (const PassTime& time : options.time_passes ? context.times : std::vector<PassTime>()) {
+    fmt::print(stderr, "{:9.3f} ms  {}\n", time.seconds * 1e3, time.pass);
+  }
+  return result;
+}
+
+std::string program_text(const Schedule& schedule, const ShowOptions& options, const Target& target) {
+  const Sizes sizes = sizes_of(options.program);
+  const bool untouched = sizes.empty() && !options.lowered && options.passes.empty();
+  if (untouched && options.program.function.empty() && schedule.module().functions.size() > 1) {
+    return options.json ? to_json(schedule.module()) : to_text(schedule.module());
+  }
+  const Function function = run_passes(specialize(schedule.function(), sizes), options, target);
+  return options.json ? to_json(function) : to_text(function);
+}
+
+}  // namespace
+
+void show_command(const ShowOptions& options) {
+  const Target target = target_of(options.program);
+  if (options.list_passes) {
+    for (const std::string& name : Pipeline::lowering(target).names()) fmt::print("{}\n", name);
+    return;
+  }
+  check_usage(options);
+  const Schedule schedule = load_program(options.program, target);
+  if (options.steps) {
+    const bool colour = isatty(STDOUT_FILENO) != 0 && std::getenv("NO_COLOR") == nullptr;
+    fmt::print("{}", schedule.describe_steps(colour));
+  } else if (options.trace) {
+    fmt::print("{}", options.json ? to_json(schedule.trace()) : to_text(schedule.trace()));
+  } else {
+    fmt::print("{}", program_text(schedule, options, target));
+  }
+}
+
+}  // namespace loopwright::cli

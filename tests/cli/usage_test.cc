@@ -1,0 +1,19 @@
+#include "cli/workspace.h"
+
+namespace loopwright {
+namespace {
+
+TEST(Usage, PrintsTheVersionAndHelp) {
+  const Workspace work;
+  EXPECT_TRUE(ends(work.run({"--version"}), 0, {"loopwright 0."}));
+  EXPECT_TRUE(ends(work.run({"--help"}), 0, {"Example:"}));
+}
+
+TEST(Usage, WrongUsageHasStatusTwo) {
+  const Workspace work;
+  EXPECT_TRUE(ends(work.run({}), 2, {"subcommand"}));
+  EXPECT_TRUE(ends(work.run({"frobnicate"}), 2, {"frobnicate"}));
+}
+
+}  // namespace
+}  // namespace loopwright

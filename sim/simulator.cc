@@ -11,6 +11,12 @@ Simulator::Simulator(SimulatorOptions options)
 
 std::shared_ptr<CudaDriver> Simulator::driver() const { return driver_; }
 
+KernelProfile Simulator::run(std::string_view ptx, const SimLaunch& launch) const {
+  KernelProfile result;
+  driver_->with_device([&](sim::Device& device) { result = sim::run_once(device, ptx, launch); });
+  return result;
+}
+
 std::optional<Error> Simulator::last_error() const { return driver_->last_error(); }
 
 std::vector<KernelProfile> Simulator::profiles() const {

@@ -1,13 +1,16 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
+#include "loopwright/runtime/cuda_device.h"
 #include "loopwright/runtime/cuda_driver.h"
 #include "loopwright/runtime/error.h"
 
@@ -72,6 +75,26 @@ struct KernelProfile {
 /// A table for people, with a row for each line.
 std::string to_string(const KernelProfile& profile);
 
+/// An argument of Simulator::run.
+struct SimArgument {
+  /// A host tensor is passed as a pointer to a copy, and gets what the kernel wrote. For a
+  /// parameter that is a structure of the tensor's size (and not of 8 bytes) it is the value.
+  std::variant<std::nullptr_t, Scalar, Tensor> value;
+  /// What reports call the tensor; by default "argument N", counting from 1.
+  std::string name = {};
+  /// Whether reading an element before the kernel has written it is a fault.
+  bool uninitialized = false;
+};
+
+struct SimLaunch {
+  /// The kernel's symbol, or its C++ name if no other kernel has that.
+  std::string kernel;
+  LaunchConfig config;
+  std::vector<SimArgument> arguments;
+  /// What reports call the PTX.
+  std::string file = "PTX";
+};
+
 /// A GPU in software, which executes PTX and checks it as it runs:
 ///
 ///     Simulator simulator;
@@ -87,6 +110,11 @@ class Simulator {
   /// finds a fault it fails with one of the codes from `illegal_address` to `launch_failed`
   /// (never `launch_out_of_resources`), and the device stays usable.
   std::shared_ptr<CudaDriver> driver() const;
+
+  /// Runs one kernel of `ptx`, with as much shared memory as the device has, and gives its counts.
+  /// Throws the errors that `last_error` describes, and Error(invalid_argument) for a launch that
+  /// does not fit the kernel. After a throw, the tensors are as they were.
+  KernelProfile run(std::string_view ptx, const SimLaunch& launch) const;
 
   /// The report of the latest driver call that failed. A fault has ErrorCode::fault, and its
   /// message says "race", "out of bounds", "uninitialized", "misaligned", "barrier", "step budget"

@@ -28,6 +28,20 @@ bool all_written(const uint8_t* states, uint64_t length) {
   return true;
 }
 
+/// `report()` makes the Error, which is costly and mostly not needed.
+template <class Report>
+void note_unwritten(Warp& warp, const Access& access, uint32_t lane, uint32_t bytes,
+                    Report report) {
+  if (access.unwritten == nullptr) {
+    if (!warp.launch.uninitialized_read) warp.launch.uninitialized_read = report();
+    return;
+  }
+  Doubt& doubt = access.unwritten->doubt;
+  if (doubt.lanes == 0) doubt.read = std::make_shared<const Error>(report());
+  doubt.lanes |= lane_bit(lane);
+  access.unwritten->bytes[lane] = bytes;
+}
+
 /// Checks one instruction's accesses to shared or to global memory, a lane at a time.
 template <bool kShared>
 class Checker {
@@ -59,10 +73,13 @@ class Checker {
     check_history(offset);
     uint8_t* states = region_->states() + offset;
     if (access_.kind == Kind::begin_copy || !all_written(states, length)) update_states(states);
+    if (access_.data != nullptr) std::memcpy(region_->bytes() + offset, data(), length);
     return region_->bytes() + offset;
   }
 
  private:
+  const std::byte* data() const { return (*access_.data)[lane_].data(); }
+
   void note_use(uint64_t offset) {
     if (region_->shadow.empty()) {
       warp_.launch.touched.push_back(region_);
@@ -77,8 +94,10 @@ class Checker {
           .with_help("wait for the copy's group, and pass a barrier if another thread started it");
     }
     if ((access_.kind == Kind::read || access_.kind == Kind::update) && !access_.may_be_unwritten) {
-      std::optional<Error>& first = warp_.launch.uninitialized_read;
-      if (!first) first = fault("uninitialized read", ", which nothing has written");
+      uint32_t bytes = 0;
+      for (uint32_t i = 0; i < length_; ++i) bytes |= (states[i] == kUnwritten ? 1U : 0U) << i;
+      note_unwritten(warp_, access_, lane_, bytes,
+                     [&] { return fault("uninitialized read", ", which nothing has written"); });
     }
     if (access_.writes()) {
       std::memset(states, access_.kind == Kind::begin_copy ? kInFlight : kWritten, length_);
@@ -96,9 +115,14 @@ class Checker {
     if (access_.atomic && page.atomic.empty()) page.atomic.resize(page.plain.size());
     for (uint64_t cell = first; cell < end; ++cell) {
       PlainHistory& plain = page.plain[cell];
+      if (kShared && access_.data != nullptr && plain.write.site == stamp_.site && repeat(plain)) {
+        continue;
+      }
       require_order(plain.write, true, false);
       if (access_.writes()) {
-        for (const Stamp read : plain.reads) require_order(read, false, false);
+        for (const Stamp read : plain.reads) {
+          require_order(read, read.site == plain.write.site, false);
+        }
       }
       if (!page.atomic.empty()) check_atomics(page.atomic[cell]);
       if (access_.atomic) continue;
@@ -108,6 +132,17 @@ class Checker {
         timeline_.remember<kShared>(order_, plain.reads, stamp_);
       }
     }
+  }
+
+  /// Compilers let all the threads that hold a copy of a value store it to shared memory, with one
+  /// instruction. Any order gives the same, so the later stores count only as reads of the first.
+  bool repeat(PlainHistory& plain) {
+    if (access_.atomic || timeline_.plainly_ordered<kShared>(order_, plain.write, stamp_.thread) ||
+        std::memcmp(region_->bytes() + (address_ - region_->base), data(), length_) != 0) {
+      return false;
+    }
+    timeline_.remember<kShared>(order_, plain.reads, stamp_);
+    return true;
   }
 
   [[gnu::noinline]] void check_atomics(AtomicHistory& history) {
@@ -169,7 +204,7 @@ std::byte* check_local(Warp& warp, const Access& access, uint32_t lane, uint64_t
   const uint64_t offset = address - kStackBottom;
   const auto fault = [&](std::string_view kind) {
     return warp.fault(kind, lane,
-                      fmt::format("{} {} bytes at offset {} of its local memory ({} bytes)",
+                      fmt::format("{} {} byte(s) at offset {} of its local memory ({} bytes)",
                                   verb(access.writes(), false), access.size,
                                   static_cast<int64_t>(offset), warp.stack_end()));
   };
@@ -179,12 +214,14 @@ std::byte* check_local(Warp& warp, const Access& access, uint32_t lane, uint64_t
   if (address % access.size != 0) throw fault("misaligned access");
   Stack& stack = warp.stacks[lane];
   uint8_t* states = stack.states.data() + offset;
-  // The compiler copies structures with their padding, so one written byte is enough.
+  // The compiler copies structures with their padding, in vectors or byte by byte.
   if (access.writes()) {
     std::memset(states, kWritten, access.size);
-  } else if (!access.may_be_unwritten && std::count(states, states + access.size, kWritten) == 0) {
-    throw fault("uninitialized read");
+  } else if (!access.may_be_unwritten && access.size > 1 &&
+             std::count(states, states + access.size, kWritten) == 0) {
+    note_unwritten(warp, access, lane, UINT32_MAX, [&] { return fault("uninitialized read"); });
   }
+  if (access.data != nullptr) std::memcpy(&stack.bytes[offset], &(*access.data)[lane], access.size);
   return stack.bytes.data() + offset;
 }
 

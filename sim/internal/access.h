@@ -10,6 +10,15 @@
 
 namespace loopwright::sim {
 
+/// What a load has found unwritten.
+struct Unwritten {
+  std::array<uint32_t, kLanes> bytes;  ///< A bit for each byte of a lane in `doubt`.
+  Doubt doubt;
+};
+
+constexpr uint32_t kMaxAccessBytes = 32;
+using LaneBytes = std::array<std::array<std::byte, kMaxAccessBytes>, kLanes>;
+
 struct Access {
   enum class Kind : uint8_t {
     read,
@@ -20,12 +29,16 @@ struct Access {
 
   Kind kind = Kind::read;
   Space space = Space::generic;
-  uint32_t size = 0;  ///< A power of two up to 32, which is also the alignment.
+  uint32_t size = 0;  ///< A power of two, which is also the alignment.
   bool atomic = false;
   bool counted = true;
   bool may_be_unwritten = false;
   /// If given, each lane touches only this many of the `size` bytes.
   const Row* lengths = nullptr;
+  /// If given, unwritten bytes are noted here, and are not yet a fault.
+  Unwritten* unwritten = nullptr;
+  /// If given, what each lane writes. It is stored as part of the access.
+  const LaneBytes* data = nullptr;
 
   bool writes() const { return kind != Kind::read; }
 };

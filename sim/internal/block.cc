@@ -36,7 +36,9 @@ Block::Block(Launch& owner) : launch(owner) {
 void Block::start(uint64_t index) {
   launch.timeline.start(order, index, static_cast<uint32_t>(launch.shape.block.count()));
   barriers_ = {};
-  for (const Region& region : shared_) region.set_all(kUnwritten);
+  for (size_t i = 0; i < shared_.size(); ++i) {
+    shared_[i].set_all(launch.program.shared[i].reserved ? kWritten : kUnwritten);
+  }
   for (Warp& warp : warps_) warp.start();
 }
 

@@ -36,6 +36,7 @@ void call(Decoder& d) {
   take_list(d.instruction.results);
   const Operand& callee = d.operand(next++);
   take_list(d.instruction.arguments);
+  if (next < d.count()) d.operand(next);
   if (decode_system_call(d, callee.name)) return;
   if (d.linker.find_register(d.statement.scope, callee.name)) d.linker.require_all_functions();
   d.instruction.flow = Flow::call;
@@ -62,13 +63,13 @@ void sync_lanes(Decoder& d) {
   d.require_one({"sync"});
   d.instruction.flow = Flow::meet_lanes;
   d.instruction.members = d.source(0);
-  d.emit([members = d.instruction.members](Warp& warp, Mask lanes) {
+  d.emit([](Warp& warp, Mask lanes) {
     Timeline& timeline = warp.launch.timeline;
     BlockOrder& order = warp.block.order;
     for (Mask rest = lanes; rest != 0;) {
-      const Mask group = static_cast<Mask>(warp.in(members)[first_lane(rest)]) & warp.present();
+      const Mask group = warp.members(first_lane(rest)) & warp.present();
       if (group == warp.present()) {
-        timeline.sync_warp(order, warp.index);
+        timeline.sync_warp(order, warp.index, group);
       } else {
         timeline.learn(order, warp.index, group, timeline.snapshot(order, warp.index, group));
       }

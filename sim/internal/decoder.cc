@@ -9,14 +9,8 @@ namespace {
 
 using Kind = Operand::Kind;
 
-const Opcode* find_opcode(const Decoder& d) {
-  const std::span<const Opcode> families[] = {
-      d.has_float_type() ? float_opcodes() : integer_opcodes(),
-      move_opcodes(),
-      memory_opcodes(),
-      control_opcodes(),
-      warp_opcodes(),
-      matrix_opcodes()};
+const Opcode* find_opcode(const Decoder& d,
+                          std::initializer_list<std::span<const Opcode>> families) {
   for (const std::span<const Opcode> family : families) {
     for (const Opcode& opcode : family) {
       if (opcode.name == d.opcode()) return &opcode;
@@ -119,8 +113,11 @@ std::span<const Operand> Decoder::elements(size_t index, size_t expected) {
 Slot Decoder::source(const Operand& value, Type type) {
   if (value.kind == Kind::list && value.items.size() == 1) return source(value.items[0], type);
   if (value.kind >= Kind::address) fail("expected a register or a number");
-  if (value.kind != Kind::name) return constant(literal_bits(value, type));
+  if (value.kind != Kind::name) {
+    return instruction.inputs.emplace_back(constant(literal_bits(value, type)));
+  }
   const Address place = linker.resolve(statement.scope, value.name);
+  instruction.inputs.push_back(place.base);
   const uint64_t offset = place.offset + value.bits;
   if (value.negated)
     return map(
@@ -137,7 +134,7 @@ Slot Decoder::target(const Operand& value) {
   if (value.name == "_") return temporary();
   const std::optional<Slot> slot = linker.find_register(statement.scope, value.name);
   if (!slot) fail(fmt::format("{} is not a register", value.name));
-  return *slot;
+  return instruction.outputs.emplace_back(*slot);
 }
 
 std::pair<Slot, Slot> Decoder::target_pair() {
@@ -166,6 +163,7 @@ Address Decoder::address(size_t index) {
   if (inside.kind != Kind::name) fail("expected an address");
   Address place = linker.resolve(statement.scope, inside.name);
   place.offset += inside.bits;
+  instruction.inputs.push_back(place.base);
   return place;
 }
 
@@ -200,7 +198,14 @@ Instruction Decoder::finish() && {
 Instruction decode(Linker& linker, const Statement& statement) {
   try {
     Decoder d(linker, statement);
-    const Opcode* opcode = find_opcode(d);
+    const Opcode* opcode =
+        find_opcode(d, {d.has_float_type() ? float_opcodes() : integer_opcodes(), move_opcodes()});
+    if (opcode != nullptr) {
+      d.instruction.dependence = Dependence::all;
+    } else {
+      opcode =
+          find_opcode(d, {memory_opcodes(), control_opcodes(), warp_opcodes(), matrix_opcodes()});
+    }
     if (opcode == nullptr) d.fail_unsupported();
     opcode->decode(d);
     return std::move(d).finish();

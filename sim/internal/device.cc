@@ -68,6 +68,28 @@ std::string launch_problem(const Kernel& kernel, const LaunchShape& shape) {
   return "";
 }
 
+/// Sorts the lines, and sums those that are the same.
+void merge_lines(std::vector<LineCounters>& lines) {
+  std::map<std::pair<std::string_view, int>, LineCounters> sums;
+  for (const auto& [location, counters] : lines) {
+    const auto entry = sums.try_emplace({*location.file, location.line}, LineCounters{location});
+    entry.first->second.counters += counters;
+  }
+  lines.clear();
+  for (const auto& [key, line] : sums) lines.push_back(line);
+}
+
+KernelProfile profile_of(const Launch& launch) {
+  KernelProfile profile = {launch.program.name, 1};
+  for (size_t site = 0; site < launch.counters.size(); ++site) {
+    if (launch.counters[site].instructions == 0) continue;
+    profile.lines.push_back({launch.program.code[site].location, launch.counters[site]});
+    profile.total += launch.counters[site];
+  }
+  merge_lines(profile.lines);
+  return profile;
+}
+
 }  // namespace
 
 Kernel link_kernel(const Module& module, const Routine& routine) {
@@ -94,8 +116,8 @@ void Device::allow_dynamic_shared(Kernel& kernel, uint64_t bytes) const {
   kernel.max_dynamic_shared_bytes = bytes;
 }
 
-void Device::launch(const Kernel& kernel, const LaunchShape& shape, uint64_t stream,
-                    const void* const* parameters) {
+KernelProfile Device::launch(const Kernel& kernel, const LaunchShape& shape, uint64_t stream,
+                             const void* const* parameters) {
   const Program& program = kernel.program;
   const auto refuse = [&](std::string_view why) {
     throw Error(ErrorCode::invalid_argument,
@@ -118,29 +140,20 @@ void Device::launch(const Kernel& kernel, const LaunchShape& shape, uint64_t str
     streams.use(stream, *touched, touched->read, false, work);
     streams.use(stream, *touched, touched->written, true, work);
   }
-  record(running);
+  KernelProfile profile = profile_of(running);
+  record(profile);
+  return profile;
 }
 
-void Device::record(const Launch& launch) {
-  const Program& program = launch.program;
-  auto profile = std::find_if(profiles.begin(), profiles.end(),
-                              [&](const KernelProfile& p) { return p.kernel == program.name; });
-  if (profile == profiles.end()) profile = profiles.insert(profile, {program.name});
-  ++profile->launches;
-
-  std::map<std::pair<std::string_view, int>, LineCounters> lines;
-  const auto add = [&](const Location& location, const SimCounters& counters) {
-    const auto entry = lines.try_emplace({*location.file, location.line}, LineCounters{location});
-    entry.first->second.counters += counters;
-  };
-  for (const LineCounters& line : profile->lines) add(line.location, line.counters);
-  for (size_t site = 0; site < program.code.size(); ++site) {
-    if (launch.counters[site].instructions == 0) continue;
-    add(program.code[site].location, launch.counters[site]);
-    profile->total += launch.counters[site];
-  }
-  profile->lines.clear();
-  for (const auto& [key, line] : lines) profile->lines.push_back(line);
+void Device::record(const KernelProfile& launch) {
+  auto sum = std::find_if(profiles.begin(), profiles.end(), [&](const KernelProfile& known) {
+    return known.kernel == launch.kernel;
+  });
+  if (sum == profiles.end()) sum = profiles.insert(sum, {launch.kernel});
+  ++sum->launches;
+  sum->total += launch.total;
+  sum->lines.insert(sum->lines.end(), launch.lines.begin(), launch.lines.end());
+  merge_lines(sum->lines);
 }
 
 std::pair<Region*, uint64_t> Device::copied_bytes(uint64_t address, uint64_t bytes, uint64_t stream,

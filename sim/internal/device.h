@@ -35,9 +35,9 @@ class Device {
 
   void allow_dynamic_shared(Kernel& kernel, uint64_t bytes) const;
 
-  /// `parameters` points to the value of each parameter.
-  void launch(const Kernel& kernel, const LaunchShape& shape, uint64_t stream,
-              const void* const* parameters);
+  /// `parameters` points to the value of each parameter. Gives the counts of this launch alone.
+  KernelProfile launch(const Kernel& kernel, const LaunchShape& shape, uint64_t stream,
+                       const void* const* parameters);
   void copy_to_device(uint64_t to, const void* from, uint64_t bytes, uint64_t stream);
   void copy_to_host(void* to, uint64_t from, uint64_t bytes, uint64_t stream);
   void copy_within(uint64_t to, uint64_t from, uint64_t bytes, uint64_t stream);
@@ -52,9 +52,12 @@ class Device {
   std::pair<Region*, uint64_t> copied_bytes(uint64_t address, uint64_t bytes, uint64_t stream,
                                             bool writes);
   void check_host_pointer(const void* pointer) const;
-  void record(const Launch& launch);
+  void record(const KernelProfile& launch);
 
   uint64_t max_shared_bytes_;
 };
+
+/// Simulator::run.
+KernelProfile run_once(Device& device, std::string_view ptx, const SimLaunch& launch);
 
 }  // namespace loopwright::sim

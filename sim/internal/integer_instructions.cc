@@ -124,9 +124,10 @@ void dot_product(Decoder& d) {
   d.map(d.target(), dot, d.source(1), d.source(2), d.source(3));
 }
 
-template <class Operation>
+template <class Operation, Dependence kOfPredicates>
 void logic(Decoder& d) {
   const Type type = d.take_type();
+  if (type == Type::pred) d.instruction.dependence = kOfPredicates;
   d.map(d.target(), Operation(), d.source(1, type), d.source(2, type));
 }
 
@@ -299,9 +300,9 @@ constexpr Opcode kOpcodes[] = {
     {"sad", sum_of_difference},
     {"dp4a", dot_product},
     {"dp2a", dot_product},
-    {"and", logic<std::bit_and<>>},
-    {"or", logic<std::bit_or<>>},
-    {"xor", logic<std::bit_xor<>>},
+    {"and", logic<std::bit_and<>, Dependence::conjunction>},
+    {"or", logic<std::bit_or<>, Dependence::disjunction>},
+    {"xor", logic<std::bit_xor<>, Dependence::all>},
     {"not", complement},
     {"cnot", logical_not},
     {"lop3", logic_table},

@@ -12,6 +12,7 @@ namespace {
 
 constexpr uint64_t kMaxParameterBytes = 32764;
 constexpr uint64_t kMaxStaticSharedBytes = 48 << 10;
+constexpr uint64_t kReservedSharedBytes = 1 << 10;
 constexpr uint64_t kBankCycleBytes = 128;
 
 [[noreturn]] void fail_undeclared(std::string_view what, const std::string& name) {
@@ -156,6 +157,13 @@ std::optional<Slot> Linker::find_special(const std::string& name) {
       "%lanemask_lt", "%lanemask_le", "%lanemask_gt", "%lanemask_ge", "%dynamic_smem_size"};
   const auto* found = std::find(std::begin(kNames), std::end(kNames), name);
   if (found != std::end(kNames)) return special(static_cast<Special>(found - kNames));
+  // Cooperative groups keep the state of tiles wider than a warp there.
+  if (name == "%reserved_smem_offset_1") {
+    if (reserved_shared_ == 0) {
+      reserved_shared_ = add_shared({"reserved shared memory", 0, kReservedSharedBytes, true}, 0);
+    }
+    return constant(reserved_shared_);
+  }
   if (name == "WARP_SZ") return constant(kLanes);
   if (name == "%nsmid") return constant(1);
   if (name == "%nwarpid") return constant(64);
@@ -211,14 +219,19 @@ uint64_t Linker::shared_address(const Variable& variable) {
                             program_.static_shared_bytes, kMaxStaticSharedBytes))
         .with_help("make it dynamic");
   }
+  const auto size = is_dynamic ? std::nullopt : std::optional(variable.size);
+  entry->second =
+      add_shared({.name = "shared " + source_name(variable.name), .size = size}, packed);
+  return entry->second;
+}
+
+uint64_t Linker::add_shared(SharedVariable variable, uint64_t packed_offset) {
   const uint64_t slot = program_.shared.size() + 1;
   if (slot >> (31 - kSharedSlotBits) != 0) {
     throw Error(ErrorCode::limit, "the kernel has too many shared variables");
   }
-  entry->second = ((2 * slot + 1) << (kSharedSlotBits - 1)) + packed % kBankCycleBytes;
-  program_.shared.push_back({"shared " + source_name(variable.name), entry->second,
-                             is_dynamic ? std::nullopt : std::optional(variable.size)});
-  return entry->second;
+  variable.address = ((2 * slot + 1) << (kSharedSlotBits - 1)) + packed_offset % kBankCycleBytes;
+  return program_.shared.emplace_back(std::move(variable)).address;
 }
 
 FrameBytes Linker::call_parameter(int scope, const std::string& name) const {

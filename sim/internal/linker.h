@@ -62,12 +62,14 @@ class Linker {
   std::optional<Slot> find_special(const std::string& name);
   Address address_of(const Variable& variable);
   uint64_t shared_address(const Variable& variable);
+  uint64_t add_shared(SharedVariable variable, uint64_t packed_offset);
 
   const Module& module_;
   Program program_;
   std::vector<const Routine*> required_;
   std::map<uint64_t, Slot> constants_;
   std::map<const Variable*, uint64_t> shared_;  ///< The dynamic memory is under null.
+  uint64_t reserved_shared_ = 0;
   std::map<const Variable*, uint64_t> kernel_parameters_;
 
   // These describe the function being decoded.

@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "loopwright/sim/internal/doubts.h"
 #include "loopwright/sim/internal/lanes.h"
 #include "loopwright/sim/internal/memory.h"
 #include "loopwright/sim/internal/program.h"
@@ -67,6 +68,7 @@ class Launch {
 struct Frame {
   const Function* function = nullptr;
   std::vector<Row> registers;
+  Doubts doubts;
   std::shared_ptr<Frame> caller;
   uint32_t call_site = 0;
   uint32_t depth = 0;
@@ -124,8 +126,10 @@ class Warp {
   uint32_t site() const { return site_; }
   uint64_t frame_offset() const { return frame_->stack_offset; }
   uint64_t stack_end() const { return frame_->stack_end(); }
+  Doubts& doubts() { return frame_->doubts; }
   SimCounters& counters() { return launch.counters[site_]; }
-  /// What each lane offered to the Flow::meet_lanes that is running.
+  /// Whom each lane waited for, and what it offered, in the Flow::meet_lanes that is running.
+  Mask members(uint32_t lane) const { return members_[lane]; }
   const Row& offered() const { return offered_; }
   /// Notes a read that may be part of a wait for another thread, which must get its turn.
   void note_poll() { ++polls_; }

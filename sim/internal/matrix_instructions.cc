@@ -200,9 +200,9 @@ void transfer_fragment(Decoder& d, bool stores) {
     Elements matrix = {};
     if (stores) fragment.gather(warp, matrix);
     // Which lane touches which element is unspecified, so the warp acts as one.
-    warp.launch.timeline.sync_warp(warp.block.order, warp.index);
+    warp.launch.timeline.sync_warp(warp.block.order, warp.index, kAllLanes);
     stored.transfer(warp, matrix);
-    warp.launch.timeline.sync_warp(warp.block.order, warp.index);
+    warp.launch.timeline.sync_warp(warp.block.order, warp.index, kAllLanes);
     if (!stores) fragment.scatter(warp, matrix);
   });
 }

@@ -54,7 +54,7 @@ size_t take_vector(Decoder& d, Type type, Access& access) {
   const std::optional<size_t> choice = d.take_one({"v2", "v4", "v8"});
   const uint32_t count = choice ? 2U << *choice : 1;
   access.size = count * size_of(type);
-  if (access.size > 32) d.fail_unsupported();
+  if (access.size > kMaxAccessBytes) d.fail_unsupported();
   return count;
 }
 
@@ -87,21 +87,38 @@ void release(Warp& warp, Mask lanes, const Pointers& pointers, Semantics semanti
   }
 }
 
+/// Passes the doubts about loaded bytes on to the `results`, of `size` bytes each.
+void add_doubts(Warp& warp, const Unwritten& unwritten, const std::vector<Slot>& results,
+                size_t size) {
+  for (size_t i = 0; i < results.size(); ++i) {
+    Doubt doubt = {0, unwritten.doubt.read};
+    for (const uint32_t lane : Lanes{unwritten.doubt.lanes}) {
+      if ((unwritten.bytes[lane] >> i * size & ((1U << size) - 1)) != 0)
+        doubt.lanes |= lane_bit(lane);
+    }
+    warp.doubts().add(results[i], doubt);
+  }
+}
+
 void load(Decoder& d) {
   Place place = take_place(d, Kind::read, 1);
   const Type type = d.take_type();
   const std::vector<Slot> results = d.targets(0, take_vector(d, type, place.access));
   with_storage(type, [&](auto sample) {
     d.emit([place, results](Warp& warp, Mask lanes) {
-      const Pointers pointers = place.resolve(warp, lanes);
+      Unwritten unwritten;
+      Place source = place;
+      source.access.unwritten = &unwritten;
+      const Pointers pointers = source.resolve(warp, lanes);
+      decltype(sample) value;
       for (size_t i = 0; i < results.size(); ++i) {
         Row& result = warp.out(results[i]);
         for (const uint32_t lane : Lanes{lanes}) {
-          decltype(sample) value;
           std::memcpy(&value, pointers[lane] + i * sizeof value, sizeof value);
           result[lane] = to_bits(value);
         }
       }
+      if (unwritten.doubt.lanes != 0) add_doubts(warp, unwritten, results, sizeof value);
       if (place.access.atomic) acquire(warp, lanes, pointers);
     });
   });
@@ -114,13 +131,15 @@ void store(Decoder& d) {
   with_storage(type, [&](auto sample) {
     d.emit([place, values](Warp& warp, Mask lanes) {
       constexpr size_t kSize = sizeof(decltype(sample));
-      const Pointers pointers = place.resolve(warp, lanes);
+      LaneBytes data;
       for (size_t i = 0; i < values.size(); ++i) {
         const Row& value = warp.in(values[i]);
-        for (const uint32_t lane : Lanes{lanes}) {
-          std::memcpy(pointers[lane] + i * kSize, &value[lane], kSize);
-        }
+        for (const uint32_t lane : Lanes{lanes})
+          std::memcpy(&data[lane][i * kSize], &value[lane], kSize);
       }
+      Place target = place;
+      target.access.data = &data;
+      const Pointers pointers = target.resolve(warp, lanes);
       if (place.access.atomic) release(warp, lanes, pointers, place.semantics);
     });
   });

@@ -54,9 +54,10 @@ void move(Decoder& d) {
 
 void select(Decoder& d) {
   const Type type = d.take_type();
-  d.map(
-      d.target(), [](uint64_t a, uint64_t b, uint64_t p) { return (p & 1) != 0 ? a : b; },
-      d.source(1, type), d.source(2, type), d.source(3, Type::pred));
+  const Slot slots[] = {d.source(1, type), d.source(2, type), d.source(3, Type::pred)};
+  const auto choose = [](uint64_t a, uint64_t b, uint64_t p) { return (p & 1) != 0 ? a : b; };
+  d.map(d.target(), choose, slots[0], slots[1], slots[2]);
+  d.instruction.dependence = Dependence::selection;
 }
 
 uint32_t take_comparison(Decoder& d) {

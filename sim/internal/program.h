@@ -36,6 +36,15 @@ enum class Flow : uint8_t {
   barrier,     ///< Number `value`.
 };
 
+/// How an instruction depends on its inputs.
+enum class Dependence : uint8_t {
+  effect,       ///< It does more with them than compute its outputs.
+  all,          ///< Its outputs depend on all of them.
+  selection,    ///< The third chooses between the first two.
+  conjunction,  ///< A false one decides alone.
+  disjunction,  ///< A true one decides alone.
+};
+
 /// Bytes of a call's part of the stack.
 struct FrameBytes {
   uint64_t offset = 0;
@@ -67,6 +76,9 @@ struct Instruction {
   std::vector<FrameBytes> arguments;
   std::vector<FrameBytes> results;
   BarrierUse barrier;
+  Dependence dependence = Dependence::effect;
+  std::vector<Slot> inputs;
+  std::vector<Slot> outputs;
   Location location;
 };
 
@@ -93,6 +105,7 @@ struct SharedVariable {
   std::string name;
   uint64_t address = 0;
   std::optional<uint64_t> size;  ///< Absent for the dynamic shared memory.
+  bool reserved = false;         ///< The driver's own scratch space, which counts as written.
 };
 
 struct Program {

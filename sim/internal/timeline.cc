@@ -59,14 +59,23 @@ void Timeline::sync_block(BlockOrder& order) {
   for (BlockOrder::Thread& thread : order.threads) thread.known = all;
 }
 
-void Timeline::sync_warp(BlockOrder& order, uint32_t warp) {
+void Timeline::sync_warp(BlockOrder& order, uint32_t warp, Mask present) {
   order.warp_time[warp] = tick();
+  pool(order, warp, present);
+}
+
+Knowledge Timeline::known_to(const BlockOrder& order, uint32_t warp, Mask lanes) {
+  Knowledge known = 0;
+  for (const uint32_t lane : Lanes{lanes}) {
+    known = join(known, order.threads[warp * kLanes + lane].known);
+  }
+  return known;
+}
+
+void Timeline::pool(BlockOrder& order, uint32_t warp, Mask lanes) {
   if (!order.knows_more) return;
-  const size_t begin = size_t{warp} * kLanes;
-  const size_t end = std::min(begin + kLanes, order.threads.size());
-  Knowledge all = 0;
-  for (size_t i = begin; i < end; ++i) all = join(all, order.threads[i].known);
-  for (size_t i = begin; i < end; ++i) order.threads[i].known = all;
+  const Knowledge all = known_to(order, warp, lanes);
+  for (const uint32_t lane : Lanes{lanes}) order.threads[warp * kLanes + lane].known = all;
 }
 
 Knowledge Timeline::join(Knowledge a, Knowledge b) {
@@ -79,10 +88,7 @@ Knowledge Timeline::join(Knowledge a, Knowledge b) {
 }
 
 Knowledge Timeline::snapshot(const BlockOrder& order, uint32_t warp, Mask lanes) {
-  Knowledge known = 0;
-  for (const uint32_t lane : Lanes{lanes}) {
-    known = join(known, order.threads[warp * kLanes + lane].known);
-  }
+  Knowledge known = known_to(order, warp, lanes);
   const auto index = static_cast<uint8_t>(warp);
   known = add({order.block, order.barrier_time, kAllLanes, kEveryWarp, false, {known}});
   if (order.warp_time[warp] > order.barrier_time) {

@@ -56,10 +56,12 @@ class Timeline {
   void resume(const BlockOrder& order);
 
   void sync_block(BlockOrder& order);
-  void sync_warp(BlockOrder& order, uint32_t warp);
+  void sync_warp(BlockOrder& order, uint32_t warp, Mask present);
   /// All that `lanes` have done or learned so far.
   Knowledge snapshot(const BlockOrder& order, uint32_t warp, Mask lanes);
   Knowledge join(Knowledge a, Knowledge b);
+  /// Tells each of `lanes` what the others have learned, but not what they have done themselves.
+  void pool(BlockOrder& order, uint32_t warp, Mask lanes);
   void learn(BlockOrder& order, uint32_t warp, Mask lanes, Knowledge knowledge);
 
   void fence(BlockOrder& order, uint32_t thread, bool block_scope);
@@ -124,6 +126,7 @@ class Timeline {
   bool is_own(const BlockOrder& order, uint32_t time) const {
     return time >= order.start_time && (time >= turn_time_ || block_at(time) == order.block);
   }
+  Knowledge known_to(const BlockOrder& order, uint32_t warp, Mask lanes);
   uint32_t tick();
   Knowledge add(Node node);
 

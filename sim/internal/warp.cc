@@ -50,6 +50,7 @@ void Warp::start() {
   alive_ = present_;
   polls_ = 0;
   for (AsyncCopies& queue : copies) queue.pending.clear();
+  kernel_frame_->doubts = {};
   begin_call(*kernel_frame_, present_);
   paths_ = {{kernel_frame_, kernel_frame_->function->entry, present_}};
 }
@@ -170,6 +171,7 @@ void Warp::run_path(Path path) {
       active = true_lanes(in(*instruction.guard), path.lanes);
       if (instruction.guard_negated) active ^= path.lanes;
     }
+    if (!doubts().empty()) doubts().follow(*this, instruction, path.lanes, active);
     if (active == 0) {
       ++path.pc;
     } else if (instruction.flow == Flow::next) {

@@ -1,0 +1,184 @@
+// PTX that others made, and that is right on hardware, so that it tests our reading of the ISA.
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <functional>
+#include <numeric>
+#include <sstream>
+
+#include "sim/kernels.h"
+
+namespace loopwright {
+namespace {
+
+using Ints = std::vector<int>;
+/// Element `i` of the right output for the input `x`.
+using Expected = std::function<int(const Ints& x, int i)>;
+
+int sum(const Ints& x, int begin, int end) {
+  return std::accumulate(x.begin() + begin, x.begin() + end, 0);
+}
+
+Expected sums_of(int group, int groups) {
+  return [=](const Ints& x, int i) { return i < groups ? sum(x, i * group, (i + 1) * group) : 0; };
+}
+
+Expected scans_of(int group, int count) {
+  return [=](const Ints& x, int i) { return i < count ? sum(x, i / group * group, i + 1) : 0; };
+}
+
+Expected sorts_of(int group) {
+  return [=](const Ints& x, int i) {
+    Ints part(x.begin() + i / group * group, x.begin() + (i / group + 1) * group);
+    std::nth_element(part.begin(), part.begin() + i % group, part.end());
+    return part[i % group];
+  };
+}
+
+/// The sum of the elements of `i`'s warp, before `end`, that have the remainder of element `i`.
+int sum_alike(const Ints& x, int i, int modulus, int end) {
+  int total = 0;
+  for (int j = i / 32 * 32; j < end; ++j) total += x[j] % modulus == x[i] % modulus ? x[j] : 0;
+  return i < 128 ? total : 0;
+}
+
+class Libraries : public CompiledKernels {
+ protected:
+  void check(std::initializer_list<const char*> kernels, const Expected& expected, int blocks = 1) {
+    Ints input(512), output(512);
+    uint32_t state = 1;
+    for (int& value : input) value = static_cast<int>((state = state * 1664525 + 1013904223) >> 24);
+    for (int i = 0; i < 512; ++i) output[i] = expected(input, i);
+    for (const char* kernel : kernels) {
+      SCOPED_TRACE(kernel);
+      const Tensor out = Tensor::zeros(i32, {512});
+      const SimLaunch launch = {
+          kernel, {{blocks, 1, 1}, {128, 1, 1}}, {{Tensor::of({512}, input)}, {out}}};
+      EXPECT_NO_THROW(Simulator().run(text_, launch));
+      EXPECT_EQ(out.to_vector<int>(), output);
+    }
+  }
+
+  std::string text_;
+};
+
+TEST_F(Libraries, Cub) {
+  text_ = ptx("cub");
+  check({"sum_by_warps", "sum_of_floats", "sum_raking", "sum_commutative"}, sums_of(512, 1));
+  check({"sum_of_first_7"}, sums_of(7, 1));
+  check({"max_of_first_77"},
+        [](const Ints& x, int i) { return i == 0 ? *std::max_element(&x[0], &x[77]) : 0; });
+  check({"scan_raking", "scan_memoized", "scan_by_warps"}, scans_of(512, 512));
+  check({"scan_each_8"}, scans_of(8, 128));
+  check({"radix_sort_ints", "radix_sort_floats", "merge_sort"}, sorts_of(512));
+  check({"warp_merge_sort"}, sorts_of(128));
+  check({"blocked_to_striped"}, [](const Ints& x, int i) { return x[i % 4 * 128 + i / 4]; });
+  check({"differences"}, [](const Ints& x, int i) { return i == 0 ? x[0] : x[i] - x[i - 1]; });
+  check({"rises"}, [](const Ints& x, int i) { return i == 0 || x[i - 1] < x[i] ? 1 : 0; });
+  check({"shift_up"}, [](const Ints& x, int i) { return x[std::max(i - 1, 0)]; });
+  check({"copy_transposed", "copy_vectorized"},
+        [](const Ints& x, int i) { return i < 500 ? x[i] : 0; });
+  check({"histogram_atomic", "histogram_sorted"},
+        [](const Ints& x, int i) { return static_cast<int>(std::count(x.begin(), x.end(), i)); });
+}
+
+TEST_F(Libraries, CooperativeGroups) {
+  text_ = ptx("groups");
+  check({"sum_each_4"}, sums_of(4, 32));
+  check({"sum_each_32"}, sums_of(32, 4));
+  check({"sum_each_64"}, sums_of(64, 2));
+  check({"scan_each_16"}, scans_of(16, 128));
+  check({"reverse_each_8"}, [](const Ints& x, int i) { return i < 128 ? x[i ^ 7] : 0; });
+  check({"scan_of_odd"}, [](const Ints& x, int i) { return x[i] % 2 * sum_alike(x, i, 2, i + 1); });
+  check({"sum_by_label"}, [](const Ints& x, int i) { return sum_alike(x, i, 5, (i | 31) + 1); });
+  check({"sum_by_parity"}, [](const Ints& x, int i) { return sum_alike(x, i, 2, (i | 31) + 1); });
+  check({"reverse_async"}, [](const Ints& x, int i) { return x[511 - i]; });
+  check({"sum_in_last_block", "sum_in_turns"}, sums_of(512, 1), 4);
+}
+
+TEST_F(Libraries, Wmma) {
+  const std::string text = ptx("tensor_cores");
+  const std::tuple<std::string, DType, DType> kernels[] = {
+      {"f16_16x16", f16, f32},      {"f16_32x8_AC", f16, f32},  {"f16_f16_8x32_B", f16, f16},
+      {"bf16_16x16_AB", bf16, f32}, {"bf16_8x32", bf16, f32},   {"i8_16x16_B", i8, i32},
+      {"u8_32x8_B", u8, i32},       {"tf32_16x16_C", f32, f32}, {"f64_8x8_B", f64, f64}};
+  for (const auto& [kernel, in, out] : kernels) {
+    const Tensor a = whole_numbers(in, {32, 32}, 1), b = whole_numbers(in, {32, 32}, 2);
+    const Tensor c = whole_numbers(out, {32, 32}, 3);
+    const auto logical = [name = kernel](const Tensor& stored, char letter) {
+      return name.find(letter) == std::string::npos ? stored : stored.view({32, 32}, {1, 32});
+    };
+    const auto expected = multiply_add(logical(a, 'A'), logical(b, 'B'), logical(c, 'C'));
+    run_block(text, kernel, 32, {{a}, {b}, {c}});
+    EXPECT_EQ(values_of(logical(c, 'C')), expected) << kernel;
+  }
+}
+
+class Triton : public testing::Test {
+ protected:
+  void SetUp() override {
+    const char* folder = std::getenv("LOOPWRIGHT_TRITON_PTX");  // NOLINT(concurrency-mt-unsafe)
+    if (folder == nullptr) {
+      GTEST_SKIP() << "LOOPWRIGHT_TRITON_PTX does not name the output of tools/triton_kernels.py";
+    }
+    folder_ = folder;
+  }
+
+  void run(const std::string& name, int64_t x, int64_t y, std::vector<SimArgument> arguments) {
+    SimLaunch launch = {.config = {{x, y, 1}}, .arguments = std::move(arguments)};
+    std::istringstream(read_file(folder_ + "/" + name + ".launch")) >> launch.kernel >>
+        launch.config.block[0] >> launch.config.shared_bytes;
+    launch.arguments.insert(launch.arguments.end(), 2, {nullptr});  // Triton's scratch buffers.
+    Simulator().run(read_file(folder_ + "/" + name + ".ptx"), launch);
+  }
+
+  static constexpr int64_t kRows = 3, kWidth = 781;
+  const Tensor x_ = Tensor::random(f32, {kRows, kWidth}, 1);
+  const Tensor y_ = Tensor::zeros(f32, {kRows, kWidth});
+
+ private:
+  std::string folder_;
+};
+
+TEST_F(Triton, Softmax) {
+  run("softmax", kRows, 1, {{x_}, {y_}, int_argument(kWidth)});
+  for (int64_t row = 0; row < kRows; ++row) {
+    double total = 0;
+    for (int64_t i = 0; i < kWidth; ++i) total += std::exp(x_.at<float>(row, i));
+    for (int64_t i = 0; i < kWidth; ++i) {
+      ASSERT_NEAR(y_.at<float>(row, i), std::exp(x_.at<float>(row, i)) / total, 1e-8);
+    }
+  }
+}
+
+TEST_F(Triton, LayerNorm) {
+  const Tensor scale = Tensor::random(f32, {kWidth}, 2), shift = Tensor::random(f32, {kWidth}, 3);
+  run("layer_norm", kRows, 1, {{x_}, {scale}, {shift}, {y_}, int_argument(kWidth)});
+  for (int64_t row = 0; row < kRows; ++row) {
+    const float* x = &x_.at<float>(row, 0);
+    const double mean = std::accumulate(x, x + kWidth, 0.0) / kWidth;
+    const double variance = std::inner_product(x, x + kWidth, x, 0.0) / kWidth - mean * mean;
+    for (int64_t i = 0; i < kWidth; ++i) {
+      const double normal = (x[i] - mean) / std::sqrt(variance + 1e-5);
+      ASSERT_NEAR(y_.at<float>(row, i), normal * scale.at<float>(i) + shift.at<float>(i), 1e-5);
+    }
+  }
+}
+
+TEST_F(Triton, Matmul) {
+  const std::tuple<std::string, DType, DType> kernels[] = {
+      {"f32", f32, f32},     {"tf32", f32, f32},  {"f16", f16, f32},
+      {"f16_f16", f16, f16}, {"bf16", bf16, f32}, {"i8", i8, i32}};
+  for (const auto& [name, in, out] : kernels) {
+    const Tensor a = whole_numbers(in, {64, 160}, 1), b = whole_numbers(in, {160, 128}, 2);
+    const Tensor c = Tensor::zeros(out, {64, 128});
+    const std::vector<double> expected = multiply_add(a, b, c);
+    EXPECT_NO_THROW(
+        run("matmul_" + name, 1, 2, {{a}, {b}, {c}, int_argument(128), int_argument(160)}));
+    EXPECT_EQ(values_of(c), expected) << name;
+  }
+}
+
+}  // namespace
+}  // namespace loopwright

@@ -41,6 +41,8 @@
 #include "loopwright/runtime/thread_pool.h"
 #include "loopwright/runtime/timer.h"
 #include "loopwright/sim/simulator.h"
+#include "loopwright/transforms/memory.h"
+#include "loopwright/transforms/ownership.h"
 #include "loopwright/transforms/pass.h"
 #include "loopwright/transforms/pattern.h"
 #include "loopwright/transforms/target.h"

@@ -28,6 +28,11 @@ void verify_output(const Pass& pass, const Function& function) {
 
 }  // namespace
 
+std::string to_string(const Remark& remark) {
+  const std::string text = "remark: " + remark.message;
+  return remark.location.known() ? fmt::format("{} ({})", text, remark.location.to_string()) : text;
+}
+
 void PassContext::remark(std::string message, Location location) {
   const bool known = std::any_of(remarks.begin(), remarks.end(), [&](const Remark& other) {
     return other.location.line == location.line && other.message == message;

@@ -18,6 +18,9 @@ struct Remark {
   Location location;
 };
 
+/// As "remark: B stays whole: ... (blur.py:4:9)".
+std::string to_string(const Remark& remark);
+
 struct PassTime {
   std::string pass;
   double seconds = 0;

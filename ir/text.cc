@@ -105,6 +105,11 @@ class ModuleReader {
   std::unordered_set<std::string> names_;
 };
 
+bool is_json(std::string_view text) {
+  const size_t first = text.find_first_not_of(" \t\r\n\xEF\xBB\xBF");
+  return first != std::string_view::npos && text[first] == '{';
+}
+
 Function only_function(const Module& module, std::string file) {
   try {
     return find_function(module);
@@ -134,7 +139,7 @@ Expr parse_expr(std::string_view text, std::span<const Var> vars, std::span<cons
 Module load_module(const std::string& path) {
   const std::string text = read_file(path, kMaxProgramBytes);
   const std::string file = path == "-" ? "<stdin>" : path;
-  return parse_module(text, file);
+  return is_json(text) ? module_from_json(text, file) : parse_module(text, file);
 }
 
 Function load_function(const std::string& path) { return only_function(load_module(path), path); }

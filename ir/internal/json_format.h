@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string_view>
+
+// What the writer and the reader of programs as JSON share.
+
+namespace loopwright::json_format {
+
+inline constexpr std::string_view kName = "loopwright.program";
+inline constexpr int kVersion = 1;
+
+/// The "kind" of each statement, in the order of StmtKind.
+inline constexpr std::string_view kStatements[] = {
+    "for", "block", "if", "store", "evaluate", "let", "alloc", "free", "view", "copy", "launch"};
+
+/// The only key of an object that stands for an attribute which JSON has no plain form for: a float
+/// that is not finite, or a dict whose keys are out of order or look like one of these.
+inline constexpr const char* kFloatKey = "$float";
+inline constexpr const char* kDictKey = "$dict";
+
+}  // namespace loopwright::json_format

@@ -30,8 +30,9 @@ Json attribute(const Attribute& value);
 
 Json dict(const Attribute& value) {
   const std::vector<std::string>& keys = value.keys();
-  const bool plain = std::adjacent_find(keys.begin(), keys.end(), std::greater_equal()) == keys.end() &&
-                     (keys.size() != 1 || !keys[0].starts_with('$'));
+  const bool plain =
+      std::adjacent_find(keys.begin(), keys.end(), std::greater_equal()) == keys.end() &&
+      (keys.size() != 1 || !keys[0].starts_with('$'));
   Json result = plain ? Json::object() : Json::array();
   for (size_t at = 0; at < keys.size(); ++at) {
     if (plain) {
@@ -69,7 +70,8 @@ void annotate(Json& out, const Annotations& annotations) {
 
 Json number(const Scalar& value) {
   if (value.dtype() == boolean) return value.as_bool();
-  if (!is_float(value.dtype())) return is_signed(value.dtype()) ? Json(value.as_int()) : Json(value.as_uint());
+  if (!is_float(value.dtype()))
+    return is_signed(value.dtype()) ? Json(value.as_int()) : Json(value.as_uint());
   const std::string text = float_to_text(value);
   return std::isfinite(value.as_float()) ? Json(float_from_text(text).value_or(0)) : Json(text);
 }
@@ -93,7 +95,8 @@ class Writer {
     out["facts"] = exprs(function.facts);
     annotate(out, function.annotations);
     out["root"] = statement(function.root);
-    out["results"] = array(function.results, [&](const Buffer& result) { return names_.of(result); });
+    out["results"] =
+        array(function.results, [&](const Buffer& result) { return names_.of(result); });
     return out;
   }
 
@@ -111,11 +114,22 @@ class Writer {
     Json out = Json::object();
     out.get_ref<Json::object_t&>().reserve(5);
     out["op"] = op_info(op).name;
-    const size_t mark = names_.open_scope();
-    payload(node, out);
-    if (op_info(op).arity != 0) out["args"] = exprs(node.operands().subspan(op == Op::let ? 1 : 0));
-    names_.close_scope(mark);
+    if (op == Op::let) {
+      let(node, out);
+    } else {
+      payload(node, out);
+      if (op_info(op).arity != 0) out["args"] = exprs(node.operands());
+    }
     return out;
+  }
+
+  [[gnu::noinline]] void let(const Expr& node, Json& out) {
+    const size_t mark = names_.open_scope();
+    out["var"] = declare(Var::from(node.operand(0)));
+    // The value may bind the same variable again, which renames it.
+    Json inner = expr(node.operand(2));
+    out["args"] = Json::array({expr(node.operand(1)), std::move(inner)});
+    names_.close_scope(mark);
   }
 
   [[gnu::noinline]] void payload(const Expr& node, Json& out) {
@@ -131,7 +145,6 @@ class Writer {
     if (node.buffer().defined()) out["buffer"] = names_.of(node.buffer());
     if (op == Op::pointer) out["access"] = node.value().as_int();
     if (op == Op::stride) out["axis"] = node.value().as_int();
-    if (op == Op::let) out["var"] = declare(Var::from(node.operand(0)));
   }
 
   Json variable(const Var& var) const {
@@ -279,7 +292,8 @@ class Writer {
 
 /// Whether the value is one of the levels that hold statements.
 bool is_tall(const Json& value) {
-  if (value.is_array()) return !value.empty() && value.front().is_object() && !value.front().contains("op");
+  if (value.is_array())
+    return !value.empty() && value.front().is_object() && !value.front().contains("op");
   return value.contains("kind") || value.contains("root") || value.contains("functions");
 }
 
@@ -305,7 +319,8 @@ std::string document(std::span<const Function> functions) {
   Json out = object();
   out["format"] = json_format::kName;
   out["version"] = json_format::kVersion;
-  out["functions"] = array(functions, [](const Function& function) { return Writer().function(function); });
+  out["functions"] =
+      array(functions, [](const Function& function) { return Writer().function(function); });
   std::string text;
   lay_out(out, 0, text);
   return text += '\n';

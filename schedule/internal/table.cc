@@ -1,0 +1,101 @@
+#include "loopwright/schedule/internal/table.h"
+
+#include "loopwright/schedule/internal/primitives.h"
+
+namespace loopwright {
+namespace {
+
+/// For the steps that only the schedule itself, or a reader of the trace, acts on.
+void change_nothing(Call& /*call*/) {}
+
+std::vector<Primitive> make_table() {
+  using namespace primitives;
+  using enum Primitive::Returns;
+  const Parameter keep_units("preserve_unit_iters", true);
+  const Parameter decision("decision", Value());
+  // clang-format off
+  return {
+      {"work_on", change_nothing, nothing, {"func_name"}},
+      {"get_block", get_block, one, {"name", {"func_name", Value()}}},
+      {"get_loops", get_loops, list, {"block"}},
+      {"get_child_blocks", get_child_blocks, list, {"block_or_loop"}},
+      {"get_child_loops", get_child_loops, list, {"block_or_loop"}},
+      {"get_producers", get_producers, list, {"block"}},
+      {"get_consumers", get_consumers, list, {"block"}},
+      {"get_output_blocks", get_output_blocks, list, {"scope_block"}},
+
+      {"split", split, list, {"loop", "factors", keep_units, {"disable_predication", false}}},
+      {"fuse", fuse, one, {"*loops", keep_units}},
+      {"reorder", reorder, nothing, {"*ordered_loops"}},
+
+      {"parallel", parallel, nothing, {"loop"}},
+      {"vectorize", vectorize, nothing, {"loop"}},
+      {"unroll", unroll, nothing, {"loop"}},
+      {"bind", primitives::bind, nothing, {"loop", "thread_axis"}},
+
+      {"annotate", annotate, nothing, {"block_or_loop", "ann_key", "ann_val"}},
+      {"unannotate", unannotate, nothing, {"block_or_loop", "ann_key"}},
+
+      {"sample_categorical", sample_categorical, one, {"candidates", "probs", decision}},
+      {"sample_perfect_tile", sample_perfect_tile, list,
+       {"loop", "n", {"max_innermost_factor", 16}, decision}},
+      {"sample_partitioned_tile", sample_partitioned_tile, list,
+       {"loop", "n", {"partition_pos", 0}, {"innerpart_factor", 1}, decision}},
+      {"sample_compute_location", sample_compute_location, one, {"block", decision}},
+      {"enter_postproc", change_nothing, nothing, {}},
+  };
+  // clang-format on
+}
+
+size_t parameter_named(const Primitive& primitive, const std::string& name) {
+  std::string names;
+  for (size_t at = 0; at < primitive.parameters.size(); ++at) {
+    if (primitive.parameters[at].name == name) return at;
+    names += fmt::format("{}{}", at > 0 ? ", " : "", primitive.parameters[at].name);
+  }
+  throw bad_argument("it has no parameter `{}`", name).with_help("its parameters are " + names);
+}
+
+}  // namespace
+
+std::span<const Primitive> all_primitives() {
+  static const std::vector<Primitive> table = make_table();
+  return table;
+}
+
+const Primitive& find_primitive(std::string_view name) {
+  if (name == "get_sblock") name = "get_block";
+  for (const Primitive& primitive : all_primitives()) {
+    if (primitive.name == name) return primitive;
+  }
+  throw bad_argument("there is no primitive `{}`", name).with_help("docs/primitives.md lists them");
+}
+
+Value::List bind_arguments(const Primitive& primitive, Arguments arguments) {
+  const std::vector<Parameter>& parameters = primitive.parameters;
+  Value::List& positional = arguments.positional;
+  if (!parameters.empty() && parameters[0].variadic && !positional.empty() &&
+      positional[0].as<Value::List>() == nullptr) {
+    positional = Value::List(1, Value(positional));
+  }
+  if (positional.size() > parameters.size()) {
+    throw bad_argument("it takes at most {} arguments, not {}", parameters.size(),
+                       positional.size());
+  }
+  std::vector<std::optional<Value>> given(positional.begin(), positional.end());
+  given.resize(parameters.size());
+  for (auto& [name, value] : arguments.named) {
+    std::optional<Value>& slot = given[parameter_named(primitive, name)];
+    if (slot) throw bad_argument("`{}` is given twice", name);
+    slot = std::move(value);
+  }
+  Value::List values;
+  for (size_t at = 0; at < parameters.size(); ++at) {
+    const std::optional<Value>& value = given[at] ? given[at] : parameters[at].fallback;
+    if (!value) throw bad_argument("`{}` is missing", parameters[at].name);
+    values.push_back(*value);
+  }
+  return values;
+}
+
+}  // namespace loopwright

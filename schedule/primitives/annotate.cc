@@ -1,0 +1,33 @@
+#include "loopwright/schedule/internal/primitives.h"
+
+namespace loopwright::primitives {
+namespace {
+
+void edit_annotations(Call& call, Callback<void(Annotations&)> edit) {
+  const Path path = call.block_or_loop("block_or_loop");
+  const auto edited = [&](auto fields) {
+    edit(fields.annotations);
+    return path.back().with(std::move(fields));
+  };
+  const For* loop = path.back().as<For>();
+  call.replace(path, {loop != nullptr ? edited(*loop) : edited(*path.back().as<Block>())});
+}
+
+}  // namespace
+
+void annotate(Call& call) {
+  const std::optional<Attribute> value = call.value("ann_val").attribute();
+  if (!value || value->kind() == Attribute::Kind::none) {
+    throw bad_argument("`ann_val` must be a number, a string, or a list or dict of them");
+  }
+  edit_annotations(call, [&](Annotations& all) { all.set(call.text("ann_key"), *value); });
+}
+
+void unannotate(Call& call) {
+  edit_annotations(call, [&](Annotations& all) {
+    const std::string& key = call.text("ann_key");
+    if (!all.erase(key)) throw bad_argument("there is no annotation \"{}\"", key);
+  });
+}
+
+}  // namespace loopwright::primitives

@@ -1,0 +1,49 @@
+#include "loopwright/schedule/internal/lookup.h"
+#include "loopwright/schedule/internal/ordering.h"
+#include "loopwright/schedule/internal/primitives.h"
+
+namespace loopwright::primitives {
+namespace {
+
+void check_independent(const Function& function, const Path& path, bool allow_reductions) {
+  if (loop_at(path).range.extent.is_constant(1)) return;
+  const std::optional<Conflict> conflict =
+      carried_conflict(function, path, {.allow_reductions = allow_reductions});
+  if (!conflict) return;
+  const std::string& name = loop_at(path).var.name();
+  const bool reduction = conflict->second.reduction && !allow_reductions;
+  throw conflict_error(*conflict, "the two would run at the same time")
+      .with_help(reduction ? fmt::format("{} is a reduction loop: use rfactor on it first", name)
+                           : fmt::format("keep {} serial", name));
+}
+
+void set_kind(Call& call, LoopKind kind, Thread thread = Thread::none) {
+  const Path path = call.loop("loop");
+  if (kind != LoopKind::unrolled) {
+    check_independent(call.function, path, kind == LoopKind::vectorized || is_thread_axis(thread));
+  }
+  For loop = loop_at(path);
+  loop.kind = kind;
+  loop.thread = thread;
+  call.replace(path, {path.back().with(std::move(loop))});
+}
+
+}  // namespace
+
+void parallel(Call& call) { set_kind(call, LoopKind::parallel); }
+
+void vectorize(Call& call) { set_kind(call, LoopKind::vectorized); }
+
+void unroll(Call& call) { set_kind(call, LoopKind::unrolled); }
+
+void bind(Call& call) {
+  const std::string& name = call.text("thread_axis");
+  const Thread thread = parse_thread(name).value_or(Thread::none);
+  if (thread == Thread::none) {
+    throw bad_argument("\"{}\" is no thread axis", name)
+        .with_help("the axes are blockIdx, threadIdx and vthread, each with .x, .y or .z");
+  }
+  set_kind(call, LoopKind::thread_bound, thread);
+}
+
+}  // namespace loopwright::primitives

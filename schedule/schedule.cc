@@ -1,0 +1,98 @@
+#include "loopwright/schedule/schedule.h"
+
+#include "loopwright/ir/text.h"
+#include "loopwright/schedule/internal/diff.h"
+#include "loopwright/schedule/internal/reference.h"
+#include "loopwright/schedule/internal/script.h"
+#include "loopwright/schedule/internal/state.h"
+
+namespace loopwright {
+namespace {
+
+bool is_json(std::string_view text) {
+  const size_t start = text.find_first_not_of(" \t\r\n\xef\xbb\xbf");
+  return start != std::string_view::npos && text[start] == '{';
+}
+
+}  // namespace
+
+Schedule::Schedule(Function function, uint64_t seed)
+    : Schedule(Module{{std::move(function)}}, seed) {}
+
+Schedule::Schedule(Module module, uint64_t seed)
+    : state_(std::make_unique<ScheduleState>(std::move(module), seed)) {}
+
+Schedule::Schedule(const Schedule& other)
+    : state_(std::make_unique<ScheduleState>(*other.state_)) {}
+
+Schedule::Schedule(Schedule&& other) noexcept = default;
+
+Schedule& Schedule::operator=(Schedule other) noexcept {
+  state_.swap(other.state_);
+  return *this;
+}
+
+Schedule::~Schedule() = default;
+
+const Function& Schedule::function() const { return state_->function(); }
+
+const Module& Schedule::module() const { return state_->module(); }
+
+Function Schedule::reference() const {
+  Function result = state_->original_function();
+  for (const LayoutChange& change : state_->layout_changes()) {
+    result = with_parameter_layout(result, change);
+  }
+  result.facts = function().facts;
+  return result;
+}
+
+const Trace& Schedule::trace() const { return state_->trace(); }
+
+void Schedule::apply(const Trace& trace) {
+  ScheduleState trial = *state_;
+  trial.replay(trace, [](const Step&) {});
+  *state_ = std::move(trial);
+}
+
+void Schedule::apply_text(std::string_view text, const std::string& file) {
+  if (is_json(text)) return apply(trace_from_json(text, file));
+  ScheduleState trial = *state_;
+  run_script(trial, text, file);
+  *state_ = std::move(trial);
+}
+
+// Replaying, and not keeping every version, is what lets a schedule's memory stay linear.
+std::string Schedule::describe_steps(bool colour) const {
+  ScheduleState state = state_->restarted();
+  Module before = state.module();
+  std::string report;
+  state.replay(trace(), [&](const Step& step) {
+    for (size_t at = 0; at < before.functions.size(); ++at) {
+      const Function& after = state.module().functions[at];
+      if (after.root.same_as(before.functions[at].root)) continue;
+      const std::string place = step.location.known() ? "  # " + step.location.to_string() : "";
+      report += fmt::format("{}{}{}{}{}\n", report.empty() ? "" : "\n", colour ? "\x1b[1m" : "",
+                            to_text(step), place, colour ? "\x1b[0m" : "");
+      report += diff_lines(to_text(before.functions[at]), to_text(after), colour);
+      before.functions[at] = after;
+    }
+  });
+  return report;
+}
+
+void Schedule::add_intrinsic(const std::string& name, TensorIntrinsic intrinsic) {
+  add_intrinsics({{name, std::move(intrinsic)}});
+}
+
+void Schedule::add_intrinsics(const TensorIntrinsics& intrinsics) {
+  state_->add_intrinsics(intrinsics);
+}
+
+void Schedule::seed(uint64_t seed) { state_->seed(seed); }
+
+For Schedule::get(const LoopRef& loop) const { return *state_->find(loop).as<For>(); }
+
+Block Schedule::get(const BlockRef& block) const { return *state_->find(block).as<Block>(); }
+
+}  // namespace loopwright

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "loopwright/ir/function.h"
+
+namespace loopwright {
+
+/// What `tensorize` looks for, and what it puts in its place. The two take the same parameters.
+/// That the implementation does what the description says is taken on trust.
+struct TensorIntrinsic {
+  Function description;
+  Function implementation;
+};
+
+/// The intrinsics that one schedule knows, by the names that its steps use.
+using TensorIntrinsics = std::map<std::string, TensorIntrinsic>;
+
+}  // namespace loopwright

@@ -48,16 +48,17 @@ Flags call_flags(CallOptions& o) {
 Flags flags_of(ShowOptions& o) {
   Flags flags = program_flags(o.program);
   flags.front().use = Flag::Use::optional;  // --list-passes needs no program.
-  return flags + Flags{
-      {"--passes", "A,B,C", &o.passes, "Run these passes first"},
-      {"--lowered", "", &o.lowered, "Run all of the target's passes first"},
-      {"--list-passes", "", &o.list_passes, "Print the names of the target's passes"},
-      {"--time-passes", "", &o.time_passes, "Report how long each pass took"},
-      {"--dump", "FOLDER", &o.dump, "Save the program after each pass"},
-      {"--steps", "", &o.steps, "Print what each step of the schedule changed"},
-      {"--trace", "", &o.trace, "Print the schedule's steps, as a file that replays"},
-      json_flag(o.json),
-  };
+  return flags +
+         Flags{
+             {"--passes", "A,B,C", &o.passes, "Run these passes first"},
+             {"--lowered", "", &o.lowered, "Run all of the target's passes first"},
+             {"--list-passes", "", &o.list_passes, "Print the names of the target's passes"},
+             {"--time-passes", "", &o.time_passes, "Report how long each pass took"},
+             {"--dump", "FOLDER", &o.dump, "Save the program after each pass"},
+             {"--steps", "", &o.steps, "Print what each step of the schedule changed"},
+             {"--trace", "", &o.trace, "Print the schedule's steps, as a file that replays"},
+             json_flag(o.json),
+         };
 }
 
 Flags flags_of(MemoryOptions& o) { return program_flags(o.program) + Flags{json_flag(o.json)}; }
@@ -80,7 +81,8 @@ Flags flags_of(RunOptions& o) {
 }
 
 Flags flags_of(BenchOptions& o) {
-  return program_flags(o.program) + call_flags(o.call) + Flags{check_flag(o.check), json_flag(o.json)};
+  return program_flags(o.program) + call_flags(o.call) +
+         Flags{check_flag(o.check), json_flag(o.json)};
 }
 
 Flags flags_of(TuneOptions& o) {
@@ -102,8 +104,8 @@ Flags flags_of(SimOptions& o) {
       {"--block", "X[,Y,Z]", &o.block, "Threads in a block", kRequired},
       {"--shared", "BYTES", &o.shared_bytes, "Dynamic shared memory"},
       {"--arg", "ARG", &o.arguments, "in.npy, in.npy:out.npy, null, or a scalar such as i32=5"},
-      {"--arch", "ARCH", &o.arch, "What a .cu file is compiled for; sm_80 by default"},
-      {"--max-steps", "N", &o.max_steps, "The kernel's budget of instructions"},
+      {"--arch", "ARCH", &o.arch, "The device to simulate; sm_80 by default"},
+      {"--max-steps", "N", &o.max_steps, "Warp instructions that may pass with no block finishing"},
       {"--counts", "", &o.counts, "Print the counts of each source line"},
       json_flag(o.json),
   };
@@ -122,41 +124,35 @@ Command command(std::string name, void (*run)(const Options&), std::string summa
 
 std::vector<Command> commands() {
   return {
-      command<ShowOptions>("show", nullptr,
-                           "Print a program, after a schedule and passes",
+      command<ShowOptions>("show", nullptr, "Print a program, after a schedule and passes",
                            "matmul.py --schedule tiles.py --steps"),
 
       command<MemoryOptions>("memory", nullptr,
                              "Show the temporaries' compacted shapes, lifetimes and peak",
                              "blur.py --schedule tiles.py --size n=1024"),
 
-      command<EmitOptions>("emit", nullptr,
-                           "Print the generated C or CUDA",
+      command<EmitOptions>("emit", nullptr, "Print the generated C or CUDA",
                            "matmul.py --schedule auto --target cuda:sm_80"),
 
       command<ExportOptions>("export", nullptr,
                              "Save source and a C header that build without Loopwright",
                              "matmul.py --schedule auto --target cpu --output kernels"),
 
-      command<RunOptions>("run", nullptr,
-                          "Compile a program and run it",
+      command<RunOptions>("run", nullptr, "Compile a program and run it",
                           "matmul.py --in A=a.npy --in B=b.npy --out C=c.npy --check"),
 
-      command<BenchOptions>("bench", nullptr,
-                            "Compile a program and time it",
+      command<BenchOptions>("bench", nullptr, "Compile a program and time it",
                             "softmax.py --schedule auto --size m=512 --size n=1024"),
 
-      command<TuneOptions>("tune", nullptr,
-                           "Search for a faster schedule, and save its trace",
+      command<TuneOptions>("tune", nullptr, "Search for a faster schedule, and save its trace",
                            "softmax.py --size m=512 --size n=1024 --budget 30 -o best.py"),
 
-      command<BoundsOptions>("bounds", nullptr,
-                             "Bound and simplify index expressions",
+      command<BoundsOptions>("bounds", nullptr, "Bound and simplify index expressions",
                              "queries.jsonl"),
 
-      command<SimOptions>("sim", nullptr,
-                          "Run a CUDA kernel on the simulator, with its checks",
-                          "scale.cu --kernel scale --grid 4 --block 64 --arg x.npy:y.npy --arg f32=2"),
+      command<SimOptions>(
+          "sim", sim_command, "Run a CUDA kernel on the simulator, with its checks",
+          "scale.cu --kernel scale --grid 4 --block 64 --arg x.npy:y.npy --arg f32=2"),
   };
 }
 

@@ -25,7 +25,7 @@ struct SimulatorOptions {
   /// loads.
   int architecture = 80;
   /// A launch is a fault once this many warp instructions pass without a thread block finishing.
-  uint64_t step_budget = 100'000'000;
+  uint64_t step_budget = 50'000'000;
   /// The bytes of device memory.
   uint64_t memory_bytes = uint64_t{4} << 30;
   /// Receives what kernels print. If empty, that goes to stdout.

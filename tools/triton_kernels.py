@@ -1,24 +1,19 @@
 """Writes Triton's PTX for softmax, layer norm and matmul, to test the simulator on.
 
-    python tools/triton_kernels.py build/triton
-    LOOPWRIGHT_TRITON_PTX=build/triton build/release/bin/sim_test
-
-No GPU is needed. Each NAME.ptx comes with NAME.launch: the kernel's name, its threads per block
-and its bytes of dynamic shared memory.
+`./dev triton` runs this and then the tests. No GPU is needed. Each NAME.ptx comes with NAME.launch:
+the kernel's name, its threads per block and its bytes of dynamic shared memory.
 """
 
 import sys
 from pathlib import Path
 from typing import Any
 
-import triton  # type: ignore[import-untyped,import-not-found,unused-ignore]
-import triton.language as tl  # type: ignore[import-untyped,import-not-found,unused-ignore]
-from triton.backends.compiler import (  # type: ignore[import-untyped,import-not-found,unused-ignore]
-    GPUTarget,
-)
+import triton
+import triton.language as tl
+from triton.backends.compiler import GPUTarget
 
 
-@triton.jit  # type: ignore[misc,untyped-decorator,unused-ignore]
+@triton.jit
 def softmax(x: tl.tensor, y: tl.tensor, n: tl.tensor, width: tl.constexpr) -> None:
     column = tl.arange(0, width)
     at = tl.program_id(0) * n + column
@@ -27,7 +22,7 @@ def softmax(x: tl.tensor, y: tl.tensor, n: tl.tensor, width: tl.constexpr) -> No
     tl.store(y + at, powers / tl.sum(powers, axis=0), mask=column < n)
 
 
-@triton.jit  # type: ignore[misc,untyped-decorator,unused-ignore]
+@triton.jit
 def layer_norm(
     x: tl.tensor,
     scale: tl.tensor,
@@ -46,7 +41,7 @@ def layer_norm(
     tl.store(y + at, result, mask=inside)
 
 
-@triton.jit  # type: ignore[misc,untyped-decorator,unused-ignore]
+@triton.jit
 def matmul(
     a: tl.tensor, b: tl.tensor, c: tl.tensor, n: tl.tensor, k: tl.tensor, precision: tl.constexpr
 ) -> None:

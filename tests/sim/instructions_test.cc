@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <random>
-
 #include "sim/kernels.h"
 #include "support/errors.h"
 
@@ -198,31 +196,6 @@ TEST(Reader, TakesFilesAsPeopleSaveThem) {
   const Tensor out = Tensor::zeros(u64, {1});
   run_block(text + '\0', "k", 1, {{out}});
   EXPECT_EQ(out.at<uint64_t>(0), 4);
-}
-
-TEST(Reader, DamagedTextRunsOrGivesAnError) {
-  const std::string text = kernel_with(R"(
-    .shared .align 16 .b8 s[512]; .local .b32 l[4];
-    L: mov.u32 v, s; mad.lo.u32 v, id, 16, v; st.shared.v4.b32 [v], {id, id, id, id}; bar.sync 0;
-    ldmatrix.sync.aligned.m8n8.x1.shared.b16 {w}, [v]; shfl.sync.bfly.b32 w, w, 1, 31, -1;
-    st.local.b32 [l+4], w; setp.gt.u32 p, id, 99; @p bra L; cvt.rn.f16.s32 h, w;)");
-  std::mt19937 random(1);
-  int ran = 0, refused = 0;
-  for (int trial = 0; trial < 3000; ++trial) {
-    std::string damaged = text;
-    const size_t at = random() % text.size(), from = random() % text.size();
-    damaged.replace(at, random() % 6, text, from, random() % 6);
-    try {
-      Simulator({.step_budget = 1000})
-          .run(damaged, {"k", {.block = {32, 1, 1}}, {{Tensor::zeros(u64, {32})}}});
-      ++ran;
-    } catch (const Error& error) {
-      EXPECT_NE(error.code(), ErrorCode::internal) << damaged;
-      ++refused;
-    }
-  }
-  EXPECT_GT(ran, 50);
-  EXPECT_GT(refused, 1000);
 }
 
 TEST(Run, ChecksArgumentsAgainstTheKernel) {

@@ -9,6 +9,7 @@
 #include <cmath>
 #include <limits>
 
+#include "loopwright/ir/equal.h"
 #include "loopwright/ir/operators.h"
 
 namespace loopwright {
@@ -188,7 +189,7 @@ bool applies_to_indices(Op op) {
 
 Range range_between(const Expr& start, const Expr& stop) {
   if (start.is_constant(0)) return {start, stop};
-  if (stop.op() == Op::add && identical(stop.operand(0), start)) return {start, stop.operand(1)};
+  if (stop.op() == Op::add && structural_equal(stop.operand(0), start)) return {start, stop.operand(1)};
   Terms difference;
   if (difference.add(stop, 1) && difference.add(start, -1) && difference.cancelled) {
     return {start, difference.sum()};

@@ -1,1 +1,1 @@
-loopwright_add_tests(ir USES ir)
+loopwright_add_tests(ir USES ir PRIVATE absl::strings)

@@ -7,9 +7,6 @@ foreach(folder IN LISTS LOOPWRIGHT_FOLDERS)
     list(APPEND folders ${folder})
   endif()
 endforeach()
-if(NOT TARGET loopwright_schedule OR NOT TARGET loopwright_transforms)
-  list(FILTER sources EXCLUDE REGEX "/(program|show).cc")
-endif()
 loopwright_add_program(loopwright SOURCES ${sources} USES ${folders}
   PRIVATE CLI11::CLI11 absl::strings nlohmann_json::nlohmann_json)
 set_source_files_properties(main.cc PROPERTIES

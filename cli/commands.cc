@@ -124,7 +124,7 @@ Command command(std::string name, void (*run)(const Options&), std::string summa
 
 std::vector<Command> commands() {
   return {
-      command<ShowOptions>("show", nullptr, "Print a program, after a schedule and passes",
+      command<ShowOptions>("show", show_command, "Print a program, after a schedule and passes",
                            "matmul.py --schedule tiles.py --steps"),
 
       command<MemoryOptions>("memory", nullptr,

@@ -3,6 +3,7 @@
 
 #include "loopwright/arith/simplify.h"
 #include "loopwright/ir/internal/init.h"
+#include "loopwright/transforms/internal/gpu/passes.h"
 #include "loopwright/transforms/internal/passes.h"
 #include "loopwright/transforms/pass.h"
 
@@ -27,15 +28,31 @@ struct Row {
 
 /// Lowering, from top to bottom.
 constexpr Row kLowering[] = {
-    {"check_loops", check_loops},         {"remove_dead_copies", remove_dead_copies},
-    {"expand_copies", expand_copies},     {"resolve_views", resolve_views},
-    {"expand_inits", expand_inits_pass},  {"place_allocations", place_allocations},
-    {"compact_buffers", compact_buffers}, {"remove_blocks", remove_blocks},
-    {"simplify", simplify_pass},          {"plan_on_chip", plan_on_chip},
-    {"hoist_guards", hoist_guards},       {"peel_guards", peel_guards},
-    {"flatten_buffers", flatten_buffers}, {"vectorize_loops", vectorize_loops},
-    {"unroll_loops", unroll_loops},       {"simplify", simplify_pass},
-    {"plan_storage", plan_storage},       {"hoist_indices", hoist_indices},
+    {"check_loops", check_loops},
+    {"remove_dead_copies", remove_dead_copies},
+    {"expand_copies", expand_copies},
+    {"resolve_views", resolve_views},
+    {"expand_inits", expand_inits_pass},
+    {"place_allocations", place_allocations},
+    {"compact_buffers", compact_buffers},
+    {"remove_blocks", remove_blocks},
+    {"simplify", simplify_pass},
+    {"plan_transfers", gpu::plan_transfers, Runs::on_gpu},
+    {"expand_virtual_threads", gpu::expand_virtual_threads, Runs::on_gpu},
+    {"outline_kernels", gpu::outline_kernels, Runs::on_gpu},
+    {"map_threads", gpu::map_threads, Runs::on_gpu},
+    {"plan_on_chip", plan_on_chip},
+    {"insert_barriers", gpu::insert_barriers, Runs::on_gpu},
+    {"hoist_guards", hoist_guards},
+    {"peel_guards", peel_guards},
+    {"flatten_buffers", flatten_buffers},
+    {"vectorize_loops", vectorize_loops},
+    {"unroll_loops", unroll_loops},
+    {"simplify", simplify_pass},
+    {"plan_storage", plan_storage},
+    {"hoist_indices", hoist_indices},
+    {"allocate_on_device", gpu::allocate_on_device, Runs::on_gpu},
+    {"insert_transfers", gpu::insert_transfers, Runs::on_gpu},
 };
 
 }  // namespace

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string_view>
+
+namespace loopwright {
+
+/// How CUDA spells an intrinsic of ir/intrinsic.h.
+struct CudaIntrinsic {
+  std::string_view name;
+  /// The function to call, with the intrinsic's arguments in order.
+  std::string_view function;
+  /// Its definition, if CUDA has none built in. It is emitted once, before the kernels.
+  std::string_view definition;
+};
+
+/// Null if CUDA has no such operation.
+const CudaIntrinsic* find_cuda_intrinsic(std::string_view name);
+
+/// Whether device code can call the C function `name` with no definition of the user's.
+bool is_cuda_library_function(std::string_view name);
+
+}  // namespace loopwright

@@ -127,7 +127,7 @@ std::vector<Command> commands() {
       command<ShowOptions>("show", show_command, "Print a program, after a schedule and passes",
                            "matmul.py --schedule tiles.py --steps"),
 
-      command<MemoryOptions>("memory", nullptr,
+      command<MemoryOptions>("memory", memory_command,
                              "Show the temporaries' compacted shapes, lifetimes and peak",
                              "blur.py --schedule tiles.py --size n=1024"),
 

@@ -61,17 +61,6 @@ Target Target::gpu(Kind kind, std::string_view arch) {
 }
 
 Target Target::parse(std::string_view text) {
-  if (const size_t comma = text.rfind(','); comma != std::string_view::npos) {
-    const std::string_view option = text.substr(comma + 1);
-    const size_t equals = std::min(option.find('='), option.size());
-    int64_t bytes = 0;
-    if (equals == 0 || equals == option.size() ||
-        !absl::SimpleAtoi(std::string(option.substr(equals + 1)), &bytes)) {
-      throw Error(ErrorCode::invalid_argument, fmt::format("\"{}\" is no capacity", option))
-          .with_help("write it like shared=49152");
-    }
-    return parse(text.substr(0, comma)).with_capacity(std::string(option.substr(0, equals)), bytes);
-  }
   if (text == "interp") return interp();
   if (text == "cpu") return cpu();
   if (text == "cuda") return cuda();
@@ -84,12 +73,7 @@ Target Target::parse(std::string_view text) {
 
 std::string Target::to_string() const {
   const std::string_view name = kKindNames[static_cast<size_t>(kind_)];
-  std::string text = is_gpu() ? fmt::format("{}:{}", name, arch_) : std::string(name);
-  const Target plain = parse(text);
-  for (const auto& [scope, bytes] : capacities_) {
-    if (plain.capacity(scope) != bytes) text += fmt::format(",{}={}", scope, bytes);
-  }
-  return text;
+  return is_gpu() ? fmt::format("{}:{}", name, arch_) : std::string(name);
 }
 
 Target Target::with_vector_bytes(int bytes) const {

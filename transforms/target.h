@@ -21,8 +21,7 @@ class Target {
   static Target cuda(std::string_view arch = "sm_80");
   /// The same code as cuda(arch), run on the simulator.
   static Target sim(std::string_view arch = "sm_80");
-  /// Reads "interp", "cpu", "cuda", "sim:sm_80" and so on; throws on anything else. Capacities may
-  /// follow, as in "cpu,shared=65536,accum=1024".
+  /// Reads "interp", "cpu", "cuda", "sim:sm_80" and so on; throws on anything else.
   static Target parse(std::string_view text);
 
   Kind kind() const { return kind_; }

@@ -50,7 +50,7 @@ bool accepts(Op op, DType type) {
 Type choice_type(Op op, std::span<const Expr> operands) {
   check_same_type(op, operands[1], operands[2]);
   const Type type = operands[1].type();
-  const bool per_lane = op == Op::select && operands[0].type().lanes != 1;
+  const bool per_lane = operands[0].type().lanes != 1;
   expect_type(operands[0], {boolean, per_lane ? type.lanes : 1}, "a condition");
   if (type.dtype == DType::none) reject("a branch of a conditional expression has no value");
   return type;
@@ -61,7 +61,8 @@ Type choice_type(Op op, std::span<const Expr> operands) {
 void expect_type(const Expr& expr, Type type, std::string_view role) {
   if (!expr.defined()) reject(fmt::format("{} is missing", role));
   if (expr.type() == type) return;
-  reject(fmt::format("{} must be of type {}, not {}", role, to_string(type), to_string(expr.type())));
+  reject(
+      fmt::format("{} must be of type {}, not {}", role, to_string(type), to_string(expr.type())));
 }
 
 Type result_type(Op op, std::span<const Expr> operands) {
@@ -140,8 +141,8 @@ void check_conversion(Op op, Type type, std::span<const Expr> operands) {
     if (op == Op::ramp) fits = fits && is_integer(type.dtype) && operands[1].type() == from;
   }
   if (fits) return;
-  reject(fmt::format("{} cannot make {} from {}", op_info(op).name, to_string(type),
-                     to_string(from)));
+  reject(
+      fmt::format("{} cannot make {} from {}", op_info(op).name, to_string(type), to_string(from)));
 }
 
 void check_call(Op op, std::string_view name, std::span<const Expr> arguments) {

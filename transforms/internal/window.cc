@@ -72,7 +72,12 @@ WindowSearch find_window(Analyzer& analyzer, std::span<const Access> accesses, s
   const bool whole = std::any_of(accesses.begin(), accesses.end(), [&](const Access& access) {
     return plainly_whole(access, dimension);
   });
-  if (whole && (declared.as_int() || !analyzer.bounds(declared).max)) return {};
+  if (whole && (declared.as_int() || !analyzer.bounds(declared).max)) {
+    const auto from_data = [&](const Access& a) {
+      return uses_any(a.indices[dimension], a.unknowns);
+    };
+    return {.unbounded = std::any_of(accesses.begin(), accesses.end(), from_data)};
+  }
 
   const std::optional<int64_t> exact = exact_extent(analyzer, accesses, dimension);
   if (!exact) return symbolic_window(analyzer, accesses, dimension, sizes);

@@ -44,6 +44,10 @@ Function Schedule::reference() const {
     result = with_parameter_layout(result, change);
   }
   result.facts = function().facts;
+  // The sizes that the new shapes no longer show.
+  for (const Param& param : std::span(function().params).subspan(result.params.size())) {
+    result.params.push_back(param);
+  }
   return result;
 }
 

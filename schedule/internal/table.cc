@@ -33,6 +33,33 @@ std::vector<Primitive> make_table() {
       {"unroll", unroll, nothing, {"loop"}},
       {"bind", primitives::bind, nothing, {"loop", "thread_axis"}},
 
+      {"reindex", reindex, one, {"block", "buffer"}},
+      {"reindex_cache_read", reindex_cache_read, one,
+       {"block", "read_buffer_index", "storage_scope", "index_map"}},
+      {"reindex_cache_write", reindex_cache_write, one,
+       {"block", "write_buffer_index", "storage_scope", "index_map"}},
+      {"rfactor", rfactor, one, {"loop", "factor_axis"}},
+
+      {"transform_layout", transform_layout, nothing,
+       {"block", "buffer", "index_map", {"pad_value", Value()},
+        {"assume_injective_transform", false}}},
+      {"transform_block_layout", transform_block_layout, nothing, {"block", "index_map"}},
+      {"reorder_block_iter_var", reorder_block_iter_var, nothing, {"block", "new_order"}},
+      {"storage_align", storage_align, nothing,
+       {"block", "buffer_index", "axis", "factor", "offset"}},
+      {"set_scope", set_scope, nothing, {"block", "buffer_index", "storage_scope"}},
+      {"decompose_padding", decompose_padding, one, {"block", "loop"}},
+      {"pad_einsum", pad_einsum, nothing, {"block", "padding"}},
+
+      {"blockize", blockize, one, {"target", keep_units}},
+      {"tensorize", tensorize, nothing, {"block_or_loop", "tensor_intrin", keep_units}},
+
+      {"unsafe_set_dtype", unsafe_set_dtype, nothing, {"block", "buffer_index", "dtype"}},
+      {"unsafe_hide_buffer_access", unsafe_hide_buffer_access, nothing,
+       {"block", "buf_type", "buf_index_array"}},
+      {"annotate_buffer_access", annotate_buffer_access, nothing,
+       {"block", "buffer_index", "buf_type", "gen_new_ranges"}},
+
       {"annotate", annotate, nothing, {"block_or_loop", "ann_key", "ann_val"}},
       {"unannotate", unannotate, nothing, {"block_or_loop", "ann_key"}},
 

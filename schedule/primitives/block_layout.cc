@@ -1,0 +1,136 @@
+// Steps that change a block's iterators.
+
+#include <algorithm>
+#include <numeric>
+
+#include "loopwright/ir/internal/init.h"
+#include "loopwright/ir/text.h"
+#include "loopwright/schedule/internal/block_nest.h"
+#include "loopwright/schedule/internal/lookup.h"
+#include "loopwright/schedule/internal/mapped_box.h"
+#include "loopwright/schedule/internal/plain_nest.h"
+#include "loopwright/schedule/internal/primitives.h"
+
+namespace loopwright::primitives {
+namespace {
+
+IterKind kind_of(const Block& block, const Expr& output) {
+  std::optional<IterKind> kind;
+  for (const BlockIter& iter : block.iters) {
+    if (!uses(output, iter.var)) continue;
+    if (kind && kind != iter.kind) {
+      throw refusal("cannot make one iterator of {}, which mixes kinds of iterator",
+                    to_string(output));
+    }
+    kind = iter.kind;
+  }
+  return kind.value_or(IterKind::spatial);
+}
+
+/// Refuses if two runs that conflict would swap.
+void check_order(const BlockNest& nest, const std::vector<Expr>& outputs) {
+  const auto new_position = [&](const Access& run) {
+    Substitution loops;
+    for (size_t at = 0; at < nest.loops().size(); ++at) {
+      loops.emplace_back(nest.loops()[at].as<For>()->var, run.loops[at].var);
+    }
+    std::vector<Expr> position;
+    for (const Expr& output : outputs) {
+      position.push_back(substitute(substitute(output, iterator_values(nest.block())), loops));
+    }
+    return position;
+  };
+  const auto swapped = [&](const Access& first, const Access& second) {
+    const std::vector<Expr> a = new_position(first);
+    const std::vector<Expr> b = new_position(second);
+    Expr later = bool_constant(false);
+    for (size_t at = a.size(); at-- > 0;) later = a[at] > b[at] || (a[at] == b[at] && later);
+    return earlier_iteration(first, second, nest.loops().size()) && later;
+  };
+  if (const std::optional<Conflict> conflict = nest.conflict(swapped, true)) {
+    throw refusal("would change the result of block \"{}\"", nest.block().name)
+        .with_witness(conflict->description + "; in the new order the second comes first");
+  }
+}
+
+/// Refuses unless the init runs at the same points, over an empty reduction too.
+void check_init(Analyzer& analyzer, const Block& old, const Block& made,
+                const std::vector<Expr>& outputs) {
+  const auto is_empty = [](const Block& block) {
+    Expr empty = bool_constant(false);
+    for (const BlockIter& iter : block.iters) {
+      if (iter.kind == IterKind::reduce) empty = empty || iter.domain.extent <= 0;
+    }
+    return empty;
+  };
+  bool same = analyzer.proves(!is_empty(old) || is_empty(made));
+  Substitution images;
+  for (size_t at = 0; at < outputs.size(); ++at)
+    images.emplace_back(made.iters[at].var, outputs[at]);
+  for (const BlockIter& iter : old.iters) analyzer.bind(iter.var, iter.domain);
+  const Expr before = init_condition(old);
+  const Expr after = substitute(init_condition(made), images);
+  if (same && analyzer.proves(!before || after) && analyzer.proves(!after || before)) return;
+  throw refusal("would move the init of block \"{}\" to another step of its reduction", old.name);
+}
+
+}  // namespace
+
+void transform_block_layout(Call& call) {
+  const Path path = call.block("block");
+  const Block& old = block_at(path);
+  const BlockNest nest(call.function, path, require_plain_nest(call.function, path));
+  std::vector<Var> iterators;
+  std::vector<Range> box;
+  for (const BlockIter& iter : old.iters) {
+    iterators.push_back(iter.var);
+    box.push_back(iter.domain);
+  }
+  const std::vector<Expr> outputs =
+      as_layout(call.index_map("index_map"), iterators.size())
+          .apply(std::vector<Expr>(iterators.begin(), iterators.end()));
+  Analyzer analyzer(call.function);
+  const MappedBox mapped = map_box(analyzer, {iterators, outputs}, box);
+  if (!mapped.invertible()) throw refusal("cannot invert the map");
+
+  Block block = old;
+  block.iters.clear();
+  std::vector<Expr> vars;
+  std::vector<Expr> loops;
+  for (size_t at = 0; at < outputs.size(); ++at) {
+    vars.push_back(add_plain_iter(block, fmt::format("v{}", at), fmt::format("ax{}", at),
+                                  {0, mapped.shape[at]}, kind_of(old, outputs[at])));
+    loops.push_back(block.iters.back().binding);
+  }
+  block.predicate = mapped.is_image_at(loops);
+  if (!old.init.empty()) check_init(analyzer, old, block, outputs);
+  check_order(nest, outputs);
+
+  Substitution values;
+  for (const Expr& value : mapped.inverse.apply(vars))
+    values.emplace_back(iterators[values.size()], value);
+  call.replace(nest.path_to_top(),
+               {in_plain_loops(substitute(path.back().with(std::move(block)), values))});
+}
+
+void reorder_block_iter_var(Call& call) {
+  const Path path = call.block("block");
+  const Block& old = block_at(path);
+  const std::vector<int64_t> order = call.integers("new_order");
+  std::vector<int64_t> positions(old.iters.size());
+  std::iota(positions.begin(), positions.end(), 0);
+  if (!std::is_permutation(order.begin(), order.end(), positions.begin(), positions.end())) {
+    throw bad_argument("`new_order` must name each of the block's {} iterators once",
+                       positions.size());
+  }
+  Block block = old;
+  const Substitution values = iterator_values(old);
+  for (size_t at = 0; at < order.size(); ++at) {
+    // A domain may use the iterators before it, which may now come after it.
+    Range& domain = (block.iters[at] = old.iters[order[at]]).domain;
+    domain = {substitute(domain.min, values), substitute(domain.extent, values)};
+  }
+  call.replace(path, {path.back().with(std::move(block))});
+}
+
+}  // namespace loopwright::primitives

@@ -1,0 +1,174 @@
+// `B[i] = if_then_else(inside, value, pad)` becomes a fill with `pad`, and then the store of
+// `value` where `inside` holds. Each element is written once and not read meanwhile, so none can
+// tell.
+
+#include <algorithm>
+
+#include "loopwright/arith/int_set.h"
+#include "loopwright/arith/internal/facts.h"
+#include "loopwright/schedule/internal/block_nest.h"
+#include "loopwright/schedule/internal/dataflow.h"
+#include "loopwright/schedule/internal/lookup.h"
+#include "loopwright/schedule/internal/place.h"
+#include "loopwright/schedule/internal/plain_nest.h"
+#include "loopwright/schedule/internal/primitives.h"
+
+namespace loopwright::primitives {
+namespace {
+
+const Store& padding_store(const Block& block) {
+  const Store* store =
+      block.body.size() == 1 && block.init.empty() ? block.body[0].as<Store>() : nullptr;
+  bool pads = store != nullptr && block.predicate.is_pure() && !store->value.has_effect() &&
+              (store->value.op() == Op::if_then_else || store->value.op() == Op::select) &&
+              store->value.type().lanes == 1 && store->value.operand(0).is_pure() &&
+              store->value.operand(2).is_pure();
+  for (const BlockIter& iter : block.iters) pads = pads && iter.binding.is_pure();
+  if (pads &&
+      std::all_of(store->indices.begin(), store->indices.end(), std::mem_fn(&Expr::is_pure))) {
+    return *store;
+  }
+  throw refusal("needs block \"{}\" to be one store of if_then_else(inside, value, constant)",
+                block.name);
+}
+
+/// The loops from path[top] down, around nothing but `block`.
+Stmt fill_nest(const Path& path, size_t top, Stmt block) {
+  for (size_t depth = path.size() - 1; depth-- > top;) {
+    const For* loop = path[depth].as<For>();
+    if (loop == nullptr || !loop->range.min.is_pure() || !loop->range.extent.is_pure()) {
+      throw refusal("needs nothing but plain loops between the loop and the block");
+    }
+    block = path[depth].with(For{loop->var, loop->range, {block}, loop->kind, loop->thread});
+  }
+  const std::vector<Var> outside = free_vars(path[top]);
+  const std::vector<Buffer> buffers = used_buffers(block);
+  bool declared = true;
+  for (const Var& var : free_vars(block)) declared = declared && contains(outside, var);
+  walk(path[top],
+       [&](const Stmt& stmt) { declared = declared && !contains(buffers, declared_buffer(stmt)); });
+  if (!declared) throw refusal("cannot fill before the loop, which declares what the block uses");
+  return duplicate({block})[0];
+}
+
+void check_written_once(const Function& function, const Path& path, size_t top,
+                        const Buffer& buffer) {
+  const Views views(function.root);
+  const std::vector<Access> accesses = collect_accesses({path[top]}, views, views.owner(buffer));
+  if (accesses.size() != 1) {
+    throw refusal("would fill {} too early: the loop also uses it elsewhere", buffer.name())
+        .with_help("choose a loop that holds only the block");
+  }
+  Analyzer analyzer = analyzer_before(function, std::span(path).first(top + 1));
+  const std::optional<Conflict> conflict = find_conflict(
+      analyzer, accesses[0], accesses[0],
+      [](const Access& a, const Access& b) { return earlier_iteration(a, b, a.loops.size()); });
+  if (!conflict) return;
+  throw refusal("would change the result of block \"{}\"", block_at(path).name)
+      .with_witness(conflict->description);
+}
+
+/// Narrows the loop of each iterator to the values that the conditions on it alone allow.
+class Interior {
+ public:
+  Interior(const Function& function, Block block, const Expr& inside)
+      : function_(function), block_(std::move(block)), inside_(inside), analyzer_(function) {}
+
+  void narrow(For& loop) {
+    const auto feeds = [&](const BlockIter& iter) { return uses(iter.binding, loop.var); };
+    const auto iter = std::find_if(block_.iters.begin(), block_.iters.end(), feeds);
+    if (std::count_if(block_.iters.begin(), block_.iters.end(), feeds) != 1 ||
+        !iter->binding.same_as(loop.var) || uses(block_.predicate && inside_, loop.var) ||
+        uses(block_.body[0], loop.var)) {
+      return;
+    }
+    Expr allowed = bool_constant(true);
+    for (const Expr& condition : conjuncts(inside_ && in_range(iter->var, loop.range))) {
+      if (is_fixed_in_call(function_, substitute(condition, {{iter->var, 0}})))
+        allowed = allowed && condition;
+    }
+    const Extremes ends = IntSet({iter->var}, allowed).bounding_box(analyzer_)[0];
+    if (!ends.min.defined() || !ends.max.defined()) return;
+    const Range range = {analyzer_.simplify(ends.min), analyzer_.simplify(ends.max - ends.min + 1)};
+    // The ends mean nothing where no value is allowed, so the new loop is checked against the old.
+    const Analyzer::Frame frame(analyzer_);
+    analyzer_.bind(iter->var, range);
+    if (!analyzer_.proves(in_range(iter->var, loop.range))) return;
+    loop.range = iter->domain = {0, range.extent};
+    const Substitution shift = {{iter->var, iter->var + range.min}};
+    block_.body = substitute(block_.body, shift);
+    inside_ = substitute(inside_, shift);
+  }
+
+  /// `loops` are those around the block, outermost first.
+  Block finish(std::span<const Stmt> path, const std::vector<For>& loops) {
+    enter_path(analyzer_, path);
+    for (const For& loop : loops) analyzer_.bind(loop.var, loop.range);
+    const std::vector<Expr> guards = conjuncts(substitute(inside_, iterator_values(block_)));
+    block_.predicate = block_.predicate && all_of(undecided(analyzer_, guards));
+    for (Stmt& stmt : block_.body) {
+      stmt = rewrite_exprs(stmt, [&](const Expr& node) {
+        return node.dtype() == DType::index && node.is_pure() ? analyzer_.simplify(node) : node;
+      });
+    }
+    return block_;
+  }
+
+ private:
+  const Function& function_;
+  Block block_;
+  Expr inside_;
+  Analyzer analyzer_;
+};
+
+Stmt interior_nest(const Function& function, const Path& path, size_t top) {
+  Block block = block_at(path);
+  const Store store = padding_store(block);
+  block.reads = block.writes = std::nullopt;
+  block.body = {block.body[0].with(Store{store.buffer, store.indices, store.value.operand(1)})};
+  Interior interior(function, std::move(block), store.value.operand(0));
+  std::vector<For> loops;
+  for (size_t depth = top; depth + 1 < path.size(); ++depth)
+    loops.push_back(*path[depth].as<For>());
+  for (For& loop : loops) {
+    const auto follows = [&](const For& other) {
+      return uses(other.range.min, loop.var) || uses(other.range.extent, loop.var);
+    };
+    if (std::none_of(loops.begin(), loops.end(), follows)) interior.narrow(loop);
+  }
+  Stmt nest = path.back().with(interior.finish(std::span(path).first(top + 1), loops));
+  for (size_t at = loops.size(); at-- > 0;) {
+    loops[at].body = {nest};
+    nest = path[top + at].with(std::move(loops[at]));
+  }
+  return nest;
+}
+
+}  // namespace
+
+void decompose_padding(Call& call) {
+  const Path path = call.block("block");
+  const Path loop = call.loop("loop");
+  const size_t top = loop.size() - 1;
+  if (shared_depth(path, loop) != loop.size() || top <= scope_depth(path)) {
+    throw bad_argument("{} is no loop of block \"{}\"", loop_at(loop).var.name(),
+                       block_at(path).name);
+  }
+  const Block& old = block_at(path);
+  const Store& store = padding_store(old);
+  const Block fill{.name = old.name + "_pad_const",
+                   .iters = old.iters,
+                   .body = {Store{store.buffer, store.indices, store.value.operand(2)}},
+                   .predicate = old.predicate};
+  const Stmt filling = fill_nest(path, top, path.back().with(fill));
+  check_written_once(call.function, path, top, store.buffer);
+  call.result = BlockRef(block_at(path_to_sole_block({filling})));
+
+  const size_t own = std::max(top, perfect_nest_depth(path));
+  const Stmt interior = interior_nest(call.function, path, own);
+  const Stmt rest =
+      own == top ? interior : replace_at(std::span(path).subspan(top, own - top + 1), {interior});
+  call.replace(loop, {filling, rest});
+}
+
+}  // namespace loopwright::primitives

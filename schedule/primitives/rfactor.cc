@@ -1,0 +1,254 @@
+// The steps of each spatial point are dealt into one partial result for each iteration of the loop,
+// and those are then combined in order, after the block's own init.
+
+#include <algorithm>
+
+#include "loopwright/schedule/internal/block_nest.h"
+#include "loopwright/schedule/internal/buffer_swap.h"
+#include "loopwright/schedule/internal/lookup.h"
+#include "loopwright/schedule/internal/place.h"
+#include "loopwright/schedule/internal/plain_nest.h"
+#include "loopwright/schedule/internal/primitives.h"
+#include "loopwright/schedule/internal/reducer.h"
+
+namespace loopwright::primitives {
+namespace {
+
+/// Stores all the values, each computed from the elements as they were before.
+Body store_all(std::span<const Expr> elements, std::vector<Expr> values) {
+  Body body;
+  for (size_t at = 0; at < values.size() && values.size() > 1; ++at) {
+    if (values[at].op() == Op::constant) continue;
+    const Var named("v_" + elements[at].buffer().name(), values[at].type());
+    body.push_back(Let{named, std::exchange(values[at], named)});
+  }
+  for (size_t at = 0; at < values.size(); ++at) {
+    const std::span<const Expr> indices = elements[at].operands();
+    body.push_back(Store{elements[at].buffer(), {indices.begin(), indices.end()}, values[at]});
+  }
+  return body;
+}
+
+class Factoring {
+ public:
+  Factoring(Call& call, const BlockNest& nest, const For& loop)
+      : call_(call),
+        nest_(nest),
+        old_(nest.block()),
+        loop_(loop),
+        reducer_(analyse_reducer(old_, Views(call.function.root))) {}
+
+  void run() {
+    check_loops();
+    if (!reducer_.commutative && !keeps_order()) add_positions();
+    for (const Accumulator& one : reducer_.accumulators) add_partial_buffer(one.element.buffer());
+    const Stmt partial =
+        duplicate({nest_.wrap(partial_block(), [](const For&) { return true; })})[0];
+    const Stmt combining = nest_.wrap(combining_block(), [&](const For& loop) {
+      return !nest_.reduces(loop) || loop.var.same_as(loop_.var);
+    });
+    call_.result = BlockRef(block_at(path_to_sole_block({partial})));
+    std::vector<Buffer> temporaries = partials_;
+    if (position_.defined()) temporaries.push_back(position_.buffer());
+    replace_and_allocate(call_, nest_.path_to_top(), {partial, combining}, temporaries);
+  }
+
+ private:
+  std::vector<const For*> reduction_loops() const {
+    std::vector<const For*> loops;
+    for (const Stmt& stmt : nest_.loops()) {
+      if (nest_.reduces(*stmt.as<For>())) loops.push_back(stmt.as<For>());
+    }
+    return loops;
+  }
+
+  bool in_reduction(const Expr& expr) const {
+    const std::vector<const For*> loops = reduction_loops();
+    return std::any_of(loops.begin(), loops.end(),
+                       [&](const For* loop) { return uses(expr, loop->var); });
+  }
+
+  void check_loops() const {
+    if (!is_fixed_in_call(call_.function, loop_.range.min) ||
+        !is_fixed_in_call(call_.function, loop_.range.extent)) {
+      throw refusal("needs a loop whose range depends on nothing but sizes");
+    }
+    bool plain = old_.predicate.is_pure();
+    for (const Stmt& stmt : nest_.loops()) {
+      plain =
+          plain && stmt.as<For>()->range.min.is_pure() && stmt.as<For>()->range.extent.is_pure();
+    }
+    for (const BlockIter& iter : old_.iters) plain = plain && iter.binding.is_pure();
+    for (const Accumulator& one : reducer_.accumulators)
+      plain = plain && !in_reduction(one.element);
+    if (!plain)
+      throw refusal("cannot follow the loops of block \"{}\", which depend on data", old_.name);
+    nest_.require_independent_points();
+    if (!old_.init.empty()) nest_.require_init_at_start(bool_constant(true), bool_constant(true));
+  }
+
+  /// Whether each partial result takes consecutive steps.
+  bool keeps_order() const {
+    for (const For* loop : reduction_loops()) {
+      if (!loop->range.extent.is_constant(1)) return loop->var.same_as(loop_.var);
+    }
+    return true;
+  }
+
+  void add_positions() {
+    Expr position = 0;
+    for (const For* loop : reduction_loops()) {
+      if (in_reduction(loop->range.extent)) {
+        throw refusal("would change which of two equal candidates wins")
+            .with_help("factor the outermost reduction loop");
+      }
+      position = position * loop->range.extent + (loop->var - loop->range.min);
+    }
+    const Expr& model = reducer_.accumulators[0].element;
+    position_ = Buffer(old_.name + "_position", i64, model.buffer().shape()).load(model.operands());
+    break_ties_by_position(reducer_, position_, position);
+  }
+
+  /// Where the new dimension goes among those of `buffer`.
+  std::ptrdiff_t axis_in(const Buffer& buffer) const {
+    const auto places = static_cast<int64_t>(buffer.rank()) + 1;
+    const int64_t axis = call_.integer("factor_axis");
+    if (axis < -places || axis >= places) {
+      throw bad_argument("`factor_axis` must be in [{}, {}] for {}", -places, places - 1,
+                         buffer.name());
+    }
+    return (axis + places) % places;
+  }
+
+  void add_partial_buffer(const Buffer& buffer) {
+    std::vector<Expr> shape = buffer.shape();
+    shape.insert(shape.begin() + axis_in(buffer),
+                 Analyzer(call_.function).simplify(max(loop_.range.extent, 0)));
+    partials_.emplace_back(buffer.name() + "_rf", buffer.dtype(), std::move(shape), buffer.scope());
+  }
+
+  std::vector<Expr> partial_elements(const Var& factor) const {
+    std::vector<Expr> elements;
+    for (const Accumulator& one : reducer_.accumulators) {
+      std::vector<Expr> indices(one.element.operands().begin(), one.element.operands().end());
+      indices.insert(indices.begin() + axis_in(one.element.buffer()), factor - loop_.range.min);
+      elements.push_back(partials_[elements.size()].load(indices));
+    }
+    return elements;
+  }
+
+  /// A block with an iterator for the loop, and then the old ones that do not reduce.
+  Block outline(std::string name, IterKind kind) const {
+    Block block{.name = std::move(name), .predicate = nest_.spatial_guard()};
+    block.annotations = old_.annotations;
+    block.iters.push_back({Var("v" + loop_.var.name()), loop_.range, loop_.var, kind});
+    for (const BlockIter& iter : old_.iters) {
+      if (iter.kind != IterKind::reduce) block.iters.push_back(iter);
+    }
+    return block;
+  }
+
+  /// Whether the guard lets the first step of every partial result through. If not, it must not
+  /// guard the init, or a short reduction would leave partial results unwritten.
+  bool guard_admits_first_steps() const {
+    Analyzer analyzer = analyzer_before(
+        call_.function,
+        path_to_sole_block({nest_.path_to_top().begin(), nest_.path_to_top().end()}));
+    analyzer.assume(nest_.spatial_guard());
+    bool others = false;
+    for (const For* loop : reduction_loops()) {
+      if (loop->var.same_as(loop_.var)) continue;
+      analyzer.assume(loop->var == loop->range.min);
+      others = true;
+    }
+    return nest_.step_guard().is_constant(1) || (others && analyzer.proves(nest_.step_guard()));
+  }
+
+  Stmt partial_block() const {
+    Block block = outline(old_.name + "_rf", IterKind::spatial);
+    Substitution inside = {{loop_.var, block.iters[0].var}};
+    for (const For* loop : reduction_loops()) {
+      if (loop->var.same_as(loop_.var)) continue;
+      block.iters.push_back(
+          {Var("v" + loop->var.name()), loop->range, loop->var, IterKind::reduce});
+      inside.emplace_back(loop->var, block.iters.back().var);
+    }
+    const std::vector<Expr> elements = partial_elements(block.iters[0].var);
+    std::vector<Expr> starts;
+    std::vector<Expr> steps;
+    for (const Accumulator& one : reducer_.accumulators) {
+      starts.push_back(substitute(one.start, reduce_iterators(false)));
+      steps.push_back(rewrite(one.next, [&](const Expr& node) {
+        for (size_t at = 0; at < elements.size(); ++at) {
+          if (identical(node, reducer_.accumulators[at].element)) return elements[at];
+        }
+        return node;
+      }));
+    }
+    block.init = store_all(elements, starts);
+    block.body = store_all(elements, steps);
+    Expr guard = reducer_.guard;
+    if (guard_admits_first_steps()) {
+      block.predicate = old_.predicate;
+    } else {
+      guard = nest_.step_guard() && guard;
+    }
+    if (!guard.is_constant(1)) block.body = {If{guard, block.body}};
+    block.body = substitute(substitute(block.body, reduce_iterators(true)), inside);
+    return nest_.stmt().with(std::move(block));
+  }
+
+  Stmt combining_block() const {
+    Block block = outline(old_.name, IterKind::reduce);
+    block.id = old_.id;
+    std::vector<Expr> elements;
+    for (const Accumulator& one : reducer_.accumulators) elements.push_back(one.element);
+    Substitution starts = reduce_iterators(false);
+    for (const For* loop : reduction_loops()) starts.emplace_back(loop->var, loop->range.min);
+    block.init = substitute(old_.init, starts);
+    if (position_.defined()) {
+      block.init.push_back(store_all({&position_, 1}, {reducer_.accumulators.back().start})[0]);
+    }
+    block.body =
+        store_all(elements, reducer_.combine(elements, partial_elements(block.iters[0].var)));
+    return nest_.stmt().with(std::move(block));
+  }
+
+  /// The old reduce iterators, as their bindings or else as the starts of their domains.
+  Substitution reduce_iterators(bool bound) const {
+    Substitution values;
+    for (const BlockIter& iter : old_.iters) {
+      if (iter.kind == IterKind::reduce)
+        values.emplace_back(iter.var, bound ? iter.binding : iter.domain.min);
+    }
+    return values;
+  }
+
+  Call& call_;
+  const BlockNest& nest_;
+  const Block& old_;
+  const For& loop_;
+  Reducer reducer_;
+  std::vector<Buffer> partials_;
+  Expr position_;
+};
+
+}  // namespace
+
+void rfactor(Call& call) {
+  const Path loop_path = call.loop("loop");
+  const For& loop = loop_at(loop_path);
+  const Path path = path_to_sole_block(loop_path);
+  if (path.empty()) {
+    throw refusal("needs loop {} to hold one block and nothing else", loop.var.name())
+        .with_help("apply it before the steps that move blocks into the loop");
+  }
+  const BlockNest nest(call.function, path, perfect_nest_depth(path));
+  if (!nest.reduces(loop)) {
+    throw refusal("needs a reduction loop, and {} is none of block \"{}\"", loop.var.name(),
+                  nest.block().name);
+  }
+  Factoring(call, nest, loop).run();
+}
+
+}  // namespace loopwright::primitives

@@ -51,3 +51,4 @@
 #include "loopwright/transforms/pass.h"
 #include "loopwright/transforms/pattern.h"
 #include "loopwright/transforms/target.h"
+#include "loopwright/codegen/export.h"

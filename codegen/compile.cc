@@ -19,7 +19,7 @@ Kernel compile(const Function& function, const Target& target, const CompileOpti
 std::string emit(const Function& function, const Target& target, const CompileOptions& options) {
   verify(function);
   if (target.kind() == Target::Kind::interp) return to_text(function);
-  GeneratedCode code = generate(function, target, options);
+  GeneratedCode code = generate(lower_with(function, target, options), target, options.externs);
   return std::move(target.is_gpu() ? code.device.source : code.host.source);
 }
 

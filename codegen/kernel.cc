@@ -33,7 +33,7 @@ Timing Kernel::time(std::span<const ParamValue> arguments, const TimingOptions& 
 
 const Function& Kernel::function() const { return state_->function; }
 const Target& Kernel::target() const { return state_->target; }
-const CudaDevice* Kernel::device() const { return state_->device ? &*state_->device : nullptr; }
+const CudaDevice* Kernel::device() const { return state_->gpu(); }
 const Simulator* Kernel::simulator() const {
   return state_->simulator ? &*state_->simulator : nullptr;
 }

@@ -62,9 +62,8 @@ class CudaDevice {
 
   /// Loads a cubin, or PTX.
   std::shared_ptr<CuModuleTag> load_module(const std::string& image) const;
-  /// Compiles CUDA source, through the kernel cache, to what this device runs, and loads it.
-  std::shared_ptr<CuModuleTag> compile_module(std::string_view source,
-                                              const std::string& name = "kernel.cu") const;
+  /// Compiles CUDA source, through the kernel cache, to what this device runs.
+  std::string compile(std::string_view source, const std::string& name = "kernel.cu") const;
   CudaKernel find_kernel(std::shared_ptr<CuModuleTag> module, const std::string& name) const;
   /// Queues a launch; an empty grid or block does nothing. `args` points at each argument.
   void launch(const CudaKernel& kernel, const LaunchConfig& config, void** args,

@@ -13,6 +13,9 @@ struct CEmitOptions {
   const DeviceModule* device = nullptr;
   /// The extern functions that are reached through the runtime instead of the linker.
   std::vector<std::string> callbacks;
+  /// The code is part of an exported file: the entry point is static, and returns 2 if a size is
+  /// negative or a fact is false.
+  bool standalone = false;
 };
 
 struct CProgram {

@@ -33,6 +33,14 @@ bool is_unit_ramp(const std::optional<LinearLanes>& lanes) {
 
 }  // namespace
 
+CVectorEmitter::CVectorEmitter(const Function& function, int vector_bytes) : Emitter(function, "static inline"), vector_bytes_(vector_bytes) {
+  walk_while(function.root, [&](const Stmt& stmt) {
+    const auto* view = stmt.as<View>();
+    if (view != nullptr && view->buffer.dtype() != view->source.dtype()) retypes_memory_ = true;
+    return stmt.contains(StmtKind::view);
+  });
+}
+
 void CVectorEmitter::statement(const Stmt& stmt) {
   if (const auto* let = stmt.as<Let>(); let != nullptr && let->var.type().lanes > 1)
     return vector_let(stmt, *let);
@@ -42,7 +50,12 @@ void CVectorEmitter::statement(const Stmt& stmt) {
 }
 
 std::string CVectorEmitter::type_name(Type type) {
-  if (type.lanes == 1) return Emitter::type_name(type);
+  if (type.lanes == 1 && (!retypes_memory_ || type.dtype > f64)) return Emitter::type_name(type);
+  if (type.lanes == 1) {
+    std::string name = "lw_" + suffix(type);
+    require(name, [&] { return fmt::format("typedef {} {} __attribute__((may_alias));\n", Emitter::type_name(type), name); });
+    return name;
+  }
   if (!std::has_single_bit(static_cast<unsigned>(type.lanes)))
     throw Error(ErrorCode::unsupported, "C has no type for " + to_string(type));
   const DType element = type.dtype == boolean || is_half(type.dtype)

@@ -17,8 +17,7 @@ namespace loopwright {
 /// vectorize where the machine allows.
 class CVectorEmitter : public Emitter {
  protected:
-  CVectorEmitter(const Function& function, int vector_bytes)
-      : Emitter(function, "static inline"), vector_bytes_(vector_bytes) {}
+  CVectorEmitter(const Function& function, int vector_bytes);
 
   void statement(const Stmt& stmt) override;
   Code expression(const Expr& expr) override;
@@ -58,6 +57,7 @@ class CVectorEmitter : public Emitter {
   Code vector_math(Op op, Type type, const Code& operand);
 
   int vector_bytes_;
+  bool retypes_memory_ = false;  ///< Some memory has two types, so every type may alias.
   std::unordered_map<Var, std::vector<Var>> pieces_;
   /// Stand-ins for some lanes of a vector variable, and their code.
   std::unordered_map<Var, Code> lane_codes_;

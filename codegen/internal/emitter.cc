@@ -39,6 +39,15 @@ DType unsigned_type(int bytes) {
   return static_cast<DType>(static_cast<int>(u8) + std::countr_zero(static_cast<unsigned>(bytes)));
 }
 
+std::string c_type(DType dtype) {
+  if (dtype == DType::index) return "int64_t";
+  if (dtype == boolean) return "uint8_t";
+  if (is_half(dtype)) return "uint16_t";
+  if (is_float(dtype)) return dtype == f32 ? "float" : "double";
+  if (dtype == DType::handle) return "void*";
+  return is_integer(dtype) ? fmt::format("{}_t", to_string(dtype)) : "void";
+}
+
 Emitter::Emitter(const Function& function, std::string qualifiers)
     : function_(function),
       qualifiers_(std::move(qualifiers)),
@@ -244,12 +253,7 @@ Code Emitter::element(const Buffer& buffer, const Expr& offset) {
 
 std::string Emitter::type_name(Type type) {
   if (type.lanes > 1) unsupported("the type " + to_string(type));
-  const DType dtype = concrete(type.dtype);
-  if (dtype == boolean) return "uint8_t";
-  if (is_half(dtype)) return "uint16_t";
-  if (is_float(dtype)) return dtype == f32 ? "float" : "double";
-  if (dtype == DType::handle) return "void*";
-  return is_integer(dtype) ? fmt::format("{}_t", to_string(dtype)) : "void";
+  return c_type(concrete(type.dtype));
 }
 
 std::string Emitter::suffix(Type type) const {

@@ -143,6 +143,8 @@ class Emitter {
 
 /// The operator of C that `op` is where nothing overflows, such as "+". Empty if there is none.
 std::string_view c_operator(Op op);
+/// The type of C that holds a scalar.
+std::string c_type(DType dtype);
 /// The signed and the unsigned integer type of that many bytes.
 DType signed_type(int bytes);
 DType unsigned_type(int bytes);

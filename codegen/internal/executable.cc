@@ -33,12 +33,12 @@ struct PackedValues {
   Small<void*> addresses;
 };
 
-SharedLibrary build_with_externs(std::string source, const Externs& externs) {
+std::string compile_with_externs(std::string source, const Externs& externs) {
   std::vector<CSource> sources = {{std::move(source), ""}};
   for (const Externs::Source& linked : externs.sources()) {
     if (!linked.is_cuda()) sources.push_back({linked.text, linked.name});
   }
-  return build_library(sources);
+  return compile_library(sources);
 }
 
 /// What a callable returned, as the type that the program expects.
@@ -56,7 +56,7 @@ class Interpreted final : public Executable {
       if (thunks_.emplace(key_of(expr.name(), expr.dtype(), expr.operands()), calls.size()).second)
         calls.push_back(expr);
     });
-    if (!calls.empty()) library_ = build_with_externs(emit_thunks(calls), externs);
+    if (!calls.empty()) library_ = load_library(compile_with_externs(emit_thunks(calls), externs));
   }
 
   std::vector<Tensor> run(const Invocation& invocation) const override {
@@ -98,15 +98,10 @@ class Interpreted final : public Executable {
 
 class Native final : public Executable {
  public:
-  Native(const GeneratedCode& code, const Externs& externs, const CudaDevice* device)
-      : device_(device) {
-    if (!code.device.kernels.empty()) {
-      const std::shared_ptr<CuModuleTag> module =
-          device->compile_module(code.device.source, code.device.kernels[0].name + ".cu");
-      for (const DeviceKernel& kernel : code.device.kernels)
-        kernels_.push_back(device->find_kernel(module, kernel.name));
-    }
-    library_ = build_with_externs(code.host.source, device == nullptr ? externs : Externs());
+  Native(const GeneratedCode& code, const Binaries& binaries, const Externs& externs, const CudaDevice* device)
+      : device_(device), library_(load_library(binaries.host)) {
+    const std::shared_ptr<CuModuleTag> module = code.device.kernels.empty() ? nullptr : device->load_module(binaries.device);
+    for (const DeviceKernel& kernel : code.device.kernels) kernels_.push_back(device->find_kernel(module, kernel.name));
     entry_ = library_.find<EntryPoint>(kEntrySymbol);
     for (const Expr& call : code.host.callbacks)
       callbacks_.push_back({call, externs.callables().at(call.name())});
@@ -210,15 +205,17 @@ std::unique_ptr<Executable> make_interpreted(const Function& function, const Ext
   return std::make_unique<Interpreted>(function, externs);
 }
 
-GeneratedCode generate(const Function& function, const Target& target,
-                       const CompileOptions& options) {
-  GeneratedCode code = {options.pipeline ? options.pipeline->run(function, target)
-                                         : lower(function, target)};
-  CEmitOptions host = {.vector_bytes = target.vector_bytes()};
-  for (const auto& [name, callable] : options.externs.callables()) host.callbacks.push_back(name);
+Function lower_with(const Function& function, const Target& target, const CompileOptions& options) {
+  return options.pipeline ? options.pipeline->run(function, target) : lower(function, target);
+}
+
+GeneratedCode generate(Function lowered, const Target& target, const Externs& externs, bool standalone) {
+  GeneratedCode code = {std::move(lowered)};
+  CEmitOptions host = {.vector_bytes = target.vector_bytes(), .standalone = standalone};
+  for (const auto& [name, callable] : externs.callables()) host.callbacks.push_back(name);
   if (target.is_gpu()) {
     std::vector<std::string> linked;
-    for (const Externs::Source& source : options.externs.sources()) {
+    for (const Externs::Source& source : externs.sources()) {
       if (source.is_cuda()) linked.push_back(source.text);
     }
     code.device = emit_cuda(code.lowered, linked);
@@ -228,9 +225,15 @@ GeneratedCode generate(const Function& function, const Target& target,
   return code;
 }
 
-std::unique_ptr<Executable> make_native(const GeneratedCode& code, const Externs& externs,
-                                        const CudaDevice* device) {
-  return std::make_unique<Native>(code, externs, device);
+Binaries build_binaries(const GeneratedCode& code, const Externs& externs, const CudaDevice* device) {
+  if (device == nullptr) return {compile_with_externs(code.host.source, externs), ""};
+  Binaries binaries = {compile_library({{code.host.source, ""}}), ""};
+  if (!code.device.kernels.empty()) binaries.device = device->compile(code.device.source, code.device.kernels[0].name + ".cu");
+  return binaries;
+}
+
+std::unique_ptr<Executable> make_native(const GeneratedCode& code, const Binaries& binaries, const Externs& externs, const CudaDevice* device) {
+  return std::make_unique<Native>(code, binaries, externs, device);
 }
 
 }  // namespace loopwright

@@ -38,11 +38,19 @@ struct GeneratedCode {
   CProgram host;
   DeviceModule device;  ///< Empty for the CPU.
 };
-GeneratedCode generate(const Function& function, const Target& target,
-                       const CompileOptions& options);
+Function lower_with(const Function& function, const Target& target, const CompileOptions& options);
+/// `standalone` is that of CEmitOptions.
+GeneratedCode generate(Function lowered, const Target& target, const Externs& externs, bool standalone = false);
 
-/// Builds and loads `code`. `device` is null for the CPU, and otherwise outlives the result.
-std::unique_ptr<Executable> make_native(const GeneratedCode& code, const Externs& externs,
-                                        const CudaDevice* device);
+/// What the compilers make of GeneratedCode: a shared library, and a cubin or PTX.
+struct Binaries {
+  std::string host;
+  std::string device;
+};
+/// `device` is null for the CPU.
+Binaries build_binaries(const GeneratedCode& code, const Externs& externs, const CudaDevice* device);
+
+/// Loads the binaries of `code`. `device` must outlive the result.
+std::unique_ptr<Executable> make_native(const GeneratedCode& code, const Binaries& binaries, const Externs& externs, const CudaDevice* device);
 
 }  // namespace loopwright

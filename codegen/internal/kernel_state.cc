@@ -7,6 +7,7 @@
 
 #include "loopwright/ir/traverse.h"
 #include "loopwright/runtime/host.h"
+#include "loopwright/runtime/internal/kernel_cache.h"
 #include "loopwright/runtime/thread_pool.h"
 
 namespace loopwright {
@@ -52,15 +53,28 @@ Function with_params_on_device(Function function, const std::vector<bool>& on_de
 
 }  // namespace
 
-Kernel::State::State(Function given, Target wanted, CompileOptions chosen)
+Kernel::State::State(Function given, Target wanted, CompileOptions chosen, const std::optional<Prebuilt>& prebuilt)
     : function(std::move(given)),
       target(std::move(wanted)),
       options(std::move(chosen)),
       simulator(simulator_for(target, options)),
       device(device_for(target, options, simulator)),
       signature_(function, device ? std::optional(device->device()) : std::nullopt),
-      threads_(checked_threads(options.threads, host_features().cores)),
-      for_host_tensors_(build(function)) {}
+      threads_(checked_threads(options.threads, host_features().cores)) {
+  if (target.kind() == Target::Kind::interp) {
+    for_host_tensors_ = make_interpreted(function, options.externs);
+    return;
+  }
+  lowered_ = prebuilt ? prebuilt->lowered : lower_with(function, target, options);
+  for_host_tensors_ = build(lowered_, prebuilt);
+}
+
+std::string Kernel::State::binary_key(const GeneratedCode& code) const {
+  std::string sources = code.host.source + code.device.source;
+  for (const Externs::Source& source : options.externs.sources()) sources += source.text;
+  const HostFeatures& host = host_features();
+  return fmt::format("{:016x} {:016x} {} {}", checksum(sources), checksum(host.fingerprint), host.isa, device ? device->arch() : 0);
+}
 
 std::vector<Tensor> Kernel::State::call(std::span<const ParamValue> arguments,
                                         const CallOptions& how, DeviceTimes* times) {
@@ -80,14 +94,14 @@ const Executable& Kernel::State::executable_for(std::span<const ParamValue> argu
   for (const ParamValue& argument : arguments) on_device.push_back(is_on_device(argument));
   const std::lock_guard lock(mutex_);
   std::unique_ptr<Executable>& variant = variants_[on_device];
-  if (!variant) variant = build(with_params_on_device(function, on_device));
+  if (!variant) variant = build(lower_with(with_params_on_device(function, on_device), target, options), std::nullopt);
   return *variant;
 }
 
-std::unique_ptr<Executable> Kernel::State::build(const Function& variant) const {
-  if (target.kind() == Target::Kind::interp) return make_interpreted(variant, options.externs);
-  return make_native(generate(variant, target, options), options.externs,
-                     device ? &*device : nullptr);
+std::unique_ptr<Executable> Kernel::State::build(const Function& lowered, const std::optional<Prebuilt>& prebuilt) const {
+  const GeneratedCode code = generate(lowered, target, options.externs);
+  const bool fits = prebuilt && prebuilt->made_for == binary_key(code);
+  return make_native(code, fits ? prebuilt->binaries : build_binaries(code, options.externs, gpu()), options.externs, gpu());
 }
 
 }  // namespace loopwright

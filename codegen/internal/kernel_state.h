@@ -10,10 +10,25 @@
 
 namespace loopwright {
 
+/// What an earlier compilation made.
+struct Prebuilt {
+  Function lowered;
+  Binaries binaries;
+  std::string made_for;  ///< Kernel::State::binary_key() of that compilation.
+};
+
 /// All that a Kernel holds.
 class Kernel::State {
  public:
-  State(Function given, Target wanted, CompileOptions chosen);
+  /// The binaries of `prebuilt` are used if they suit this machine.
+  State(Function given, Target wanted, CompileOptions chosen, const std::optional<Prebuilt>& prebuilt = std::nullopt);
+
+  static const State& of(const Kernel& kernel) { return *kernel.state_; }
+  /// Equal where the binaries of `code` would be interchangeable.
+  std::string binary_key(const GeneratedCode& code) const;
+  const CudaDevice* gpu() const { return device ? &*device : nullptr; }
+  /// The lowered function that calls with host tensors run. The interpreter has none.
+  const Function& lowered() const { return lowered_; }
 
   std::vector<Tensor> call(std::span<const ParamValue> arguments, const CallOptions& how,
                            DeviceTimes* times);
@@ -28,11 +43,12 @@ class Kernel::State {
   /// A host program moves the data of the tensors that are on the host, so there is one for each
   /// choice of which those are. The others are built when a call first needs them.
   const Executable& executable_for(std::span<const ParamValue> arguments);
-  std::unique_ptr<Executable> build(const Function& variant) const;
+  std::unique_ptr<Executable> build(const Function& lowered, const std::optional<Prebuilt>& prebuilt) const;
 
   const Signature signature_;
   const int threads_;
-  const std::unique_ptr<Executable> for_host_tensors_;
+  Function lowered_;
+  std::unique_ptr<Executable> for_host_tensors_;
   std::mutex mutex_;
   std::map<std::vector<bool>, std::unique_ptr<Executable>> variants_;
 };

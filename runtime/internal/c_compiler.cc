@@ -34,8 +34,9 @@ std::string find_compiler() {
 }
 
 std::vector<std::string> base_command() {
-  std::vector<std::string> command = generated_c_flags();
-  command.insert(command.begin(), find_compiler());
+  // A multiply-add may fuse, and neither errno nor traps are part of the IR's arithmetic. The
+  // vectorizer turns the emitter's loops over lanes into instructions.
+  std::vector<std::string> command = {find_compiler(), "-O2", "-ftree-vectorize", "-ffp-contract=fast", "-fno-math-errno", "-fno-trapping-math", "-Wno-psabi"};
   command.insert(command.end(), host_features().c_flags.begin(), host_features().c_flags.end());
   // -Bsymbolic: a user's function wins over one of the same name in the process.
   command.insert(command.end(), {"-pipe", "-fPIC", "-shared", "-Wl,-Bsymbolic"});
@@ -99,35 +100,28 @@ void run_compiler(std::vector<std::string> command, const std::vector<CSource>& 
 
 }  // namespace
 
-std::vector<std::string> generated_c_flags() {
-  // Views and arenas give one piece of memory several types, and a multiply-add may fuse. Neither
-  // errno nor floating-point traps are part of the IR's arithmetic.
-  return {"-O2",
-          "-fno-strict-aliasing",
-          "-ffp-contract=fast",
-          "-fno-math-errno",
-          "-fno-trapping-math",
-          "-Wno-psabi"};
-}
-
-SharedLibrary build_library(const std::vector<CSource>& sources) {
+std::string compile_library(const std::vector<CSource>& sources) {
   const std::vector<std::string> command = base_command();
   const bool cacheable = std::none_of(sources.begin(), sources.end(), has_local_include);
   const std::string key = cache_key(command, sources);
   const KernelCache cache;
-  if (cacheable && cache.find(key)) {
-    SharedLibrary library(cache.path_of(key));
-    if (library.loaded()) return library;
-  }
+  if (std::optional<std::string> image = cacheable ? cache.find(key) : std::nullopt) return *std::move(image);
   const TemporaryFolder folder;
-  const std::string output = folder / "kernel.so";
-  run_compiler(command, sources, folder, output);
-  // Either place may be mounted so that nothing in it can be executed.
-  if (cacheable && cache.store(key, read_file(output))) {
-    SharedLibrary library(cache.path_of(key));
-    if (library.loaded()) return library;
-  }
-  SharedLibrary library(output);
+  run_compiler(command, sources, folder, folder / "kernel.so");
+  std::string image = read_file(folder / "kernel.so");
+  if (cacheable) cache.store(key, image);
+  return image;
+}
+
+SharedLibrary load_library(std::string_view image) {
+  // A file of its own gives each library its own static variables.
+  const auto load_from = [&](const TemporaryFolder& folder) {
+    write_file(folder / "kernel.so", image);
+    return SharedLibrary(folder / "kernel.so");
+  };
+  SharedLibrary library = load_from(TemporaryFolder());
+  // The temporary folder may be mounted so that nothing in it can be executed.
+  if (!library.loaded() && !KernelCache().folder().empty()) library = load_from(TemporaryFolder(KernelCache().folder()));
   if (!library.loaded()) explain_failed_load(library.error());
   return library;
 }

@@ -14,12 +14,12 @@ struct CSource {
   std::string path;
 };
 
-/// The flags that generated C is written for, the instruction set aside.
-std::vector<std::string> generated_c_flags();
+/// The bytes of a shared library for this machine, made by $LOOPWRIGHT_CC or else `cc`. The kernel
+/// cache spares the compiler where the sources, the compiler and the CPU are the same. Throws
+/// Error(compile) with the compiler's output.
+std::string compile_library(const std::vector<CSource>& sources);
 
-/// Builds `sources` for this machine with $LOOPWRIGHT_CC, or else `cc`, and loads the result. The
-/// kernel cache spares the compiler where the sources, the compiler and the CPU are the same.
-/// Throws Error(compile) with the compiler's output, or with the name of an undefined function.
-SharedLibrary build_library(const std::vector<CSource>& sources);
+/// Loads such bytes. Throws Error(compile), naming the function if one is undefined.
+SharedLibrary load_library(std::string_view image);
 
 }  // namespace loopwright

@@ -21,13 +21,6 @@ namespace fs = std::filesystem;
 /// One store in this many looks at the size of the whole cache.
 constexpr uint64_t kTrimPeriod = 128;
 
-/// FNV-1a, which is the same in every process.
-uint64_t checksum(std::string_view bytes) {
-  uint64_t hash = 0xcbf29ce484222325;
-  for (const char byte : bytes) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
-  return hash;
-}
-
 std::string trailer(std::string_view key, std::string_view payload) {
   return fmt::format("{}{:016x}", key, checksum(payload));
 }
@@ -54,6 +47,12 @@ bool is_private(const std::string& parent, const std::string& folder) {
 }
 
 }  // namespace
+
+uint64_t checksum(std::string_view bytes) {
+  uint64_t hash = 0xcbf29ce484222325;
+  for (const char byte : bytes) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
+  return hash;
+}
 
 KernelCache::KernelCache() : KernelCache(default_parent()) {}
 

@@ -7,6 +7,9 @@
 
 namespace loopwright {
 
+/// FNV-1a, which is the same in every process.
+uint64_t checksum(std::string_view bytes);
+
 /// Compiled code on disk, shared by the processes of one user.
 ///
 /// An entry is the payload, then its whole key, then a checksum, so a truncated or damaged entry
@@ -23,13 +26,14 @@ class KernelCache {
   std::optional<std::string> find(std::string_view key) const;
   /// False if the entry could not be written.
   bool store(std::string_view key, std::string_view payload) const;
-  /// The entry's file. It starts with the payload, so a library can be loaded from it.
+  /// Empty if there is no cache.
+  const std::string& folder() const { return folder_; }
   std::string path_of(std::string_view key) const;
   /// Deletes the entries that were used least recently until the rest fit the capacity.
   void trim() const;
 
  private:
-  std::string folder_;  ///< Empty if there is no cache.
+  std::string folder_;
   uint64_t capacity_;
 };
 

@@ -75,10 +75,10 @@ ProcessResult run_process(const std::vector<std::string>& command) {
   return result;
 }
 
-TemporaryFolder::TemporaryFolder() {
+TemporaryFolder::TemporaryFolder(const std::string& parent) {
   std::error_code error;
-  const fs::path parent = fs::temp_directory_path(error);
-  path_ = fs::absolute(error ? "/tmp" : parent, error) / "loopwright-XXXXXX";
+  const fs::path place = parent.empty() ? fs::temp_directory_path(error) : fs::path(parent);
+  path_ = fs::absolute(error ? "/tmp" : place, error) / "loopwright-XXXXXX";
   if (::mkdtemp(path_.data()) == nullptr) {
     throw Error(ErrorCode::io,
                 fmt::format("cannot create {}: {}", path_, std::generic_category().message(errno)))

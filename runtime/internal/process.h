@@ -20,7 +20,8 @@ ProcessResult run_process(const std::vector<std::string>& command);
 /// A new private folder, deleted with its contents on destruction.
 class TemporaryFolder {
  public:
-  TemporaryFolder();
+  /// In `parent`, or by default where the system keeps temporary files.
+  explicit TemporaryFolder(const std::string& parent = "");
   ~TemporaryFolder();
   TemporaryFolder(const TemporaryFolder&) = delete;
   TemporaryFolder& operator=(const TemporaryFolder&) = delete;

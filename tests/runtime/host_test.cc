@@ -136,11 +136,13 @@ TEST(KernelCache, TrimmingDropsTheLeastRecentlyUsed) {
   EXPECT_TRUE(cache.find("a") && !cache.find("b") && cache.find("c"));
 }
 
+SharedLibrary build(const std::vector<CSource>& sources) { return load_library(compile_library(sources)); }
+
 TEST(CCompiler, LinksSourcesAndSeesChangesToTheirHeaders) {
   const TemporaryFolder folder;
   for (const int value : {20, 21}) {
     write_file(folder / "value.h", "#define VALUE " + std::to_string(value));
-    const SharedLibrary library = build_library(
+    const SharedLibrary library = build(
         {{"int half(void); int whole(void) { return 2 * half(); }", ""},
          {"#include \"value.h\"\nint half(void) { return VALUE; }", folder / "-o \"a b\".c"}});
     EXPECT_EQ(library.find<int (*)()>("whole")(), 2 * value);
@@ -150,12 +152,12 @@ TEST(CCompiler, LinksSourcesAndSeesChangesToTheirHeaders) {
 TEST(CCompiler, NamesTheFileOrTheMissingFunction) {
   EXPECT_TRUE(throws(
       [] {
-        build_library({{"\nint f( {", "mine.c"}});
+        build({{"\nint f( {", "mine.c"}});
       },
       ErrorCode::compile, {"mine.c:2"}));
   EXPECT_TRUE(throws(
       [] {
-        build_library({{"int absent(void); int f(void) { return absent(); }", ""}});
+        build({{"int absent(void); int f(void) { return absent(); }", ""}});
       },
       ErrorCode::compile, {"\"absent\"", "--link"}));
 }

@@ -1,0 +1,136 @@
+#pragma once
+
+#include <string_view>
+
+// RuntimeAbi, implemented in C for exported files. Each part follows the generated code, so that
+// the macros of its headers cannot meet the user's names.
+
+namespace loopwright {
+
+/// Host memory, threads, and `lw_release`, which frees a list of allocations.
+inline constexpr std::string_view kStandaloneHost = R"(
+typedef struct lw_block { struct lw_block *previous, *next; void* start; } lw_block;
+typedef struct { lw_runtime rt; pthread_mutex_t mutex; lw_block* blocks; } lw_call;
+
+static void* lw_host_alloc(const lw_runtime* rt, int64_t bytes, const char* name) {
+  lw_call* call = (lw_call*)rt;
+  char* start = (char*)__builtin_malloc((uint64_t)bytes + sizeof(lw_block) + 64);
+  if (!start) return 0;
+  lw_block* block = (lw_block*)(((uint64_t)start + sizeof(lw_block) + 63) / 64 * 64) - 1;
+  pthread_mutex_lock(&call->mutex);
+  block->start = start;
+  block->previous = 0;
+  block->next = call->blocks;
+  if (block->next) block->next->previous = block;
+  call->blocks = block;
+  pthread_mutex_unlock(&call->mutex);
+  return block + 1;
+}
+
+static void lw_host_free(const lw_runtime* rt, void* pointer) {
+  lw_call* call = (lw_call*)rt;
+  lw_block* block = (lw_block*)pointer - 1;
+  pthread_mutex_lock(&call->mutex);
+  *(block->previous ? &block->previous->next : &call->blocks) = block->next;
+  if (block->next) block->next->previous = block->previous;
+  pthread_mutex_unlock(&call->mutex);
+  __builtin_free(block->start);
+}
+
+static void lw_release(void* storage) {
+  for (lw_block *block = (lw_block*)storage, *next; block; block = next) {
+    next = block->next;
+    __builtin_free(block->start);
+  }
+}
+)";
+
+/// Defines `lw_run`, with parallel loops on threads that are started for each loop.
+inline constexpr std::string_view kStandaloneCpu = R"(
+enum { LW_MAX_THREADS = 256 };
+typedef struct {
+  const lw_runtime* rt;
+  lw_task task;
+  void* closure;
+  int64_t begin, end;
+  int worker, status, started;
+  pthread_t thread;
+} lw_share;
+
+static void* lw_work(void* argument) {
+  lw_share* s = (lw_share*)argument;
+  s->status = s->task(s->rt, s->closure, s->begin, s->end, s->worker);
+  return 0;
+}
+
+static int lw_parallel_for(const lw_runtime* rt, int64_t count, lw_task task, void* closure) {
+  lw_share shares[LW_MAX_THREADS];
+  const int workers = count < rt->workers ? (count < 0 ? 0 : (int)count) : rt->workers;
+  int status = 0;
+  for (int w = workers - 1; w >= 0; --w) {
+    const lw_share share = {rt, task, closure, count * w / workers, count * (w + 1) / workers, w};
+    shares[w] = share;
+    shares[w].started = w > 0 && !pthread_create(&shares[w].thread, 0, lw_work, &shares[w]);
+    if (!shares[w].started) lw_work(&shares[w]);
+  }
+  for (int w = 0; w < workers; ++w) {
+    if (shares[w].started) pthread_join(shares[w].thread, 0);
+    status |= shares[w].status;
+  }
+  return status;
+}
+
+static int lw_run(void* const* args, void** results, void** storage) {
+  const long threads = LW_THREADS;
+  lw_call call = {{lw_host_alloc, lw_host_free, lw_parallel_for}, PTHREAD_MUTEX_INITIALIZER, 0};
+  call.rt.workers = threads < 1 ? 1 : threads > LW_MAX_THREADS ? LW_MAX_THREADS : (int)threads;
+  const int status = lw_entry(&call.rt, args, results);
+  if (status || !storage) lw_release(call.blocks);
+  if (storage) *storage = status ? 0 : call.blocks;
+  return status;
+}
+)";
+
+/// Defines `lw_run` over the CUDA runtime, for the kernels in the array `lw_kernels`.
+inline constexpr std::string_view kStandaloneCuda = R"(
+struct lw_gpu_call { lw_call call; std::vector<void*> blocks; };
+
+static void* lw_device_alloc(const lw_runtime* rt, int64_t bytes, const char* name) {
+  void* pointer = 0;
+  if (cudaMalloc(&pointer, bytes > 0 ? bytes : 1) != cudaSuccess) return 0;
+  ((lw_gpu_call*)rt)->blocks.push_back(pointer);
+  return pointer;
+}
+
+static void lw_device_free(const lw_runtime* rt, void* pointer) {
+  std::vector<void*>& blocks = ((lw_gpu_call*)rt)->blocks;
+  blocks.erase(std::find(blocks.begin(), blocks.end(), pointer));
+  cudaFree(pointer);
+}
+
+static int lw_copy(const lw_runtime* rt, void* to, const void* from, int64_t bytes, int direction) {
+  return bytes > 0 && cudaMemcpy(to, from, bytes, cudaMemcpyDefault) != cudaSuccess;
+}
+
+static int lw_launch(const lw_runtime* rt, int kernel, const int64_t* dims, int64_t shared, void** args) {
+  if (*std::min_element(dims, dims + 6) < 1) return 0;
+  if (*std::max_element(dims, dims + 6) > 0x7fffffff) return 1;
+  const void* function = lw_kernels[kernel];
+  if (shared > 0) cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize, (int)shared);
+  return cudaLaunchKernel(function, dim3(dims[0], dims[1], dims[2]), dim3(dims[3], dims[4], dims[5]),
+                          args, shared, 0) != cudaSuccess;
+}
+
+static int lw_run(void* const* args, void** results, void** storage) {
+  lw_gpu_call gpu = {{{lw_host_alloc, lw_host_free, 0, lw_device_alloc, lw_device_free, lw_copy, lw_launch, 0, 1},
+                      PTHREAD_MUTEX_INITIALIZER, 0}};
+  int status = lw_entry(&gpu.call.rt, args, results);
+  if (!status && cudaStreamSynchronize(0) != cudaSuccess) status = 1;
+  for (void* pointer : gpu.blocks) cudaFree(pointer);
+  if (status || !storage) lw_release(gpu.call.blocks);
+  if (storage) *storage = status ? 0 : gpu.call.blocks;
+  return status;
+}
+)";
+
+}  // namespace loopwright

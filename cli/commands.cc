@@ -71,7 +71,8 @@ Flags flags_of(EmitOptions& o) {
 Flags flags_of(ExportOptions& o) {
   return program_flags(o.program, kRequired) +
          Flags{link_flag(o.links),
-               {"-o,--output", "FOLDER", &o.output, "Where to put the files", kRequired}};
+               {"--name", "NAME", &o.name, "The name of the C function and of its files"},
+{"-o,--output", "FOLDER", &o.output, "Where to put the files", kRequired}};
 }
 
 Flags flags_of(RunOptions& o) {
@@ -131,17 +132,17 @@ std::vector<Command> commands() {
                              "Show the temporaries' compacted shapes, lifetimes and peak",
                              "blur.py --schedule tiles.py --size n=1024"),
 
-      command<EmitOptions>("emit", nullptr, "Print the generated C or CUDA",
+      command<EmitOptions>("emit", emit_command, "Print the generated C or CUDA",
                            "matmul.py --schedule auto --target cuda:sm_80"),
 
-      command<ExportOptions>("export", nullptr,
+      command<ExportOptions>("export", export_command,
                              "Save source and a C header that build without Loopwright",
                              "matmul.py --schedule auto --target cpu --output kernels"),
 
-      command<RunOptions>("run", nullptr, "Compile a program and run it",
+      command<RunOptions>("run", run_command, "Compile a program and run it",
                           "matmul.py --in A=a.npy --in B=b.npy --out C=c.npy --check"),
 
-      command<BenchOptions>("bench", nullptr, "Compile a program and time it",
+      command<BenchOptions>("bench", bench_command, "Compile a program and time it",
                             "softmax.py --schedule auto --size m=512 --size n=1024"),
 
       command<TuneOptions>("tune", nullptr, "Search for a faster schedule, and save its trace",

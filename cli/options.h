@@ -67,6 +67,7 @@ void emit_command(const EmitOptions& options);
 struct ExportOptions {
   ProgramOptions program;
   std::vector<std::string> links;
+  std::string name;  ///< Empty for the function's own.
   std::string output;
 };
 void export_command(const ExportOptions& options);

@@ -33,6 +33,8 @@ Timing Kernel::time(std::span<const ParamValue> arguments, const TimingOptions& 
 
 const Function& Kernel::function() const { return state_->function; }
 const Target& Kernel::target() const { return state_->target; }
+const std::vector<Remark>& Kernel::remarks() const { return state_->remarks(); }
+bool Kernel::writes(size_t param) const { return state_->signature().is_written(param); }
 const CudaDevice* Kernel::device() const { return state_->gpu(); }
 const Simulator* Kernel::simulator() const {
   return state_->simulator ? &*state_->simulator : nullptr;

@@ -11,7 +11,7 @@
 #include "loopwright/runtime/cuda_device.h"
 #include "loopwright/runtime/timer.h"
 #include "loopwright/sim/simulator.h"
-#include "loopwright/transforms/target.h"
+#include "loopwright/transforms/pass.h"
 
 namespace loopwright {
 
@@ -64,6 +64,10 @@ class Kernel {
   /// The function as it was given to compile().
   const Function& function() const;
   const Target& target() const;
+  /// What the passes could not do while lowering it, and why.
+  const std::vector<Remark>& remarks() const;
+  /// Whether a call may write the tensor that is its argument number `param`, from 0.
+  bool writes(size_t param) const;
   /// What runs it, for reports: the model of the CPU or the GPU, or "interpreter".
   std::string device_name() const;
   /// On a GPU target, the device, with which to make tensors on it. Otherwise null.

@@ -205,8 +205,11 @@ std::unique_ptr<Executable> make_interpreted(const Function& function, const Ext
   return std::make_unique<Interpreted>(function, externs);
 }
 
-Function lower_with(const Function& function, const Target& target, const CompileOptions& options) {
-  return options.pipeline ? options.pipeline->run(function, target) : lower(function, target);
+Function lower_with(const Function& function, const Target& target, const CompileOptions& options, std::vector<Remark>* remarks) {
+  PassContext context(target);
+  Function lowered = (options.pipeline ? *options.pipeline : Pipeline::lowering(target)).run(function, context);
+  if (remarks != nullptr) *remarks = std::move(context.remarks);
+  return lowered;
 }
 
 GeneratedCode generate(Function lowered, const Target& target, const Externs& externs, bool standalone) {

@@ -38,7 +38,7 @@ struct GeneratedCode {
   CProgram host;
   DeviceModule device;  ///< Empty for the CPU.
 };
-Function lower_with(const Function& function, const Target& target, const CompileOptions& options);
+Function lower_with(const Function& function, const Target& target, const CompileOptions& options, std::vector<Remark>* remarks = nullptr);
 /// `standalone` is that of CEmitOptions.
 GeneratedCode generate(Function lowered, const Target& target, const Externs& externs, bool standalone = false);
 

@@ -65,7 +65,7 @@ Kernel::State::State(Function given, Target wanted, CompileOptions chosen, const
     for_host_tensors_ = make_interpreted(function, options.externs);
     return;
   }
-  lowered_ = prebuilt ? prebuilt->lowered : lower_with(function, target, options);
+  lowered_ = prebuilt ? prebuilt->lowered : lower_with(function, target, options, &remarks_);
   for_host_tensors_ = build(lowered_, prebuilt);
 }
 

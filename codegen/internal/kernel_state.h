@@ -32,6 +32,8 @@ class Kernel::State {
 
   std::vector<Tensor> call(std::span<const ParamValue> arguments, const CallOptions& how,
                            DeviceTimes* times);
+  const std::vector<Remark>& remarks() const { return remarks_; }
+  const Signature& signature() const { return signature_; }
 
   const Function function;
   const Target target;
@@ -47,6 +49,7 @@ class Kernel::State {
 
   const Signature signature_;
   const int threads_;
+  std::vector<Remark> remarks_;
   Function lowered_;
   std::unique_ptr<Executable> for_host_tensors_;
   std::mutex mutex_;

@@ -17,7 +17,7 @@ class Signature {
 
   /// The parameters, and then the other sizes: what the entry point takes.
   const std::vector<Param>& slots() const { return slots_; }
-  bool is_written(size_t param) const { return written_[param]; }
+  bool is_written(size_t param) const { return written_.at(param); }
 
   /// Sets `values`, one for each slot, to the tensors' addresses, the scalars and the sizes.
   void bind(std::span<const ParamValue> arguments, std::span<Scalar> values) const;

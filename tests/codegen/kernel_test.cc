@@ -61,7 +61,10 @@ Function with_extern() {
 @T.prim_func
 def outer(X: T.Buffer((3, 4), "float32"), Y: T.Buffer((3,), "float32")):
     for i in T.parallel(3):
-        Y[i] = T.call_extern("float32", "step", T.address_of(X[i, 0]), 4, T.float32(0.5)) + T.call_extern("float32", "cbrtf", T.float32(8))
+        with T.block("row"):
+            T.reads(X[i, 0:4])
+            T.writes(Y[i])
+            Y[i] = T.call_extern("float32", "step", T.address_of(X[i, 0]), 4, T.float32(0.5)) + T.call_extern("float32", "cbrtf", T.float32(8))
 )");
 }
 constexpr const char* kStep = "float step(const float* x, int n, float w) { return w * x[n - 1]; }";

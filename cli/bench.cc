@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "call.h"
+#include "counts.h"
 
 namespace loopwright::cli {
 namespace {
@@ -10,13 +11,11 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 Json to_json(const Statistics& times) {
-  return {{"median_seconds", times.median}, {"spread_seconds", times.spread}, {"min_seconds", times.min}, {"max_seconds", times.max}, {"samples", times.samples}};
-}
-
-Json to_json(const SimCounters& counters) {
-  const auto traffic = [](const GlobalTraffic& t) { return Json{{"sectors", t.sectors}, {"bytes_used", t.bytes_used}, {"efficiency", t.efficiency()}}; };
-  return {{"instructions", counters.instructions}, {"global_loads", traffic(counters.global_loads)}, {"global_stores", traffic(counters.global_stores)},
-          {"shared_accesses", counters.shared_accesses}, {"bank_conflicts", counters.bank_conflicts}};
+  return {{"median_seconds", times.median},
+          {"spread_seconds", times.spread},
+          {"min_seconds", times.min},
+          {"max_seconds", times.max},
+          {"samples", times.samples}};
 }
 
 void print_json(const Kernel& kernel, Json report) {
@@ -26,7 +25,9 @@ void print_json(const Kernel& kernel, Json report) {
 }
 
 void print_times(std::string_view label, const Statistics& times) {
-  fmt::print("{:<10} median {}, spread {}, least {} ({} samples)\n", label, format_seconds(times.median), format_seconds(times.spread), format_seconds(times.min), times.samples);
+  fmt::print("{:<10} median {}, spread {}, least {} ({} samples)\n", label,
+             format_seconds(times.median), format_seconds(times.spread), format_seconds(times.min),
+             times.samples);
 }
 
 /// One call gives the counts. The only time to tell is how long simulating took.
@@ -39,19 +40,18 @@ void count(const PreparedCall& prepared, bool as_json) {
   };
   const Statistics simulating = measure(once, {.max_samples = 1, .warmup = 0});
   if (!as_json) {
-    fmt::print("{} on {}: counts for one call; the simulator cannot tell a GPU's time\n", kernel.function().name, kernel.target().to_string());
-    for (const KernelProfile& profile : simulator.profiles()) fmt::print("\n{}", to_string(profile));
+    fmt::print("{} on {}: counts for one call; the simulator cannot tell a GPU's time\n",
+               kernel.function().name, kernel.target().to_string());
+    for (const KernelProfile& profile : simulator.profiles())
+      fmt::print("\n{}", to_string(profile));
     return;
   }
-  Json report = {{"median_seconds", simulating.median}, {"timed", "the simulation on the host, not a GPU"}, {"peak_device_bytes", simulator.peak_bytes()}, {"kernels", Json::array()}};
-  for (const KernelProfile& profile : simulator.profiles()) {
-    Json entry = {{"kernel", profile.kernel}, {"launches", profile.launches}, {"total", to_json(profile.total)}, {"lines", Json::array()}};
-    for (const LineCounters& line : profile.lines) {
-      entry["lines"].push_back({{"line", line.location.line}});
-      entry["lines"].back().update(to_json(line.counters));
-    }
-    report["kernels"].push_back(std::move(entry));
-  }
+  Json report = {{"median_seconds", simulating.median},
+                 {"timed", "the simulation on the host, not a GPU"},
+                 {"peak_device_bytes", simulator.peak_bytes()},
+                 {"kernels", Json::array()}};
+  for (const KernelProfile& profile : simulator.profiles())
+    report["kernels"].push_back(json_of(profile));
   print_json(kernel, std::move(report));
 }
 
@@ -67,10 +67,12 @@ void bench_command(const BenchOptions& options) {
   const bool on_gpu = kernel.target().is_gpu();
   if (options.json) {
     Json report = to_json(timing.compute);
-    if (on_gpu) report.update({{"transfers", to_json(timing.transfers)}, {"call", to_json(timing.call)}});
+    if (on_gpu)
+      report.update({{"transfers", to_json(timing.transfers)}, {"call", to_json(timing.call)}});
     return print_json(kernel, std::move(report));
   }
-  fmt::print("{} on {} ({})\n", kernel.function().name, kernel.target().to_string(), kernel.device_name());
+  fmt::print("{} on {} ({})\n", kernel.function().name, kernel.target().to_string(),
+             kernel.device_name());
   if (on_gpu) {
     print_times("kernels", timing.compute);
     print_times("transfers", timing.transfers);

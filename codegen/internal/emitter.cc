@@ -152,8 +152,13 @@ void Emitter::view(const View& view) {
     for (const Range& range : view.window) corner.push_back(range.min);
     return offset_of(view.source, corner);
   }();
-  Code address =
-      c_cast(type, {name_of(view.offset.defined() ? views_.owner(view.source) : view.source)});
+  const Buffer& base = view.offset.defined() ? views_.owner(view.source) : view.source;
+  if (offset.is_constant(0) && base.dtype() == view.buffer.dtype() &&
+      base.name() == view.buffer.name()) {
+    buffer_names_[view.buffer] = std::string(name_of(base));
+    return;
+  }
+  Code address = c_cast(type, {name_of(base)});
   if (!offset.is_constant(0)) address = infix(address, "+", expression(offset));
   line(fmt::format("{} {} = {};", type, declare(view.buffer), address.text));
 }

@@ -111,9 +111,9 @@ class Simulator {
   /// (never `launch_out_of_resources`), and the device stays usable.
   std::shared_ptr<CudaDriver> driver() const;
 
-  /// Runs one kernel of `ptx`, with as much shared memory as the device has, and gives its counts.
-  /// Throws the errors that `last_error` describes, and Error(invalid_argument) for a launch that
-  /// does not fit the kernel. After a throw, the tensors are as they were.
+  /// Launches one kernel of `ptx`, cooperatively and opted into its shared memory. Gives its
+  /// counts. Throws the errors that `last_error` describes, and Error(invalid_argument) for a
+  /// launch that does not fit the kernel. After a throw, the tensors are as they were.
   KernelProfile run(std::string_view ptx, const SimLaunch& launch) const;
 
   /// The report of the latest driver call that failed. A fault has ErrorCode::fault, and its

@@ -203,8 +203,8 @@ Instruction decode(Linker& linker, const Statement& statement) {
     if (opcode != nullptr) {
       d.instruction.dependence = Dependence::all;
     } else {
-      opcode =
-          find_opcode(d, {memory_opcodes(), control_opcodes(), warp_opcodes(), matrix_opcodes()});
+      opcode = find_opcode(d, {memory_opcodes(), async_opcodes(), control_opcodes(), warp_opcodes(),
+                               matrix_opcodes()});
     }
     if (opcode == nullptr) d.fail_unsupported();
     opcode->decode(d);

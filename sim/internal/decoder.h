@@ -107,6 +107,7 @@ std::span<const Opcode> float_opcodes();
 std::span<const Opcode> integer_opcodes();
 std::span<const Opcode> move_opcodes();
 std::span<const Opcode> memory_opcodes();
+std::span<const Opcode> async_opcodes();
 std::span<const Opcode> control_opcodes();
 std::span<const Opcode> warp_opcodes();
 std::span<const Opcode> matrix_opcodes();

@@ -106,6 +106,21 @@ void sum_of_difference(Decoder& d) {
   accumulate(d, type, difference, d.source(3), false);
 }
 
+/// vabsdiff4 on unsigned bytes, the one video instruction that compilers still emit.
+void byte_differences(Decoder& d) {
+  for (int i = 0; i < 3; ++i) d.require_one({"u32"});
+  const auto differences = [sums = d.take("add")](uint32_t a, uint32_t b, uint32_t c) {
+    uint32_t result = sums ? c : 0;
+    for (uint32_t shift = 0; shift < 32; shift += 8) {
+      const uint32_t x = a >> shift & 255;
+      const uint32_t y = b >> shift & 255;
+      result += (x < y ? y - x : x - y) << (sums ? 0 : shift);
+    }
+    return result;
+  };
+  d.map<uint32_t>(d.target(), differences, d.source(1), d.source(2), d.source(3));
+}
+
 void dot_product(Decoder& d) {
   const uint32_t count = d.opcode() == "dp4a" ? 4 : 2;
   const uint32_t first = count == 2 ? 16 * static_cast<uint32_t>(d.require_one({"lo", "hi"})) : 0;
@@ -298,6 +313,7 @@ constexpr Opcode kOpcodes[] = {
     {"neg", negate},
     {"abs", negate},
     {"sad", sum_of_difference},
+    {"vabsdiff4", byte_differences},
     {"dp4a", dot_product},
     {"dp2a", dot_product},
     {"and", logic<std::bit_and<>, Dependence::conjunction>},

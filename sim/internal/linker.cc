@@ -154,7 +154,8 @@ std::optional<Slot> Linker::find_special(const std::string& name) {
       "%tid.x",       "%tid.y",       "%tid.z",       "%ntid.x",      "%ntid.y",
       "%ntid.z",      "%ctaid.x",     "%ctaid.y",     "%ctaid.z",     "%nctaid.x",
       "%nctaid.y",    "%nctaid.z",    "%laneid",      "%warpid",      "%lanemask_eq",
-      "%lanemask_lt", "%lanemask_le", "%lanemask_gt", "%lanemask_ge", "%dynamic_smem_size"};
+      "%lanemask_lt", "%lanemask_le", "%lanemask_gt", "%lanemask_ge", "%dynamic_smem_size",
+      "%envreg1",     "%envreg2"};
   const auto* found = std::find(std::begin(kNames), std::end(kNames), name);
   if (found != std::end(kNames)) return special(static_cast<Special>(found - kNames));
   // Cooperative groups keep the state of tiles wider than a warp there.

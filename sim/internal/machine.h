@@ -33,6 +33,7 @@ struct LaunchShape {
   Dim3 grid;
   Dim3 block;
   uint64_t dynamic_shared_bytes = 0;
+  uint64_t grid_barrier = 0;  ///< The address of 8 zero bytes, if the launch is cooperative.
 };
 
 class Launch {

@@ -1,10 +1,8 @@
-#include <fmt/core.h>
-
-#include <algorithm>
+#include <bit>
 #include <cstring>
 
-#include "loopwright/sim/internal/access.h"
 #include "loopwright/sim/internal/numbers.h"
+#include "loopwright/sim/internal/place.h"
 
 namespace loopwright::sim {
 namespace {
@@ -16,37 +14,6 @@ using Kind = Access::Kind;
 uint64_t window_of(Space space) {
   if (space == Space::shared) return kSharedWindow;
   return space == Space::local ? kLocalWindow : 0;
-}
-
-/// An access and its address operand.
-struct Place {
-  Access access;
-  Address address;
-  Semantics semantics;
-
-  Pointers resolve(Warp& warp, Mask lanes) const {
-    return access_memory(warp, access, lanes, warp.in(address.base), address.offset);
-  }
-};
-
-Place take_place(Decoder& d, Kind kind, size_t operand) {
-  Place place = {.access = {.kind = kind, .space = d.take_space()}, .address = d.address(operand)};
-  Access& access = place.access;
-  if (access.space == Space::param) {
-    // The parameters of calls are on the stack; only the kernel's own are elsewhere.
-    access.may_be_unwritten = true;
-    const Space fallback = d.linker.in_kernel() ? Space::param : Space::local;
-    access.space = place.address.space.value_or(fallback);
-  } else if (access.space == Space::generic && place.address.space) {
-    access.space = *place.address.space;
-  }
-  place.semantics.releases = d.take_one({"release", "acq_rel"}).has_value();
-  access.atomic = d.take_one({"volatile", "relaxed", "acquire"}) || place.semantics.releases ||
-                  kind == Kind::update;
-  place.semantics.block_scope = d.take_one({"gpu", "sys", "cluster", "cta"}) == 3U;
-  d.take("weak");
-  d.take_cache_hints();
-  return place;
 }
 
 /// The number of elements, which also gives `access` its size.
@@ -196,20 +163,12 @@ void atomic(Decoder& d) {
   const Slot operand = d.source(first + 1, type);
   const Slot replacement = update == Update::swap_if ? d.source(first + 2, type) : operand;
   d.emit([=](Warp& warp, Mask lanes) {
-    const Pointers pointers = place.resolve(warp, lanes);
-    Timeline& timeline = warp.launch.timeline;
-    for (const uint32_t lane : Lanes{lanes}) {
-      uint64_t old = 0;
-      std::memcpy(&old, pointers[lane], size_of(type));
+    place.update(warp, lanes, [&](uint32_t lane, uint64_t old) {
       const uint64_t value =
           updated(update, type, old, warp.in(operand)[lane], warp.in(replacement)[lane]);
-      std::memcpy(pointers[lane], &value, size_of(type));
       warp.out(result)[lane] = old;
-      if (std::memcmp(&old, &value, size_of(type)) == 0) warp.note_poll();
-      timeline.read_atomic(warp.block.order, warp.thread(lane), pointers[lane]);
-      timeline.write_atomic(warp.block.order, warp.thread(lane), pointers[lane], place.semantics,
-                            true);
-    }
+      return value;
+    });
   });
 }
 
@@ -248,62 +207,6 @@ void prefetch(Decoder& d) {
   d.address(0);
 }
 
-/// The bytes move at once; the checker keeps everyone off them until the wait.
-void begin_copy(Decoder& d) {
-  Place to = take_place(d, Kind::begin_copy, 0);
-  Place from = take_place(d, Kind::read, 1);
-  const uint64_t size = d.immediate(2);
-  if (to.access.space != Space::shared || from.access.space != Space::global) d.fail_unsupported();
-  if (size != 4 && size != 8 && size != 16) d.fail("the size must be 4, 8 or 16");
-  to.access.size = from.access.size = static_cast<uint32_t>(size);
-  const std::vector<std::string>& modifiers = d.statement.modifiers;
-  const bool has_policy = std::count(modifiers.begin(), modifiers.end(), "L2::cache_hint") > 0;
-  const Slot length = d.source(d.count() > (has_policy ? 4 : 3) ? 3 : 2);
-  d.emit([=](Warp& warp, Mask lanes) {
-    Row lengths;
-    Mask reading = 0;
-    for (const uint32_t lane : Lanes{lanes}) {
-      lengths[lane] = warp.in(length)[lane] & UINT32_MAX;
-      if (lengths[lane] > size) {
-        throw warp.fault("out of bounds", lane,
-                         fmt::format("copies {} bytes into {}", lengths[lane], size));
-      }
-      if (lengths[lane] > 0) reading |= lane_bit(lane);
-    }
-    Place source = from;
-    source.access.lengths = &lengths;
-    const Pointers sources = source.resolve(warp, reading);
-    const Pointers targets = to.resolve(warp, lanes);
-    for (const uint32_t lane : Lanes{lanes}) {
-      std::memset(targets[lane], 0, size);
-      if (contains(reading, lane)) std::memcpy(targets[lane], sources[lane], lengths[lane]);
-      const auto address =
-          static_cast<uint32_t>(warp.in(to.address.base)[lane] + to.address.offset);
-      AsyncCopies& copies = warp.copies[lane];
-      copies.pending.push_back({address, to.access.size, warp.site(), copies.committed_groups});
-    }
-  });
-}
-
-void copy_async(Decoder& d) {
-  d.require_one({"async"});
-  const bool waits_for_all = d.take("wait_all");
-  const bool commits = waits_for_all || d.take("commit_group");
-  const bool waits = waits_for_all || d.take("wait_group");
-  if (!commits && !waits) {
-    d.require_one({"ca", "cg"});
-    return begin_copy(d);
-  }
-  const uint64_t spared = waits && !waits_for_all ? d.immediate(0) : 0;
-  d.emit([=](Warp& warp, Mask lanes) {
-    for (const uint32_t lane : Lanes{lanes}) {
-      uint64_t& groups = warp.copies[lane].committed_groups;
-      if (commits) ++groups;
-      if (waits && groups > spared) finish_copies(warp, lane, groups - spared);
-    }
-  });
-}
-
 constexpr Opcode kOpcodes[] = {
     {"ld", load},
     {"ldu", load},
@@ -312,13 +215,33 @@ constexpr Opcode kOpcodes[] = {
     {"red", atomic},
     {"fence", fence},
     {"membar", fence},
-    {"cp", copy_async},
+
     {"cvta", convert_address},
     {"isspacep", test_space},
     {"prefetch", prefetch},
 };
 
 }  // namespace
+
+Place take_place(Decoder& d, Kind kind, size_t operand) {
+  Place place = {.access = {.kind = kind, .space = d.take_space()}, .address = d.address(operand)};
+  Access& access = place.access;
+  if (access.space == Space::param) {
+    // The parameters of calls are on the stack; only the kernel's own are elsewhere.
+    access.may_be_unwritten = true;
+    const Space fallback = d.linker.in_kernel() ? Space::param : Space::local;
+    access.space = place.address.space.value_or(fallback);
+  } else if (access.space == Space::generic && place.address.space) {
+    access.space = *place.address.space;
+  }
+  place.semantics.releases = d.take_one({"release", "acq_rel"}).has_value();
+  access.atomic = d.take_one({"volatile", "relaxed", "acquire"}) || place.semantics.releases ||
+                  kind == Kind::update;
+  place.semantics.block_scope = d.take_one({"gpu", "sys", "cluster", "cta"}) == 3U;
+  d.take("weak");
+  d.take_cache_hints();
+  return place;
+}
 
 std::span<const Opcode> memory_opcodes() { return kOpcodes; }
 

@@ -87,6 +87,7 @@ enum class Special : uint8_t {
   tid_x, tid_y, tid_z, ntid_x, ntid_y, ntid_z, ctaid_x, ctaid_y, ctaid_z,
   nctaid_x, nctaid_y, nctaid_z, laneid, warpid,
   lanemask_eq, lanemask_lt, lanemask_le, lanemask_gt, lanemask_ge, dynamic_smem_size,
+  envreg1, envreg2,  ///< The high and low words of the address of the grid's barrier.
   frame,  ///< The local address of the call's part of the stack.
   // clang-format on
 };

@@ -75,7 +75,6 @@ class Arguments {
     }
   }
 
- private:
   uint64_t upload(const Tensor& tensor, const std::string& name, bool uninitialized) {
     Region& region = memory_.allocate(name, tensor.bytes());
     buffers_.emplace_back(tensor, &region);
@@ -84,6 +83,7 @@ class Arguments {
     return region.base;
   }
 
+ private:
   DeviceMemory& memory_;
   std::vector<Tensor> values_;
   std::vector<std::pair<Tensor, Region*>> buffers_;
@@ -95,8 +95,8 @@ KernelProfile run_once(Device& device, std::string_view ptx, const SimLaunch& la
   const Module module(read_ptx(ptx, launch.file), device.memory);
   const Routine& routine = find_kernel(module.ptx(), launch.kernel);
   Kernel kernel = link_kernel(module, routine);
-  const LaunchShape shape = {to_dim3(launch.config.grid), to_dim3(launch.config.block),
-                             static_cast<uint64_t>(launch.config.shared_bytes)};
+  LaunchShape shape = {to_dim3(launch.config.grid), to_dim3(launch.config.block),
+                       static_cast<uint64_t>(launch.config.shared_bytes)};
   device.allow_dynamic_shared(kernel, shape.dynamic_shared_bytes);
   if (launch.arguments.size() != routine.parameters.size()) {
     throw Error(ErrorCode::invalid_argument,
@@ -107,6 +107,7 @@ KernelProfile run_once(Device& device, std::string_view ptx, const SimLaunch& la
   for (size_t i = 0; i < launch.arguments.size(); ++i) {
     arguments.add(launch.arguments[i], routine.scopes[0].variables.at(routine.parameters[i]));
   }
+  shape.grid_barrier = arguments.upload(Tensor::zeros(u64, {1}), "the grid's barrier", false);
   KernelProfile profile =
       device.launch(kernel, shape, StreamOrder::kDefault, arguments.pointers().data());
   arguments.download();

@@ -93,6 +93,8 @@ uint64_t Warp::special_value(Special which, uint32_t lane) const {
     case Special::lanemask_gt: return ~(below | lane_bit(lane));
     case Special::lanemask_ge: return ~below;
     case Special::dynamic_smem_size: return shape.dynamic_shared_bytes;
+    case Special::envreg1: return shape.grid_barrier >> 32;
+    case Special::envreg2: return shape.grid_barrier;
     default: return kStackBottom + frame_->stack_offset;
       // clang-format on
   }

@@ -58,6 +58,8 @@ TEST(Instructions, Integers) {
       {"sad.s32 w, -3, 4, 100;", 107},
       {"dp4a.s32.u32 w, 0x01ff0203, 0xff040506, 1;", 255 - 4 + 10 + 18 + 1},
       {"dp2a.hi.s32.s32 w, 0xffff0003, 0x02050000, 0;", 13},
+      {"vabsdiff4.u32.u32.u32 w, 0xff000102, 0x01100301, 0;", 0xfe100201},
+      {"vabsdiff4.u32.u32.u32.add w, 0x0102, 0x0301, 10;", 13},
       {"shl.b32 w, 1, 32;", 0},
       {"shr.s32 w, -8, 100;", 0xffffffff},
       {"shr.u32 w, -8, 64;", 0},

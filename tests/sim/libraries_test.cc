@@ -93,7 +93,9 @@ TEST_F(Libraries, CooperativeGroups) {
   check({"scan_of_odd"}, [](const Ints& x, int i) { return x[i] % 2 * sum_alike(x, i, 2, i + 1); });
   check({"sum_by_label"}, [](const Ints& x, int i) { return sum_alike(x, i, 5, (i | 31) + 1); });
   check({"sum_by_parity"}, [](const Ints& x, int i) { return sum_alike(x, i, 2, (i | 31) + 1); });
-  check({"reverse_async"}, [](const Ints& x, int i) { return x[511 - i]; });
+  const auto reversed = [](const Ints& x, int i) { return x[511 - i]; };
+  check({"reverse_async", "reverse_with_barrier", "reverse_with_pipeline"}, reversed);
+  check({"reverse_across_grid"}, reversed, 4);
   check({"sum_in_last_block", "sum_in_turns"}, sums_of(512, 1), 4);
 }
 

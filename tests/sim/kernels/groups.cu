@@ -7,6 +7,9 @@
 
 #include <cuda/atomic>
 #include <cuda/barrier>
+#include <cuda/pipeline>
+
+#pragma nv_diag_suppress static_var_with_dynamic_init
 
 namespace cg = cooperative_groups;
 
@@ -90,4 +93,45 @@ KERNEL(sum_in_turns) {
   while (turn.load(cuda::memory_order_acquire) != 3 - blockIdx.x) continue;
   for (int i = 0; i < 128; ++i) out[0] += in[blockIdx.x * 128 + i];
   turn.fetch_add(1, cuda::memory_order_release);
+}
+
+KERNEL(reverse_with_barrier) {
+  __shared__ int staged[512];
+  __shared__ cuda::barrier<cuda::thread_scope_block> arrived;
+  const auto block = cg::this_thread_block();
+  if (threadIdx.x == 0) init(&arrived, 128);
+  block.sync();
+  cuda::memcpy_async(block, staged, in, cuda::aligned_size_t<4>(sizeof staged), arrived);
+  arrived.arrive_and_wait();
+  for (int i = threadIdx.x; i < 512; i += 128) out[i] = staged[511 - i];
+}
+
+KERNEL(reverse_with_pipeline) {
+  __shared__ int staged[2][128];
+  __shared__ cuda::pipeline_shared_state<cuda::thread_scope_block, 2> state;
+  const auto block = cg::this_thread_block();
+  auto pipeline = cuda::make_pipeline(block, &state);
+  for (int step = 0; step <= 4; ++step) {
+    if (step < 4) {
+      pipeline.producer_acquire();
+      cuda::memcpy_async(block, staged[step % 2], in + step * 128, cuda::aligned_size_t<4>(512),
+                         pipeline);
+      pipeline.producer_commit();
+    }
+    if (step > 0) {
+      pipeline.consumer_wait();
+      out[(4 - step) * 128 + threadIdx.x] = staged[(step - 1) % 2][127 - threadIdx.x];
+      pipeline.consumer_release();
+    }
+  }
+}
+
+// With four blocks.
+KERNEL(reverse_across_grid) {
+  const auto grid = cg::this_grid();
+  out[grid.thread_rank()] = in[grid.thread_rank()];
+  grid.sync();
+  const int value = out[511 - grid.thread_rank()];
+  grid.sync();
+  out[grid.thread_rank()] = value;
 }

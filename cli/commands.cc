@@ -148,7 +148,7 @@ std::vector<Command> commands() {
       command<TuneOptions>("tune", nullptr, "Search for a faster schedule, and save its trace",
                            "softmax.py --size m=512 --size n=1024 --budget 30 -o best.py"),
 
-      command<BoundsOptions>("bounds", nullptr, "Bound and simplify index expressions",
+      command<BoundsOptions>("bounds", bounds_command, "Bound and simplify index expressions",
                              "queries.jsonl"),
 
       command<SimOptions>(

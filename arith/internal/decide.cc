@@ -7,7 +7,15 @@
 namespace loopwright::arith {
 namespace {
 
-constexpr Effort kQuick{.steps = 4000, .guesses = 0};
+constexpr int64_t kStepsPerQuestion = 20000;
+
+Outcome quick_search(Knowledge& knowledge, Condition condition, const Linear& objective) {
+  int64_t& allowance = knowledge.allowance();
+  Outcome outcome = search(knowledge, condition, objective,
+                           {.steps = std::min(allowance, kStepsPerQuestion), .guesses = 0});
+  allowance -= outcome.steps;
+  return outcome;
+}
 
 }  // namespace
 
@@ -27,7 +35,7 @@ bool intervals_suffice(Knowledge& knowledge, Condition condition) {
 bool surely(Knowledge& knowledge, Condition condition) {
   if (const std::optional<bool> known = knowledge.truth(condition)) return *known;
   return !intervals_suffice(knowledge, condition) &&
-         search(knowledge, !condition, 0, kQuick).is_empty();
+         quick_search(knowledge, !condition, 0).is_empty();
 }
 
 std::optional<bool> decide(Knowledge& knowledge, Condition condition) {
@@ -41,7 +49,7 @@ std::optional<int64_t> fixed_quotient(Knowledge& knowledge, const Linear& value,
   const Span steps = quotients(knowledge.range(value), divisor);
   if (steps.is_point()) return steps.lo;
   if (has_exact_range(knowledge, value)) return std::nullopt;
-  const int64_t least = search(knowledge, Condition::constant(true), value, kQuick).bound;
+  const int64_t least = quick_search(knowledge, Condition::constant(true), value).bound;
   if (!is_finite(least)) return std::nullopt;
   const int64_t step = div_down(least, divisor);
   if (!surely(knowledge, knowledge.terms().below(value, checked_mul_add(divisor, step, divisor)))) {

@@ -5,11 +5,10 @@
 #include <numeric>
 
 #include "loopwright/arith/internal/decide.h"
+#include "loopwright/arith/internal/polynomials.h"
 
 namespace loopwright::arith {
 namespace {
-
-constexpr int kMaxDivisionSteps = 16;
 
 template <class Predicate>
 Linear terms_where(const Linear& value, Predicate wanted) {
@@ -165,33 +164,6 @@ std::optional<Digits> split_digits(Knowledge& knowledge, const Linear& value, in
   for (const Term& term : value.terms()) attempt(std::gcd(term.factor, multiple));
   attempt(std::gcd(value.content(), multiple));
   return best;
-}
-
-LongDivision long_division(Terms& terms, const Linear& a, const Linear& b) {
-  const Linear divisor = terms.polynomial(b);
-  LongDivision result{0, terms.polynomial(a)};
-  if (divisor.is_constant()) {
-    if (divisor == 0) return result;
-    const Linear whole = multiples_of(result.rest, divisor.constant());
-    return {whole.divided(divisor.constant()), result.rest - whole};
-  }
-  const Term lead = *std::max_element(
-      divisor.terms().begin(), divisor.terms().end(), [&](const Term& x, const Term& y) {
-        return terms.factors(x.atom).size() < terms.factors(y.atom).size();
-      });
-  for (int step = 0; step < kMaxDivisionSteps; ++step) {
-    Linear part;
-    for (const Term& term : result.rest.terms()) {
-      if (term.factor % lead.factor != 0) continue;
-      if (const std::optional<Linear> rest = terms.cofactor(term.atom, lead.atom)) {
-        part = *rest * (term.factor / lead.factor);  // The last is likely of the highest degree.
-      }
-    }
-    if (part == 0) break;
-    result.quotient.add(part);
-    result.rest.add(terms.polynomial(part, divisor), -1);
-  }
-  return result;
 }
 
 }  // namespace loopwright::arith

@@ -43,11 +43,4 @@ struct Digits {
 /// of `value`, and for which intervals show it.
 std::optional<Digits> split_digits(Knowledge& knowledge, const Linear& value, int64_t multiple);
 
-/// a = quotient * b + rest as polynomials, with all in the quotient that b's leading term divides.
-struct LongDivision {
-  Linear quotient;
-  Linear rest;
-};
-LongDivision long_division(Terms& terms, const Linear& a, const Linear& b);
-
 }  // namespace loopwright::arith

@@ -63,6 +63,9 @@ class Knowledge {
   /// The condition's value, if intervals decide it.
   std::optional<bool> truth(Condition condition);
 
+  /// The steps that the questions of decide.h may still take together.
+  int64_t& allowance() { return allowance_; }
+
   /// How deeply the innermost bound variable of an atom is nested; 0 if it has none.
   int depth(AtomId atom) const;
   int depth(const Linear& value) const;
@@ -103,6 +106,7 @@ class Knowledge {
   std::vector<Undo> trail_;
   bool contradictory_ = false;
   uint64_t version_ = 1;
+  int64_t allowance_ = kInfinity;
 };
 
 /// The values that a test on one linear form allows, unless they are two spans.

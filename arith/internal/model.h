@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -7,6 +8,14 @@
 #include "loopwright/arith/internal/terms.h"
 
 namespace loopwright::arith {
+
+/// `*value in limits`.
+struct Row {
+  const Linear* value;
+  Span limits;
+};
+/// The disjuncts of a clause.
+using Alternatives = absl::InlinedVector<Condition, 4>;
 
 /// The atoms of one problem, each a column of the solver, and a point of its relaxation. The value
 /// of a product there need not be the product of its factors' values.

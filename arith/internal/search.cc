@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "loopwright/arith/internal/model.h"
+#include "loopwright/arith/internal/polynomials.h"
 #include "loopwright/arith/internal/products.h"
 #include "loopwright/arith/internal/solver.h"
 
@@ -12,8 +13,6 @@ namespace {
 // A point this far along an unbounded ray shows which lemma would cut the ray off.
 constexpr int64_t kFarAlongRay = 1 << 20;
 constexpr int kMaxColumns = 1000;
-
-using Alternatives = absl::InlinedVector<Condition, 4>;
 
 class Search {
  public:
@@ -32,19 +31,17 @@ class Search {
     try {
       declare(objective_);
       for (Condition condition : conditions) add(condition);
+      if (has_products_) link_nested_quotients();
       explore(floor, 0);
     } catch (const GiveUp&) {
       outcome_.bound = floor;
     }
     outcome_.bound = std::min(outcome_.bound, outcome_.value);
+    outcome_.steps = effort_.steps - budget_.left();
     return std::move(outcome_);
   }
 
  private:
-  struct Row {
-    const Linear* value;
-    Span limits;
-  };
   struct Clause {
     Alternatives alternatives;
     bool split = false;
@@ -80,6 +77,13 @@ class Search {
     model_.add(id);
     const Atom& atom = terms_[id];
     if (atom.kind == AtomKind::free) return;
+    if (divides_symbolic(atom, AtomKind::remainder)) {
+      // f % (n * p) // p is f // p - f // (n * p) * n, which needs fewer lemmas than its
+      // definition.
+      if (const std::optional<Linear> plain = unfolded(id); plain && plain->factor_of(id) == 0) {
+        return add(terms_.equal(Linear::of(id), *plain));
+      }
+    }
     declare(atom.a);
     declare(atom.b);
     add(terms_.definition(id));
@@ -90,6 +94,32 @@ class Search {
     if (congruence.modulus > 1) {
       const Linear self = Linear::of(id) - congruence.remainder;
       add(terms_.equal(self, terms_.quotient(self, congruence.modulus) * congruence.modulus));
+    }
+  }
+
+  // Whether the atom divides a quotient or remainder (`inner`), both times by no constant.
+  bool divides_symbolic(const Atom& atom, AtomKind inner) const {
+    if (!atom.is_division() || atom.b.is_constant() || !atom.a.is_atom()) return false;
+    const Atom& dividend = terms_[atom.a.terms()[0].atom];
+    return dividend.kind == inner && !dividend.b.is_constant();
+  }
+
+  std::optional<Linear> unfolded(AtomId id) {
+    Unfolded plain = unfold(terms_, Linear::of(id));
+    for (const Linear& divisor : plain.divisors) {
+      if (knowledge_.range(divisor).lo < 1) return std::nullopt;
+    }
+    return std::move(plain.value);
+  }
+
+  // Where a problem has both f // p // n and f // (n * p), says that they are equal.
+  void link_nested_quotients() {
+    for (AtomId id : model_.atoms()) {
+      if (terms_[id].kind != AtomKind::quotient ||
+          !divides_symbolic(terms_[id], AtomKind::quotient))
+        continue;
+      const std::optional<Linear> plain = unfolded(id);
+      if (plain && model_.has(*plain)) require(terms_.equal(Linear::of(id), *plain));
     }
   }
 
@@ -166,8 +196,7 @@ class Search {
   void explore(int64_t floor, int depth) {
     if (is_settled(floor)) return;
     try {
-      const Solution::Status status =
-          relax(outcome_.point ? checked_add(outcome_.value, -1) : kInfinity, true);
+      const Solution::Status status = relax(ceiling(), true);
       if (status == Solution::Status::empty) return;
       if (status == Solution::Status::unknown) return leave_open(floor);
       const bool unbounded = status == Solution::Status::unbounded;
@@ -176,14 +205,15 @@ class Search {
       if (const std::optional<size_t> clause = clause_to_split(unbounded)) {
         return split(*clause, floor, depth);
       }
-      if (const std::optional<Condition> lemma = has_products_ ? refine(unbounded) : std::nullopt) {
-        return branch(std::span(&*lemma, 1), floor, depth);
-      }
+      if (has_products_ && refine(unbounded, floor, depth)) return;
       accept(floor);
     } catch (const GiveUp&) {
       leave_open(floor);
     }
   }
+
+  // Only a point better than the best so far is of interest.
+  int64_t ceiling() const { return outcome_.point ? checked_add(outcome_.value, -1) : kInfinity; }
 
   // Whether a partition with this floor cannot change the outcome.
   bool is_settled(int64_t floor) const {
@@ -218,12 +248,7 @@ class Search {
     for (Condition alternative : alternatives) {
       const size_t shared_rows = rows_.size();
       require(alternative);
-      // A lemma becomes a clause that the same point breaks, so it is split without solving again.
-      if (alternatives.size() == 1 && clauses_.size() > clauses) {
-        split(clauses, floor, depth);
-      } else {
-        explore(floor, depth + 1);
-      }
+      explore(floor, depth + 1);
       rows_.resize(shared_rows);
       clauses_.resize(clauses);
       // Later alternatives need not visit this one's points again.
@@ -235,30 +260,64 @@ class Search {
     rows_.resize(rows);
   }
 
-  // A true statement about products that the point breaks.
-  std::optional<Condition> refine(bool unbounded) {
+  // Splits over a true statement about products that the point breaks; false if there is none.
+  bool refine(bool unbounded, int64_t floor, int depth) {
     if (unbounded) {
       const int64_t here = std::min<int64_t>(model_.value(objective_), 0);
       if (relax(checked_add(here, -kFarAlongRay), false) != Solution::Status::found) throw GiveUp{};
     }
-    const Atom* wrong = nullptr;
-    AtomId id = 0;
-    for (AtomId atom : model_.atoms()) {
-      if (terms_[atom].kind != AtomKind::monomial || is_faithful(atom)) continue;
-      if (wrong == nullptr || atom < id) std::tie(wrong, id) = std::pair(&terms_[atom], atom);
+    std::optional<AtomId> wrong;
+    for (AtomId id : model_.atoms()) {
+      if (terms_[id].kind == AtomKind::monomial && !is_faithful(id))
+        wrong = std::min(id, wrong.value_or(id));
     }
-    if (wrong == nullptr) return std::nullopt;
+    if (!wrong) return false;
     if (!lemmas_) lemmas_.emplace(knowledge_, model_, tests_);
-    if (const std::optional<Condition> lemma = lemmas_->violated(budget_)) return lemma;
-    if (unbounded || guesses_ >= effort_.guesses) return std::nullopt;
-    // Where one factor has its present value, the product is linear.
+    const std::vector<ProductLemmas::Lemma> lemmas = lemmas_->violated(rows_, budget_);
+    if (lemmas.empty() && (unbounded || guesses_ >= effort_.guesses)) return false;
+    branch(lemmas.empty() ? guess(*wrong) : choose(lemmas), floor, depth);
+    return true;
+  }
+
+  // Splits that do not matter multiply the work, so a lemma that leaves one case is worth finding.
+  Alternatives choose(std::span<const ProductLemmas::Lemma> lemmas) {
+    for (const ProductLemmas::Lemma& lemma : lemmas) {
+      if (const std::optional<Alternatives> forced = only_case(lemmas_->clause(lemma)))
+        return *forced;
+    }
+    return lemmas_->clause(lemmas[0]);
+  }
+
+  // If at most one alternative has points beyond those of the earlier ones, that one's condition.
+  std::optional<Alternatives> only_case(const Alternatives& alternatives) {
+    Condition none_so_far = Condition::constant(true);
+    std::optional<Condition> feasible;
+    for (const Condition& alternative : alternatives) {
+      const Condition here = terms_.both(none_so_far, alternative);
+      if (!feasible && &alternative == &alternatives.back()) return Alternatives{here};
+      const size_t rows = rows_.size();
+      require(here);
+      const bool is_empty = relax(ceiling(), false) == Solution::Status::empty;
+      rows_.resize(rows);
+      if (!is_empty) {
+        if (feasible) return std::nullopt;
+        feasible = here;
+      }
+      none_so_far = terms_.both(none_so_far, !alternative);
+    }
+    return Alternatives{*feasible};
+  }
+
+  // Where one factor has its present value, the product is linear.
+  Alternatives guess(AtomId monomial) {
     ++guesses_;
-    const bool fix_a = knowledge_.range(wrong->a).width() <= knowledge_.range(wrong->b).width();
-    const Linear& fixed = fix_a ? wrong->a : wrong->b;
+    const Atom& atom = terms_[monomial];
+    const bool fix_a = knowledge_.range(atom.a).width() <= knowledge_.range(atom.b).width();
+    const Linear& fixed = fix_a ? atom.a : atom.b;
     const int64_t value = model_.value(fixed);
-    const Condition here = terms_.equal(fixed, value);
-    const Condition linear = terms_.equal(Linear::of(id), (fix_a ? wrong->b : wrong->a) * value);
-    return terms_.either(terms_.both(here, linear), !here);
+    const Condition linear = terms_.equal(Linear::of(monomial), (fix_a ? atom.b : atom.a) * value);
+    return {terms_.both(terms_.equal(fixed, value), linear), terms_.below(fixed, value),
+            terms_.below(value, fixed)};
   }
 
   // Whether the atom has its true value, for those that their definition does not force to.

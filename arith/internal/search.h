@@ -39,6 +39,7 @@ struct Outcome {
   std::optional<std::vector<std::pair<AtomId, int64_t>>> point;
   /// The objective there; -kInfinity if it has no least value.
   int64_t value = kInfinity;
+  int64_t steps = 0;  ///< That the search took.
 
   bool is_empty() const { return bound == kInfinity; }
   bool is_exact() const { return bound == value; }

@@ -12,6 +12,10 @@
 namespace loopwright::arith {
 namespace {
 
+// After this many steps of search, intervals alone decide.
+constexpr int64_t kBaseSteps = 200000;
+constexpr int64_t kStepsPerNode = 200;
+
 bool is_scalar_index(const Expr& expr) { return expr.type() == Type(DType::index); }
 
 bool is_integer_comparison(const Expr& expr) {
@@ -296,6 +300,7 @@ class Simplifier {
 }  // namespace
 
 Expr simplify(Knowledge& knowledge, const Expr& expr) {
+  knowledge.allowance() = kBaseSteps + kStepsPerNode * expr.tree_size();
   return Simplifier(knowledge).simplify(expr);
 }
 

@@ -2,55 +2,12 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <vector>
 
 #include "loopwright/arith/internal/decide.h"
-#include "loopwright/arith/internal/division_rules.h"
+#include "loopwright/arith/internal/polynomials.h"
 
 namespace loopwright::arith {
 namespace {
-
-// Rewrites a sum as a polynomial in quotients, in which the digits of one number cancel:
-// x // 4 * 4 + x % 4 becomes x // 4 * 4 + (x - x // 4 * 4). That holds where divisors are positive.
-class Unfolder {
- public:
-  explicit Unfolder(Terms& terms) : terms_(terms) {}
-
-  Linear unfold(const Linear& value) {
-    Linear sum = value.constant();
-    for (const Term& term : value.terms()) sum.add(unfold_atom(term.atom), term.factor);
-    return sum;
-  }
-  const std::vector<Linear>& divisors() const { return divisors_; }
-
- private:
-  Linear unfold_atom(AtomId id) {
-    const Atom& atom = terms_[id];
-    if (!atom.is_product() && !atom.is_division()) return Linear::of(id);
-    const Linear a = unfold(atom.a);
-    const Linear b = unfold(atom.b);
-    if (atom.is_product()) return terms_.polynomial(a, b);
-    if (std::find(divisors_.begin(), divisors_.end(), atom.b) == divisors_.end()) {
-      divisors_.push_back(atom.b);
-    }
-    const Linear steps = quotient(a, b);
-    return atom.kind == AtomKind::quotient ? steps : a - terms_.polynomial(steps, b);
-  }
-
-  Linear quotient(const Linear& a, const Linear& b) {
-    const auto [whole, rest] = long_division(terms_, a, b);
-    if (rest.is_atom()) {
-      const Atom& inner = terms_[rest.terms()[0].atom];
-      if (inner.kind == AtomKind::quotient) {
-        return whole + quotient(inner.a, terms_.polynomial(inner.b, b));
-      }
-    }
-    return whole + terms_.quotient(rest, b);
-  }
-
-  Terms& terms_;
-  std::vector<Linear> divisors_;
-};
 
 // Turns x - x // c * c back into x % c wherever that is shorter.
 Linear refold(Terms& terms, const Linear& unfolded) {
@@ -85,10 +42,10 @@ Linear join_digits(Knowledge& knowledge, const Linear& sum) {
     unfolds |= atom.is_division() || atom.is_product();
   }
   if (!unfolds) return sum;
-  Unfolder unfolder(terms);
-  Linear joined = sum - group + refold(terms, unfolder.unfold(group));
+  const Unfolded unfolded = unfold(terms, group);
+  Linear joined = sum - group + refold(terms, unfolded.value);
   if (terms.size(joined) >= terms.size(sum)) return sum;
-  for (const Linear& divisor : unfolder.divisors()) {
+  for (const Linear& divisor : unfolded.divisors) {
     if (!surely(knowledge, terms.below(0, divisor))) return sum;
   }
   return joined;

@@ -45,6 +45,11 @@ Expr extent_of(Analyzer& analyzer, const Access& image, size_t axis) {
   // A remainder takes its whole period, so that tiles are all alike.
   if (output.op() == Op::floormod && output.operand(1).as_int().value_or(0) > 0) {
     extent = output.operand(1);
+  } else if (output.op() == Op::floordiv && output.operand(1).as_int().value_or(0) > 0) {
+    // Spelled as the extent of a split loop is, so that the two are seen to be the same.
+    Access dividend = image;
+    dividend.indices[axis] = output.operand(0);
+    extent = analyzer.simplify(ceildiv(extent_of(analyzer, dividend, axis), output.operand(1)));
   } else if (const Hull hull = hull_of(analyzer, {&image, 1}, axis); hull.analysed) {
     extent = analyzer.simplify(max(hull.upper + 1, 0));
   }

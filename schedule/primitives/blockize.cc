@@ -13,6 +13,7 @@
 #include "loopwright/ir/text.h"
 #include "loopwright/schedule/internal/block_nest.h"
 #include "loopwright/schedule/internal/lookup.h"
+#include "loopwright/schedule/internal/place.h"
 #include "loopwright/schedule/internal/primitives.h"
 
 namespace loopwright {
@@ -45,6 +46,18 @@ void capture_loops(Block& block, std::span<const Stmt> path, Callback<IterKind(c
   }
 }
 
+/// An empty reduction loop runs the inits of its own scope only.
+void check_init_can_stay(const Function& function, const Path& path, const Block& block) {
+  for (const For* loop : loops_around(path)) {
+    if (block.init.empty() || !reduces_over(block, loop->var) ||
+        !has_empty_reduction(function, path_to(function.root, block.id))) {
+      continue;
+    }
+    throw refusal("would lose the init of block \"{}\" where its reduction is empty", block.name)
+        .with_help("apply decompose_reduction first");
+  }
+}
+
 /// Wraps the statement at the end of `path` and those after it, `count` in all.
 BlockRef wrap_statements(Call& call, const Path& path, size_t count) {
   const Position first = position_in(path[path.size() - 2], path.back());
@@ -56,16 +69,8 @@ BlockRef wrap_statements(Call& call, const Path& path, size_t count) {
     outer.body.push_back(stmt);
   }
   for (const Stmt& stmt : children_of(outer, StmtKind::block)) {
-    const Block& block = *stmt.as<Block>();
-    outer.name += block.name + "_";
-    for (const For* loop : loops_around(path)) {
-      if (block.init.empty() || loop->range.extent.as_int().value_or(0) > 0 ||
-          !reduces_over(block, loop->var))
-        continue;
-      throw refusal("would lose the init of block \"{}\" where loop {} is empty", block.name,
-                    loop->var.name())
-          .with_help("apply decompose_reduction first");
-    }
+    outer.name += stmt.as<Block>()->name + "_";
+    check_init_can_stay(call.function, path, *stmt.as<Block>());
   }
   capture_loops(outer, path, [](const For&) { return IterKind::spatial; });
   BlockRef result(outer);

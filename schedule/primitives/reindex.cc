@@ -98,6 +98,8 @@ class Reindexing {
     indices_.assign(element.operands().begin(), element.operands().end());
     bool plain = element.type().lanes == 1 &&
                  path_to_declaration(call_.function, buffer_).size() <= top_ + 1;
+    plain = plain && !uses(old_.predicate, buffer_);
+    for (const BlockIter& iter : old_.iters) plain = plain && !uses(iter.binding, buffer_);
     for (const Expr& index : indices_) plain = plain && index.is_pure();
     for (const Var& var : free_vars(element)) {
       plain = plain && (contains(iterators(), Expr(var)) || is_outside(var));

@@ -155,13 +155,14 @@ class Factoring {
         call_.function,
         path_to_sole_block({nest_.path_to_top().begin(), nest_.path_to_top().end()}));
     analyzer.assume(nest_.spatial_guard());
-    bool others = false;
+    const std::vector<Expr> guards = conjuncts(nest_.step_guard());
+    std::vector<Expr> kept = guards;  // Those that an empty loop would not lift from the init.
     for (const For* loop : reduction_loops()) {
       if (loop->var.same_as(loop_.var)) continue;
       analyzer.assume(loop->var == loop->range.min);
-      others = true;
+      std::erase_if(kept, [&](const Expr& guard) { return uses(guard, loop->var); });
     }
-    return nest_.step_guard().is_constant(1) || (others && analyzer.proves(nest_.step_guard()));
+    return kept.empty() && analyzer.proves(all_of(guards));
   }
 
   Stmt partial_block() const {

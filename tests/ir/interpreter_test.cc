@@ -72,6 +72,7 @@ TEST(Interpreter, ACopyOfAnUnwrittenElementIsUnwritten) {
   auto t = f.temporary("T", f32, {2});
   f.store(t, {0}, 1.0);
   auto cache = f.copy("Cache", t);
+  f.compute("Padded", {3}, [&](Expr i) { return if_then_else(i < 2, t(i), 0.0); });
   f.store(out, {}, cache(0));
   EXPECT_EQ(run_seeded(f.build())["Out"].at<float>(), 1);
   f.store(out, {}, cache(1));

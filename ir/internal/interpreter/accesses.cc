@@ -96,6 +96,15 @@ Code Machine::translate_move(const Store& store) {
 
 Code Machine::translate(const Store& store) {
   if (store.value.op() == Op::load) return translate_move(store);
+  if (const Expr& value = store.value; value.op() == Op::if_then_else && value.type().lanes == 1 &&
+                                       value.operand(1).op() == Op::load) {
+    // A copy with padding is still a copy.
+    return make([condition = translate(value.operand(0)),
+                 copy = translate_move({store.buffer, store.indices, value.operand(1)}),
+                 pad = translate(Store{store.buffer, store.indices, value.operand(2)})] {
+      return condition() != 0 ? copy() : pad();
+    });
+  }
   const Element to = element(store.buffer, store.indices, "write");
   const Memory* memory = to.array->memory;
   const auto address = [=, this](int width) {

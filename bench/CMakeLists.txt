@@ -3,3 +3,5 @@
 find_library(ISL_LIBRARY isl REQUIRED)
 loopwright_add_program(analyzer_bench SOURCES analyzer_bench.cc USES arith PRIVATE ${ISL_LIBRARY})
 target_include_directories(analyzer_bench PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+
+loopwright_add_program(matmul_bench SOURCES matmul_bench.cc PRIVATE loopwright::loopwright)

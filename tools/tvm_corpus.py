@@ -90,12 +90,28 @@ def save_case(folder: Path, operator: Operator, index_type: str) -> Any:
 
 
 def sampled(function: Any, target: Any) -> Iterator[Any]:
-    """The first and the last of the design spaces that the target's rules give."""
+    """A sample of the first and of the last design space that the target's rules give."""
+    kind = target.kind.name
+    finish = [ms.postproc.RewriteParallelVectorizeUnroll(), ms.postproc.RewriteReductionBlock()]
+    if kind == "cuda":
+        finish[:0] = [ms.postproc.RewriteCooperativeFetch(), ms.postproc.RewriteUnboundBlock()]
+        finish.append(ms.postproc.VerifyGPUCode())
+    # The default generator, which picks its own postprocessors and mutators, crashes in 0.27.
+    generator = ms.space_generator.PostOrderApply(
+        sch_rules=ms.ScheduleRule.create(kind), postprocs=finish, mutator_probs={}
+    )
     context = ms.TuneContext(
-        function, target=target, space_generator="post-order-apply", rand_state=1, num_threads=1
+        function, target=target, space_generator=generator, rand_state=1, num_threads=1
     )
     spaces = list(context.generate_design_space())
-    yield from spaces[:1] + spaces[1:][-1:]
+    for space in spaces[:1] + spaces[1:][-1:]:
+        for seed in range(1, 50):
+            schedule = tvm.s_tir.Schedule(context.mod, seed=seed)
+            tvm.s_tir.schedule.Trace(space.trace.insts, {}).apply_to_schedule(schedule, True)
+            schedule.enter_postproc()
+            if all(step.apply(schedule) for step in finish):
+                yield schedule
+                break
 
 
 def schedules(name: str, function: Any) -> Iterator[tuple[str, Any]]:

@@ -46,6 +46,17 @@ bool is_root(const Statement& statement, const Body& before) {
          std::none_of(statement.body.begin(), statement.body.end(), nests);
 }
 
+/// TVM prints a bare `T.reads()` and `T.writes()` for a block whose accesses it has not worked out.
+void drop_placeholder_regions(const Statement& statement, Block& block) {
+  if (!block.reads || !block.writes || !block.reads->empty() || !block.writes->empty()) return;
+  const auto lists_nothing = [](const Statement& inner) {
+    return inner.value.children.size() > 1 && builtin_name(inner.value) == "reads";
+  };
+  if (std::any_of(statement.body.begin(), statement.body.end(), lists_nothing)) return;
+  block.reads.reset();
+  block.writes.reset();
+}
+
 }  // namespace
 
 void FunctionReader::with(const Statement& statement, bool last, const Context& context) {
@@ -70,9 +81,11 @@ void FunctionReader::block(const Statement& statement, bool last, const Context&
   if (context.top && last && !root_spelled_ && block.name == "root" &&
       is_root(statement, context.body)) {
     root_spelled_ = true;
-    return statements(statement.body, context);
+    statements(statement.body, context);
+    return drop_placeholder_regions(statement, *context.block);
   }
   statements(statement.body, {block.body, &block});
+  drop_placeholder_regions(statement, block);
   context.body.emplace_back(std::move(block), place(statement));
 }
 

@@ -119,7 +119,10 @@ std::string float_to_text(const Scalar& value) {
   }
   std::string text = value.to_string();
   // A float32's shortest decimal can round to its neighbour when it passes through a double.
-  if (Scalar::from_float(value.dtype(), float_from_text(text).value_or(0)) != value) {
+  // That of the greatest lies above it, which TVM refuses.
+  const double read = float_from_text(text).value_or(0);
+  if (Scalar::from_float(value.dtype(), read) != value ||
+      std::abs(read) > Scalar::highest(value.dtype()).as_float()) {
     text = fmt::format("{}", real);
   }
   return text.find_first_of(".ein") == std::string::npos ? text + ".0" : text;
@@ -189,7 +192,8 @@ bool applies_to_indices(Op op) {
 
 Range range_between(const Expr& start, const Expr& stop) {
   if (start.is_constant(0)) return {start, stop};
-  if (stop.op() == Op::add && structural_equal(stop.operand(0), start)) return {start, stop.operand(1)};
+  if (stop.op() == Op::add && structural_equal(stop.operand(0), start))
+    return {start, stop.operand(1)};
   Terms difference;
   if (difference.add(stop, 1) && difference.add(start, -1) && difference.cancelled) {
     return {start, difference.sum()};

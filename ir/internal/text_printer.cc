@@ -317,7 +317,10 @@ class Printer {
     suite([&] {
       iterators(block.iters);
       if (!block.predicate.is_constant(1)) call_line("T.where(", block.predicate);
-      regions("T.reads(", block.reads);
+      // Two bare calls would read as TVM's placeholder for no declaration.
+      const bool nothing =
+          block.reads && block.reads->empty() && block.writes && block.writes->empty();
+      regions(nothing ? "T.reads([]" : "T.reads(", block.reads);
       regions("T.writes(", block.writes);
       if (block.trusted) line("T.trusted()\n");
       if (!block.annotations.empty()) annotations_line("T.sblock_attr(", block.annotations);

@@ -190,6 +190,15 @@ TEST(Text, ReadsPointersAndTheStridesOfWindows) {
                               R"(V.access_ptr("r", offset=3, extent=2)))"));
 }
 
+TEST(Text, BareReadsAndWritesTogetherDeclareNothing) {
+  const auto reads = [](const std::string& regions) {
+    return parse_function(with_body("with T.block():\n  " + regions)).body()[0].as<Block>()->reads;
+  };
+  EXPECT_FALSE(reads("T.reads(); T.writes()"));
+  EXPECT_TRUE(reads("T.reads([]); T.writes()"));
+  EXPECT_TRUE(reads("T.reads(); T.writes(I[0])"));
+}
+
 TEST(Text, ReadsPythonsShorthands) {
   EXPECT_THAT(reprinted("for i in range(1, 8, 3):\n  I[i] = 2 ** 3 if 0 < i <= 4 else -1"),
               HasSubstr("for i in range(3):\n        I[1 + i * 3] = T.Cast(\"int32\", "
@@ -265,6 +274,7 @@ TEST(Formats, KeepTheBitsOfFloats) {
   EXPECT_EQ(bits("3e-21"), std::bit_cast<uint32_t>(3e-21F));
   EXPECT_EQ(bits("-0.0"), 0x80000000);
   EXPECT_EQ(bits("T.float32('-inf')"), 0xff800000);
+  EXPECT_THAT(reprinted("A[0, 0] = T.max_value('float32')"), HasSubstr("3.4028234663852886e+38"));
   // Its shortest decimal, 7.038531e-26, rounds to the next float by way of a double.
   EXPECT_EQ(bits("7.038530691851209e-26"), 0x15ae43fd);
 }

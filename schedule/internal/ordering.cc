@@ -38,6 +38,20 @@ Body slice(std::span<const Stmt> path, Body inner, Side side, const Aliases* sto
   return inner;
 }
 
+/// Whether run `a` comes before run `b`. `a_in_front` says that it does within one iteration.
+Expr runs_before(const Access& a, const Access& b, size_t shared, bool a_in_front) {
+  return a_in_front ? !earlier_iteration(b, a, shared) : earlier_iteration(a, b, shared);
+}
+
+/// A conflict in which an access of `first` runs before one of `second`.
+std::optional<Conflict> ordered_conflict(Analyzer& analyzer, std::span<const Access> first,
+                                         std::span<const Access> second, bool first_in_front) {
+  return conflict_between(analyzer, first, second,
+                          [&](const Access& a, const Access& b, size_t shared) {
+                            return runs_before(a, b, shared, first_in_front);
+                          });
+}
+
 }  // namespace
 
 Error conflict_error(const Conflict& conflict, std::string_view effect) {
@@ -109,19 +123,6 @@ std::optional<Conflict> conflict_between(Analyzer& analyzer, std::span<const Acc
                           [](const Access&, const Access&, size_t) { return bool_constant(true); });
 }
 
-namespace {
-
-/// A conflict in which an access of `first` runs before one of `second`.
-std::optional<Conflict> ordered_conflict(Analyzer& analyzer, std::span<const Access> first,
-                                         std::span<const Access> second, bool first_in_text) {
-  return conflict_between(
-      analyzer, first, second, [&](const Access& a, const Access& b, size_t shared) {
-        return first_in_text ? !earlier_iteration(b, a, shared) : earlier_iteration(a, b, shared);
-      });
-}
-
-}  // namespace
-
 std::optional<Conflict> conflict_with_earlier(Analyzer& analyzer, const Site& site) {
   if (auto conflict = ordered_conflict(analyzer, site.before, site.own, true)) return conflict;
   return ordered_conflict(analyzer, site.after, site.own, false);
@@ -130,6 +131,13 @@ std::optional<Conflict> conflict_with_earlier(Analyzer& analyzer, const Site& si
 std::optional<Conflict> conflict_with_later(Analyzer& analyzer, const Site& site) {
   if (auto conflict = ordered_conflict(analyzer, site.own, site.after, true)) return conflict;
   return ordered_conflict(analyzer, site.own, site.before, false);
+}
+
+std::optional<Conflict> conflict_in_order(Analyzer& analyzer, const Access& first,
+                                          const Access& second) {
+  return find_conflict(analyzer, first, second, [&](const Access& a, const Access& b) {
+    return runs_before(a, b, common_loops(first, second), first.order < second.order);
+  });
 }
 
 bool starts_with_loops(const Access& access, std::span<const AccessLoop> loops) {

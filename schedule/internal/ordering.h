@@ -47,6 +47,11 @@ std::optional<Conflict> conflict_between(
 std::optional<Conflict> conflict_between(Analyzer& analyzer, std::span<const Access> first,
                                          std::span<const Access> second);
 
+/// A conflict in which `first` runs before `second`, commuting or not. The two come from one
+/// collect_accesses().
+std::optional<Conflict> conflict_in_order(Analyzer& analyzer, const Access& first,
+                                          const Access& second);
+
 /// Whether the outermost loops of `access` are those.
 bool starts_with_loops(const Access& access, std::span<const AccessLoop> loops);
 

@@ -27,6 +27,9 @@ std::vector<Primitive> make_table() {
       {"split", split, list, {"loop", "factors", keep_units, {"disable_predication", false}}},
       {"fuse", fuse, one, {"*loops", keep_units}},
       {"reorder", reorder, nothing, {"*ordered_loops"}},
+      {"merge", primitives::merge, one, {"*loops"}},
+      {"loop_partition", loop_partition, list, {"loop", "factors", keep_units}},
+      {"add_unit_loop", add_unit_loop, one, {"block_or_loop"}},
 
       {"parallel", parallel, nothing, {"loop"}},
       {"vectorize", vectorize, nothing, {"loop"}},
@@ -59,6 +62,23 @@ std::vector<Primitive> make_table() {
        {"block", "buf_type", "buf_index_array"}},
       {"annotate_buffer_access", annotate_buffer_access, nothing,
        {"block", "buffer_index", "buf_type", "gen_new_ranges"}},
+
+      {"cache_read", cache_read, one,
+       {"block", "read_buffer_index", "storage_scope", {"consumer_blocks", Value()}}},
+      {"cache_write", cache_write, one,
+       {"block", "write_buffer_index", "storage_scope", {"consumer_blocks", Value()}}},
+      {"cache_inplace", cache_inplace, list, {"block", "read_buffer_index", "storage_scope"}},
+      {"read_at", read_at, one, {"loop", "block", "read_buffer_index", "storage_scope"}},
+      {"write_at", write_at, one, {"loop", "block", "write_buffer_index", "storage_scope"}},
+
+      {"compute_at", compute_at, nothing,
+       {"block", "loop", {"preserve_unit_loops", false}, {"index", -1}}},
+      {"reverse_compute_at", reverse_compute_at, nothing,
+       {"block", "loop", {"preserve_unit_loops", false}, {"index", -1}}},
+      {"compute_inline", compute_inline, nothing, {"block"}},
+      {"reverse_compute_inline", reverse_compute_inline, nothing, {"block"}},
+
+      {"decompose_reduction", decompose_reduction, one, {"block", "loop"}},
 
       {"annotate", annotate, nothing, {"block_or_loop", "ann_key", "ann_val"}},
       {"unannotate", unannotate, nothing, {"block_or_loop", "ann_key"}},

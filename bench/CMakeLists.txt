@@ -5,3 +5,4 @@ loopwright_add_program(analyzer_bench SOURCES analyzer_bench.cc USES arith PRIVA
 target_include_directories(analyzer_bench PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 
 loopwright_add_program(matmul_bench SOURCES matmul_bench.cc PRIVATE loopwright::loopwright)
+loopwright_add_program(call_bench SOURCES call_bench.cc USES codegen)

@@ -1,6 +1,7 @@
 #include "loopwright/runtime/nvrtc.h"
 
 #include <absl/strings/str_join.h>
+#include <absl/strings/str_replace.h>
 #include <fmt/core.h>
 
 #include <cstdlib>
@@ -107,7 +108,13 @@ NvrtcOutput compile_cuda(std::string_view source, const NvrtcOptions& options) {
                 fmt::format("NVRTC cannot compile {} for sm_{}", options.name, options.arch))
         .with_witness(log);
   }
-  return {fetch(program, options.cubin ? "CUBIN" : "PTX", !options.cubin), std::move(log)};
+  if (options.cubin) return {fetch(program, "CUBIN", false), std::move(log)};
+  // NVRTC puts the working folder before the name, which would make the output depend on it.
+  std::error_code error;
+  const std::string full_name =
+      fmt::format("\"{}\"", (fs::current_path(error) / options.name).string());
+  return {absl::StrReplaceAll(fetch(program, "PTX", true), {{full_name, '"' + options.name + '"'}}),
+          std::move(log)};
 }
 
 std::string compile_cuda_cached(std::string_view source, const NvrtcOptions& options) {
@@ -118,7 +125,7 @@ std::string compile_cuda_cached(std::string_view source, const NvrtcOptions& opt
   int minor = 0;
   call("nvrtcVersion", &major, &minor);
   const std::string key =
-      fmt::format("nvrtc {}.{} {} {} {}\n{}", major, minor, nvrtc().file_of("nvrtcVersion"),
+      fmt::format("NVRTC {}.{} {} {} {}\n{}", major, minor, nvrtc().file_of("nvrtcVersion"),
                   absl::StrJoin(flags_for(options), " "), options.name, source);
   const KernelCache cache;
   if (std::optional<std::string> image = cache.find(key)) return *std::move(image);

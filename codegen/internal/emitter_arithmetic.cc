@@ -181,6 +181,8 @@ Code Emitter::float_operation(Op op, DType type, const std::vector<Code>& operan
     case Op::min:
     case Op::max:
       return formula(fmt::format("a {} b || b != b ? a : b", op == Op::min ? '<' : '>'));
+    case Op::exp10:  // Standard C lacks it.
+      return formula(fmt::format("{}(10, a)", math("pow")));
     case Op::rsqrt:
       return formula(fmt::format("1 / {}(a)", math("sqrt")));
     case Op::sigmoid:

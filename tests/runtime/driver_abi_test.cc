@@ -104,6 +104,7 @@ TEST(Nvrtc, GivesPtxOrACubinWithWarningsAndErrors) {
   const NvrtcOutput ptx = compile_cuda(source, {.name = "one.cu"});
   EXPECT_NE(ptx.image.find(".target sm_80"), std::string::npos);
   EXPECT_NE(ptx.image.find(".loc"), std::string::npos);
+  EXPECT_NE(ptx.image.find("\"one.cu\""), std::string::npos);
   EXPECT_NE(ptx.log.find("one.cu(2): warning"), std::string::npos);
   EXPECT_TRUE(compile_cuda_cached(source, {.arch = 90, .cubin = true}).starts_with("\177ELF"));
   EXPECT_TRUE(throws([] { compile_cuda("\n\nnonsense"); }, ErrorCode::compile, {"kernel.cu(3)"}));

@@ -42,8 +42,7 @@ Code CEmitter::bytes_of(const Buffer& buffer) {
   int64_t fixed = size_of(buffer.dtype());
   std::erase_if(factors, [&](const Expr& factor) {
     int64_t product = 0;
-    if (!factor.as_int() || __builtin_mul_overflow(fixed, *factor.as_int(), &product))
-      return false;
+    if (!factor.as_int() || __builtin_mul_overflow(fixed, *factor.as_int(), &product)) return false;
     fixed = product;
     return true;
   });
@@ -73,8 +72,7 @@ void CEmitter::allocate_on_heap(const Buffer& buffer, const Code& bytes, Storage
   }
   const Code call = c_call(storage == Storage::device ? "rt->device_alloc" : "lw_alloc",
                            {{"rt"}, bytes, c_string(buffer.name())});
-  line(fmt::format("{0}* {1} = ({0}*){2};", type_name(buffer.dtype()), declare(buffer),
-                   call.text));
+  line(fmt::format("{0}* {1} = ({0}*){2};", type_name(buffer.dtype()), declare(buffer), call.text));
   line(fmt::format("if (!{}) return 1;", name_of(buffer)));
 }
 
@@ -103,16 +101,14 @@ void CEmitter::copy(const Copy& copy) {
     const Var index("row");
     indices[d] = index;
     const Code extent = expression(shape[d]);
-    open(fmt::format("for (int64_t {0} = 0; {1}; ++{0})", declare(index),
-                     infix({name_of(index)}, "<", extent).text));
+    const std::string name = declare(index);
+    open(fmt::format("for (int64_t {0} = 0; {1}; ++{0})", name, infix({name}, "<", extent).text));
   }
   const std::string operands = fmt::format(
       "(void*)&{}, &{}, {}", element(copy.destination, offset_of(copy.destination, indices)).text,
       element(copy.source, offset_of(copy.source, indices)).text,
       expression(run * size_of(copy.source.dtype())).text);
-  const char* direction = !from_device ? "LW_TO_DEVICE"
-                          : to_device  ? "LW_ON_DEVICE"
-                                       : "LW_TO_HOST";
+  const char* direction = !from_device ? "LW_TO_DEVICE" : to_device ? "LW_ON_DEVICE" : "LW_TO_HOST";
   line(to_device || from_device
            ? fmt::format("if (rt->copy(rt, {}, {})) return 1;", operands, direction)
            : fmt::format("__builtin_memcpy({});", operands));

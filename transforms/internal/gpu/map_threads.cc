@@ -271,8 +271,24 @@ Body map_statement(Site& site, Stmt stmt) {
   return result;
 }
 
+/// Neighbouring statements that hold no loop are put in a Block, and so in one kernel.
+Body group_straight_code(const Body& body) {
+  const auto is_straight = [](const Stmt& stmt) {
+    return (is_leaf(stmt) || stmt.kind() == StmtKind::branch) && !stmt.contains(StmtKind::loop) &&
+           !stmt.contains(StmtKind::launch);
+  };
+  Body result;
+  for (auto first = body.begin(); first != body.end();) {
+    const auto last = std::max(std::find_if_not(first, body.end(), is_straight), first + 1);
+    result.push_back(
+        last - first == 1 ? *first : first->with(Block{.name = "serial", .body = {first, last}}));
+    first = last;
+  }
+  return result;
+}
+
 Body map_body(Site& site, const Body& body) {
-  return flat_map(demote_host_temporaries(site, body), [&](const Stmt& stmt) {
+  return flat_map(group_straight_code(demote_host_temporaries(site, body)), [&](const Stmt& stmt) {
     Body mapped = map_statement(site, stmt);
     site.pass(stmt);
     return mapped;

@@ -79,8 +79,7 @@ struct DeviceCopy {
       end.push_back(Free{buffer});
       return;
     }
-    const Expr size = select(param.element_count() > 0, storage_elements(param), 0);
-    const Buffer span(param.name(), param.dtype(), {size});
+    const Buffer span(param.name(), param.dtype(), {storage_elements(param)});
     start = {Alloc{span, Storage::device}, View{buffer, span, {}, 0}};
     if (upload || download) {
       const Buffer source = twin_of(span);

@@ -203,7 +203,8 @@ std::vector<Access> BlockRuns::marks(std::span<const Stmt> path, bool in_init) c
   for (const BlockIter& iter : block.iters) {
     indices.push_back(in_init && iter.kind == IterKind::reduce ? 0 : iter.var - iter.domain.min);
   }
-  (in_init ? marker.init : marker.body) = {store(marks_, std::move(indices), bool_constant(true))};
+  Body& marked = in_init ? marker.init : marker.body;
+  marked.push_back(store(marks_, std::move(indices), bool_constant(true)));
   return collect_accesses(isolate(path, {std::move(marker)}), Views(), marks_);
 }
 

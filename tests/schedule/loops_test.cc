@@ -53,7 +53,8 @@ def rows(L: T.Buffer((5,), "int32"), B: T.Buffer((5, 9), "int32")):
     for i in range(5):
         for j in range(1, L[i] % 8 + 2):
             with T.block("S"):
-                vi, vj = T.axis.spatial(5, i), T.axis.spatial(9, j)
+                vi = T.axis.spatial(5, i)
+                vj = T.axis.spatial(9, j)
                 B[vi, vj] = vi + vj
                 L[vi] = 0
 )");
@@ -136,7 +137,8 @@ def triangle(B: T.Buffer((5, 5), "int32")):
     for i in range(5):
         for j in range(i):
             with T.block("S"):
-                vi, vj = T.axis.spatial(5, i), T.axis.spatial(5, j)
+                vi = T.axis.spatial(5, i)
+                vj = T.axis.spatial(5, j)
                 B[vi, vj] = 1
 )");
   EXPECT_TRUE(refused(f, kStepLoops + "sch.reorder(j, i)", {"keep i outside j"}));

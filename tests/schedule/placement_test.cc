@@ -133,12 +133,14 @@ def triangle(A: T.Buffer((21,), "int32"), C: T.Buffer((6, 6), "int32")):
     for x in range(6):
         for y in range(x + 1):
             with T.block("B"):
-                vx, vy = T.axis.spatial(6, x), T.axis.spatial(6, y)
+                vx = T.axis.spatial(6, x)
+                vy = T.axis.spatial(6, y)
                 B[vx, vy] = A[20 - (vx - vy) * 4]
     for i in range(6):
         for j in range(i + 1):
             with T.block("C"):
-                vi, vj = T.axis.spatial(6, i), T.axis.spatial(6, j)
+                vi = T.axis.spatial(6, i)
+                vj = T.axis.spatial(6, j)
                 C[vi, vj] = B[vi, vj]
 )");
   accepted(f, kPlaceB);

@@ -8,6 +8,7 @@ its result N.want.npy. Some have traces in L.trace.py, and what TVM makes of the
 
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +46,7 @@ RULES = {
 }
 
 
-def create_function(operator: Operator, index_type: str) -> Any:
+def create_function(operator: Operator, index_type: str) -> tuple[Any, list[Any]]:
     sizes = {name: te.var(name, index_type) for name in SIZES}
 
     def extent(value: int | str) -> Any:
@@ -60,15 +61,17 @@ def create_function(operator: Operator, index_type: str) -> Any:
     return te.create_prim_func(inputs + outputs), outputs
 
 
+def fixed_shape(given: Input) -> tuple[int, ...]:
+    return tuple(SIZES[x] if isinstance(x, str) else x for x in given.shape)
+
+
 def random_input(given: Input, random: Any) -> Any:
-    shape = [SIZES[x] if isinstance(x, str) else x for x in given.shape]
-    return random.uniform(given.low, given.high, shape).astype(given.dtype)
+    return random.uniform(given.low, given.high, fixed_shape(given)).astype(given.dtype)
 
 
 def fixed(operator: Operator) -> Operator:
     """The same operator at the sizes that it runs with."""
-    shapes = [tuple(SIZES.get(str(x), x) for x in given.shape) for given in operator.inputs]
-    inputs = [Input(s, x.dtype, x.low, x.high) for s, x in zip(shapes, operator.inputs, strict=True)]
+    inputs = [replace(given, shape=fixed_shape(given)) for given in operator.inputs]
     return Operator(operator.build, tuple(inputs))
 
 

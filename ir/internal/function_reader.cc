@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "loopwright/ir/internal/dim_align.h"
 #include "loopwright/ir/internal/spelling.h"
 #include "loopwright/ir/traverse.h"
 
@@ -54,7 +55,7 @@ Function FunctionReader::read(const Statement& definition) {
     function_.sizes = std::move(scalar_sizes_);
     for (const Var& size : symbols_.sizes()) function_.sizes.push_back(size);
     if (listed_sizes_) function_.sizes = std::move(*listed_sizes_);
-    return std::move(function_);
+    return annotations_to_alignments(function_);
   } catch (const Error& error) {
     python::rethrow_in(error, place(definition));
   }

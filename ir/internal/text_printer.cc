@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "loopwright/ir/internal/dim_align.h"
 #include "loopwright/ir/internal/expr_printer.h"
 #include "loopwright/ir/internal/spelling.h"
 #include "loopwright/ir/text.h"
@@ -431,7 +432,7 @@ std::string to_text(const Stmt& stmt) {
 
 std::string to_text(const Function& function) {
   std::string text;
-  Printer(text, 0).function(function, TextNames().take(function.name));
+  Printer(text, 0).function(alignments_to_annotations(function), TextNames().take(function.name));
   return text;
 }
 
@@ -440,7 +441,7 @@ std::string to_text(const Module& module) {
   TextNames names;
   for (const Function& function : module.functions) {
     text += '\n';
-    Printer(text, 1).function(function, names.take(function.name));
+    Printer(text, 1).function(alignments_to_annotations(function), names.take(function.name));
   }
   return module.functions.empty() ? text + "\n    pass\n" : text;
 }

@@ -16,18 +16,6 @@ const char* verb(bool writes, bool atomic) {
   return writes ? "writes" : "reads";
 }
 
-bool all_written(const uint8_t* states, uint64_t length) {
-  if (length % 4 != 0) {
-    return std::all_of(states, states + length, [](uint8_t state) { return state == kWritten; });
-  }
-  for (uint64_t i = 0; i < length; i += 4) {
-    uint32_t four = 0;
-    std::memcpy(&four, states + i, 4);
-    if (four != 0x01010101U * kWritten) return false;
-  }
-  return true;
-}
-
 /// `report()` makes the Error, which is costly and mostly not needed.
 template <class Report>
 void note_unwritten(Warp& warp, const Access& access, uint32_t lane, uint32_t bytes,
@@ -69,7 +57,11 @@ class Checker {
       if (access_.writes()) fail("out of bounds", ", which is read-only");
       return region_->bytes() + offset;
     }
-    if (!kShared) note_use(offset);
+    if (!kShared) {
+      note_use(offset);
+    } else if (access_.writes()) {
+      warp_.block.quiet_reads(*region_).before_write(timeline_, order_, *region_);
+    }
     check_history(offset);
     uint8_t* states = region_->states() + offset;
     if (access_.kind == Kind::begin_copy || !all_written(states, length)) update_states(states);
@@ -83,7 +75,7 @@ class Checker {
   void note_use(uint64_t offset) {
     if (region_->shadow.empty()) {
       warp_.launch.touched.push_back(region_);
-      region_->shadow.resize(region_->size / ShadowPage::kBytes + 1);
+      region_->make_shadow();
     }
     (access_.writes() ? region_->written : region_->read).add({offset, offset + length_});
   }
@@ -105,13 +97,7 @@ class Checker {
   }
 
   [[gnu::always_inline]] void check_history(uint64_t offset) {
-    // Pages are cut by address, not by offset, so that an aligned access fills whole cells.
-    const uint64_t start = offset + (kShared ? region_->base % ShadowPage::kBytes : 0);
-    ShadowPage& page = region_->shadow[start / ShadowPage::kBytes];
-    const int bits = std::countr_zero(length_ | access_.size);
-    if (bits < page.cell_bits) page.refine(bits);
-    const uint64_t first = start % ShadowPage::kBytes >> page.cell_bits;
-    const uint64_t end = first + (length_ >> page.cell_bits);
+    const auto [page, first, end] = region_->cells(offset, length_, access_.size);
     if (access_.atomic && page.atomic.empty()) page.atomic.resize(page.plain.size());
     for (uint64_t cell = first; cell < end; ++cell) {
       PlainHistory& plain = page.plain[cell];
@@ -235,21 +221,32 @@ void check_lanes(Warp& warp, const Access& access, Mask lanes, const Row& addres
   }
 }
 
+bool read_quietly(Warp& warp, const Access& access, Mask lanes, const Row& addresses,
+                  Pointers& pointers) {
+  Region* region = warp.block.find_shared(static_cast<uint32_t>(addresses[first_lane(lanes)]));
+  if (region == nullptr || access.writes() || access.atomic) return false;
+  const Timeline& timeline = warp.launch.timeline;
+  const Stamp first = {timeline.now(), warp.thread(0), warp.site()};
+  return warp.block.quiet_reads(*region).read(timeline, warp.block.order, *region, first, lanes,
+                                              addresses, access.size, pointers);
+}
+
 }  // namespace
 
 Pointers access_memory(Warp& warp, const Access& access, Mask lanes, const Row& base,
                        uint64_t offset) {
   Row addresses;
-  for (uint32_t lane = 0; lane < kLanes; ++lane) addresses[lane] = base[lane] + offset;
   Mask shared = access.space == Space::shared ? lanes : 0;
   Mask local = access.space == Space::local ? lanes : 0;
+  const uint64_t kept = (shared | local) != 0 ? UINT32_MAX : UINT64_MAX;
+  for (uint32_t lane = 0; lane < kLanes; ++lane) addresses[lane] = (base[lane] + offset) & kept;
   if (access.space == Space::generic) {
     for (const uint32_t lane : Lanes{lanes}) {
       if (addresses[lane] >> 32 == kSharedWindow >> 32) shared |= lane_bit(lane);
       if (addresses[lane] >> 32 == kLocalWindow >> 32) local |= lane_bit(lane);
     }
+    for (const uint32_t lane : Lanes{shared | local}) addresses[lane] &= UINT32_MAX;
   }
-  for (const uint32_t lane : Lanes{shared | local}) addresses[lane] &= UINT32_MAX;
 
   Pointers pointers;
   for (const uint32_t lane : Lanes{local}) {
@@ -257,7 +254,9 @@ Pointers access_memory(Warp& warp, const Access& access, Mask lanes, const Row& 
   }
   SimCounters& counters = warp.counters();
   if (shared != 0) {
-    check_lanes<true>(warp, access, shared, addresses, pointers);
+    if (!read_quietly(warp, access, shared, addresses, pointers)) {
+      check_lanes<true>(warp, access, shared, addresses, pointers);
+    }
     if (access.counted) count_shared(counters, shared, addresses, access.size);
   }
   if (const Mask global = lanes & ~(shared | local)) {

@@ -43,8 +43,6 @@ struct Access {
   bool writes() const { return kind != Kind::read; }
 };
 
-using Pointers = std::array<std::byte*, kLanes>;
-
 /// Where on the host each lane finds the bytes at `base[lane] + offset`. Throws Error(fault).
 Pointers access_memory(Warp& warp, const Access& access, Mask lanes, const Row& base,
                        uint64_t offset);

@@ -22,11 +22,11 @@ bool polls(const Warp& warp) {
 
 }  // namespace
 
-Block::Block(Launch& owner) : launch(owner) {
+Block::Block(Launch& owner) : launch(owner), quiet_reads_(launch.program.shared.size()) {
   for (const SharedVariable& variable : launch.program.shared) {
     Region& region = shared_.emplace_back(
         variable.name, variable.address, variable.size.value_or(launch.shape.dynamic_shared_bytes));
-    region.shadow.resize(region.size / ShadowPage::kBytes + 2);
+    region.make_shadow();
   }
   const uint64_t count = align_up(launch.shape.block.count(), kLanes) / kLanes;
   warps_.reserve(count);

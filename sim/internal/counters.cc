@@ -57,6 +57,10 @@ void count_global(GlobalTraffic& traffic, Mask lanes, const Row& addresses, uint
 /// warp, and lanes conflict only within those.
 void count_shared(SimCounters& counters, Mask lanes, const Row& addresses, uint32_t size) {
   ++counters.shared_accesses;
+  // Within one row of the banks, different words are in different banks.
+  uint64_t differing = 0;
+  for (const uint64_t address : addresses) differing |= address ^ addresses[0];
+  if (differing < uint64_t{kBanks} * kBankBytes) return;
   const uint32_t unit = std::max(size, kBankBytes);
   const uint32_t width = kBanks * kBankBytes / unit;
   for (uint32_t first = 0; first < kLanes; first += width) {

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <bit>
+#include <cstddef>
 #include <cstdint>
 #include <type_traits>
 
@@ -18,6 +19,9 @@ constexpr Mask kAllLanes = ~Mask{0};
 /// One register of each lane. The bits above the register's width are arbitrary, so whoever
 /// reads a value truncates it. A predicate is 0 or 1.
 using Row = std::array<uint64_t, kLanes>;
+
+/// Where on the host each lane's bytes of device memory are.
+using Pointers = std::array<std::byte*, kLanes>;
 
 /// What is read where hardware gives no defined value. It is a NaN in every float format.
 constexpr uint64_t kUndefined = 0x7ffd7ffd7ffd7ffd;

@@ -14,6 +14,7 @@
 #include "loopwright/sim/internal/lanes.h"
 #include "loopwright/sim/internal/memory.h"
 #include "loopwright/sim/internal/program.h"
+#include "loopwright/sim/internal/quiet_reads.h"
 #include "loopwright/sim/internal/timeline.h"
 #include "loopwright/sim/simulator.h"
 
@@ -201,6 +202,10 @@ class Block {
     return slot < shared_.size() ? &shared_[slot] : nullptr;
   }
 
+  QuietReads& quiet_reads(const Region& variable) {
+    return quiet_reads_[static_cast<size_t>(&variable - shared_.data())];
+  }
+
   Launch& launch;
   BlockOrder order;
 
@@ -220,6 +225,7 @@ class Block {
   std::string describe_absent(const Warp& warp, const Path& waiting) const;
 
   std::vector<Region> shared_;
+  std::vector<QuietReads> quiet_reads_;
   std::vector<Warp> warps_;
   std::array<Barrier, 16> barriers_;
 };

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
+#include <cstring>
 #include <memory>
 #include <string>
 #include <vector>
@@ -84,6 +86,24 @@ struct StreamUse {
 
 enum ByteState : uint8_t { kUnwritten = 0, kWritten = 1, kInFlight = 2 };
 
+inline bool all_written(const uint8_t* states, uint64_t length) {
+  uint64_t i = 0;
+  for (; i + 4 <= length; i += 4) {
+    uint32_t four = 0;
+    std::memcpy(&four, states + i, 4);
+    if (four != 0x01010101U * kWritten) return false;
+  }
+  while (i < length && states[i] == kWritten) ++i;
+  return i == length;
+}
+
+/// A range of a page's cells.
+struct Cells {
+  ShadowPage& page;
+  size_t first;
+  size_t end;
+};
+
 /// An allocation, a variable, or the parameters of a launch.
 class Region {
  public:
@@ -96,6 +116,17 @@ class Region {
   bool freed() const { return storage_ == nullptr; }
   bool holds(uint64_t offset, uint64_t length) const {
     return offset <= size && length <= size - offset && !freed();
+  }
+  void make_shadow() { shadow.resize(size / ShadowPage::kBytes + 2); }
+  /// The cells that hold exactly the `length` bytes at `offset`, whose address has `alignment`.
+  Cells cells(uint64_t offset, uint64_t length, uint64_t alignment) {
+    // Pages are cut by address, not by offset, so that an aligned access fills whole cells.
+    const uint64_t start = offset + base % ShadowPage::kBytes;
+    ShadowPage& page = shadow[start / ShadowPage::kBytes];
+    const int bits = std::countr_zero(length | alignment);
+    if (bits < page.cell_bits) page.refine(bits);
+    const uint64_t first = start % ShadowPage::kBytes >> page.cell_bits;
+    return {page, first, first + (length >> page.cell_bits)};
   }
   void set_all(ByteState state) const;
   /// Keeps only the name and the size, to report later uses.

@@ -7,6 +7,7 @@
 #include "loopwright/arith/region.h"
 #include "loopwright/ir/text.h"
 #include "loopwright/runtime/file.h"
+#include "loopwright/transforms/auto_schedule.h"
 
 namespace loopwright::cli {
 namespace {
@@ -45,11 +46,12 @@ Target target_of(const ProgramOptions& options, const Target& fallback) {
     }
     return target;
   } catch (const Error& error) {
-    throw UsageError{error.help().empty() ? error.message() : error.message() + "; " + error.help()};
+    throw UsageError{error.help().empty() ? error.message()
+                                          : error.message() + "; " + error.help()};
   }
 }
 
-Schedule load_program(const ProgramOptions& options, const Target& /*target*/) {
+Schedule load_program(const ProgramOptions& options, const Target& target) {
   if (options.path == "-" && options.schedule == "-") {
     throw UsageError{"the program and the schedule cannot both be standard input"};
   }
@@ -60,7 +62,9 @@ Schedule load_program(const ProgramOptions& options, const Target& /*target*/) {
   for (const std::string& path : options.intrinsics) {
     add_intrinsics(schedule, load_module(path));
   }
-  if (!options.schedule.empty()) {
+  if (options.schedule == "auto") {
+    auto_schedule(schedule, target, sizes_of(options));
+  } else if (!options.schedule.empty()) {
     schedule.apply_text(read_file(options.schedule, kMaxProgramBytes),
                         options.schedule == "-" ? "<stdin>" : options.schedule);
   }

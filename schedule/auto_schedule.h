@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+
+#include "loopwright/schedule/schedule.h"
+
+// Automatic schedules. Each appends ordinary steps to a schedule, so its trace can be read, edited
+// and replayed, and its tile sizes are the decisions of `sample_*` steps. None fails on a valid
+// function: what is not recognized, is already scheduled or is refused stays as it is.
+//
+// `hints` are the sizes that calls are expected to have. They guide the choices, and the result is
+// still right for every size. transforms/auto_schedule.h has the form that takes a Target.
+
+namespace loopwright {
+
+/// What an automatic schedule needs to know about a CPU.
+struct CpuMachine {
+  /// This machine, as host_features() describes it.
+  static CpuMachine host();
+
+  int vector_bytes = 16;
+  int vector_registers = 16;
+  int64_t l1_bytes = 32 << 10;  ///< The data caches of one core.
+  int64_t l2_bytes = 1 << 20;
+  int threads = 1;  ///< How many the work is cut up for. Any number may then run it.
+};
+
+/// Throws Error(invalid_argument) unless each of the machine's numbers is positive.
+void auto_schedule(Schedule& schedule, const CpuMachine& machine, const Sizes& hints = {});
+
+}  // namespace loopwright

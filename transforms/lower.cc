@@ -44,6 +44,7 @@ constexpr Row kLowering[] = {
     {"plan_on_chip", plan_on_chip},
     {"insert_barriers", gpu::insert_barriers, Runs::on_gpu},
     {"hoist_guards", hoist_guards},
+    {"split_reductions", split_reductions},
     {"peel_guards", peel_guards},
     {"flatten_buffers", flatten_buffers},
     {"vectorize_loops", vectorize_loops},

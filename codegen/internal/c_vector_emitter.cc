@@ -27,13 +27,40 @@ bool is_natural_mask(const Expr& condition) {
   return op == Op::logical_not || op == Op::isnan || op_info(op).group == OpClass::comparison;
 }
 
+/// A function that reads the lanes that a mask selects, and gives zeros for the others.
+std::string masked_load_source(const std::string& name, Type type, const std::string& vector,
+                               const std::string& mask) {
+  const bool single = type.dtype == f32;
+  const bool widest = size_of(type.dtype) * type.lanes == 64;
+  const std::string instruction = fmt::format(
+      fmt::runtime(
+          widest ? "__builtin_ia32_loadup{0}512_mask(p, r, __builtin_ia32_cvt{1}2mask512((bits)on))"
+                 : "__builtin_ia32_maskloadp{0}256((const void*)p, (bits)on)"),
+      single ? 's' : 'd', single ? 'd' : 'q');
+  return fmt::format(R"(static inline {0} {1}(const {2}* p, {3} on) {{
+  {0} r = {{0}};
+#ifdef {4}
+  typedef {5} bits __attribute__((vector_size(sizeof on)));
+  r = {6};
+#else
+  for (int i = 0; i < {7}; ++i) r[i] = on[i] ? p[i] : 0;
+#endif
+  return r;
+}}
+)",
+                     vector, name, single ? "float" : "double", mask,
+                     widest ? "__AVX512DQ__" : "__AVX__", single ? "int" : "long long", instruction,
+                     type.lanes);
+}
+
 bool is_unit_ramp(const std::optional<LinearLanes>& lanes) {
   return lanes && lanes->step.is_constant(1);
 }
 
 }  // namespace
 
-CVectorEmitter::CVectorEmitter(const Function& function, int vector_bytes) : Emitter(function, "static inline"), vector_bytes_(vector_bytes) {
+CVectorEmitter::CVectorEmitter(const Function& function, int vector_bytes)
+    : Emitter(function, "static inline"), vector_bytes_(vector_bytes) {
   walk_while(function.root, [&](const Stmt& stmt) {
     const auto* view = stmt.as<View>();
     if (view != nullptr && view->buffer.dtype() != view->source.dtype()) retypes_memory_ = true;
@@ -53,7 +80,10 @@ std::string CVectorEmitter::type_name(Type type) {
   if (type.lanes == 1 && (!retypes_memory_ || type.dtype > f64)) return Emitter::type_name(type);
   if (type.lanes == 1) {
     std::string name = "lw_" + suffix(type);
-    require(name, [&] { return fmt::format("typedef {} {} __attribute__((may_alias));\n", Emitter::type_name(type), name); });
+    require(name, [&] {
+      return fmt::format("typedef {} {} __attribute__((may_alias));\n", Emitter::type_name(type),
+                         name);
+    });
     return name;
   }
   if (!std::has_single_bit(static_cast<unsigned>(type.lanes)))
@@ -221,13 +251,40 @@ Code CVectorEmitter::vector_reinterpret(const Expr& expr) {
                 });
 }
 
+std::optional<Code> CVectorEmitter::masked_load(const Expr& choice) {
+  const Expr& load = choice.operand(1);
+  const Expr& otherwise = choice.operand(2);
+  const Type type = choice.type();
+  const int bytes = size_of(type.dtype) * type.lanes;
+  if (load.op() != Op::load || !otherwise.is_pure() || (type.dtype != f32 && type.dtype != f64) ||
+      (bytes != 32 && bytes != 64)) {
+    return std::nullopt;
+  }
+  const std::optional<LinearLanes> linear = as_linear(offset_of(load.buffer(), load.operands()));
+  if (!is_unit_ramp(linear) || !linear->base.is_pure()) return std::nullopt;
+
+  const Type mask_type = {signed_type(size_of(type.dtype)), type.lanes};
+  const Code on = mask(choice.operand(0), size_of(type.dtype));
+  const std::string name = "lw_load_where_" + suffix(type);
+  const std::string vector = type_name(type);
+  const std::string mask_name = type_name(mask_type);
+  require(name, [&] { return masked_load_source(name, type, vector, mask_name); });
+  const std::vector<Code> arguments = {{"&" + element(load.buffer(), linear->base).text}, on};
+  const Code loaded = c_call(name, arguments);
+  if (identical(otherwise, broadcast(constant(type.dtype, 0), type.lanes))) return loaded;
+  return blend(type, on, loaded, expression(otherwise));
+}
+
 Code CVectorEmitter::vector_select(const Expr& expr) {
   Expr condition = expr.operand(0);
   if (condition.op() == Op::broadcast) condition = condition.operand(0);
   const bool is_uniform = condition.type().lanes == 1;
   const bool is_lazy =
       expr.op() == Op::if_then_else && !(expr.operand(1).is_pure() && expr.operand(2).is_pure());
-  if (is_lazy && !is_uniform) return lane_by_lane(expr);
+  if (is_lazy && !is_uniform) {
+    const std::optional<Code> loaded = masked_load(expr);
+    return loaded ? *loaded : lane_by_lane(expr);
+  }
   const Code test = is_uniform ? expression(condition) : mask(condition, size_of(expr.dtype()));
   const std::vector<Code> branches = expressions(expr.operands().subspan(1));
   return is_uniform ? ternary(test, branches[0], branches[1])

@@ -42,6 +42,8 @@ class CVectorEmitter : public Emitter {
   Code vector_cast(const Expr& cast);
   Code vector_reinterpret(const Expr& expr);
   Code vector_select(const Expr& expr);
+  /// For a choice by lane between a contiguous load and a pure value, if the machine can mask it.
+  std::optional<Code> masked_load(const Expr& choice);
   Code vector_operation(Op op, Type type, const std::vector<Code>& operands);
   /// The mask of `condition`, whose lanes have `bytes` each.
   Code mask(const Expr& condition, int bytes);

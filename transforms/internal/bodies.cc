@@ -46,6 +46,18 @@ bool is_innermost(const For& loop) {
                       [](const Stmt& stmt) { return stmt.contains(StmtKind::loop); });
 }
 
+bool holds_vectorized_loop(const Body& body) {
+  bool found = false;
+  for (const Stmt& root : body) {
+    walk_while(root, [&](const Stmt& stmt) {
+      const For* loop = stmt.as<For>();
+      found = found || (loop != nullptr && loop->kind == LoopKind::vectorized);
+      return !found && stmt.contains(StmtKind::loop);
+    });
+  }
+  return found;
+}
+
 bool uses_any(const Expr& expr, std::span<const Var> vars) {
   return std::any_of(vars.begin(), vars.end(), [&](const Var& var) { return uses(expr, var); });
 }

@@ -34,6 +34,9 @@ int64_t count_statements(const Body& body);
 /// Whether `loop` holds no other loop.
 bool is_innermost(const For& loop);
 
+/// Whether `body` holds a vectorized loop, at any depth.
+bool holds_vectorized_loop(const Body& body);
+
 /// Whether `expr` uses one of `vars`.
 bool uses_any(const Expr& expr, std::span<const Var> vars);
 

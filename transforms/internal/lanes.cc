@@ -84,7 +84,7 @@ class Widener {
     }
     const bool distinct =
         element.index.op() == Op::ramp && analyzer_.proves(element.index.operand(1) != 0);
-    if (!distinct && reduction_of(store, context_.views))
+    if (!distinct && (uses(store.value, store.buffer) || reduction_of(store, context_.views)))
       give_up("its lanes may update one element");
     value = broadcast(value, lanes_);
     if (mask_.defined()) {
@@ -151,6 +151,7 @@ class Widener {
       give_up("it calls a function or holds vectors");
     if (!obstacle_.empty() || !varies(expr)) return expr;
     if (const std::optional<Expr> linear = as_ramp(expr)) return *linear;
+    if (const std::optional<Expr> cut = as_cut(expr)) return *cut;
     switch (expr.op()) {
       case Op::var:
         return substitute(expr, wide_vars_);
@@ -215,6 +216,22 @@ class Widener {
     if (!step) return std::nullopt;
     const Expr simple = analyzer_.simplify(*step);
     return simple.is_constant(0) ? base : ramp(base, simple, lanes_);
+  }
+
+  /// A comparison that holds in the lanes before or after some point. The lanes' numbers are
+  /// compared as int32, since a vector of indices is twice as wide as the machine's.
+  std::optional<Expr> as_cut(const Expr& expr) {
+    const std::optional<Expr> over = expr.is_pure() ? excess(expr) : std::nullopt;
+    const std::optional<Expr> step = over ? slope(*over, lane_) : std::nullopt;
+    if (!step || !(step->is_constant(1) || step->is_constant(-1)) ||
+        uses_any(expr, widened_vars())) {
+      return std::nullopt;
+    }
+    const bool before = step->is_constant(1);
+    const Expr at_first = substitute(*over, {{lane_, 0}});
+    const Expr point = analyzer_.simplify(max(0, min(before ? 1 - at_first : at_first, lanes_)));
+    return make_op(before ? Op::lt : Op::ge, {ramp(constant(i32, 0), constant(i32, 1), lanes_),
+                                              broadcast(cast(i32, point), lanes_)});
   }
 
   struct Element {

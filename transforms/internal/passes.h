@@ -17,6 +17,7 @@ Function compact_buffers(const Function& function, PassContext& context);
 Function remove_blocks(const Function& function, PassContext& context);
 Function plan_on_chip(const Function& function, PassContext& context);
 Function hoist_guards(const Function& function, PassContext& context);
+Function split_reductions(const Function& function, PassContext& context);
 Function peel_guards(const Function& function, PassContext& context);
 Function flatten_buffers(const Function& function, PassContext& context);
 Function vectorize_loops(const Function& function, PassContext& context);

@@ -24,6 +24,9 @@ struct Budget {
   int edges = kMaxEdges;
 };
 
+/// On a GPU a guard is cheap, and each copy costs registers and compile time.
+constexpr Budget kKernelBudget = {.versions = 2, .edges = 1};
+
 /// Whether a second copy of the statement would be a second kernel or a second arena.
 bool must_be_unique(const Stmt& root) {
   bool found = root.contains(StmtKind::launch);
@@ -52,6 +55,7 @@ class Peeler {
 
   Stmt visit(const Stmt& stmt, Budget budget) {
     if (!stmt.contains(StmtKind::loop)) return stmt;
+    if (stmt.kind() == StmtKind::launch) budget = kKernelBudget;
     const std::vector<AccessLoop> outer_threads = threads_;
     const std::optional<VersionPoint> point = enter(stmt);
     const bool was_outermost = std::exchange(outermost_, outermost_ && !point);
@@ -63,6 +67,7 @@ class Peeler {
     });
     outermost_ = was_outermost;
     threads_ = outer_threads;
+    if (stmt.kind() == StmtKind::launch) per_thread_.clear();
     return result;
   }
 
@@ -77,6 +82,10 @@ class Peeler {
         }
       }
       point.threads = threads_;
+      // What a Let holds may differ between threads.
+      walk(stmt, [&](const Stmt& inner) {
+        if (const Let* let = inner.as<Let>()) per_thread_.push_back(let->var);
+      });
       return point;
     }
     const For* loop = stmt.as<For>();
@@ -97,11 +106,10 @@ class Peeler {
 
     Body result = visit(Body(body.begin(), body.begin() + candidate.first), budget);
     for (const Stmt& stmt : result) pass_over(analyzer_, stmt);
-    const Budget inside = {budget.versions - 1, budget.edges};
-    const Budget edge = {budget.versions - 1, budget.edges - 1};
+
     result.push_back(part.back().with(
-        If{candidate.condition, specialize(part, candidate.condition, point, inside),
-           specialize(duplicate(part), !candidate.condition, point, edge)}));
+        If{candidate.condition, specialize(part, candidate.condition, point, budget, false),
+           specialize(duplicate(part), candidate.condition, point, budget, true)}));
     append(result, visit(Body(body.begin() + candidate.end, body.end()), budget));
     return result;
   }
@@ -116,7 +124,7 @@ class Peeler {
   Candidate find_candidate(const Body& body, const VersionPoint& point) {
     const Analyzer::Frame frame(analyzer_);
     Candidate candidate;
-    std::vector<Var> declared;
+    std::vector<Var> declared = per_thread_;
     std::unordered_map<Expr, bool> useful;
     for (ptrdiff_t at = 0; at < std::ssize(body); ++at) {
       for (const Expr& found : full_tile_conditions(body[at], point, declared)) {
@@ -152,18 +160,26 @@ class Peeler {
     return alloc != nullptr && fits_on_stack(alloc->buffer) && !is_on_chip(alloc->buffer.scope());
   }
 
-  Body specialize(Body body, const Expr& condition, const VersionPoint& point, Budget budget) {
+  Body specialize(Body body, const Expr& condition, const VersionPoint& point, Budget budget,
+                  bool is_edge) {
     const Analyzer::Frame frame(analyzer_);
-    analyzer_.assume(condition);
+    analyzer_.assume(is_edge ? !condition : condition);
+    budget = {budget.versions - 1, budget.edges - (is_edge ? 1 : 0)};
     for (const Var& var : point.vars) {
       const Bounds bounds = analyzer_.bounds(var);
-      if (bounds.min && bounds.min == bounds.max) body = substitute(body, {{var, *bounds.min}});
+      if (bounds.min && bounds.min == bounds.max) {
+        body = substitute(body, {{var, *bounds.min}});
+      } else if (is_edge) {
+        // Its guards stay, so its code is large, and a further version would gain little.
+        budget.edges = 0;
+      }
     }
     return visit(hoist_guards(analyzer_, simplify(analyzer_, body), Tighten::long_loops), budget);
   }
 
   Analyzer analyzer_;
   std::vector<AccessLoop> threads_;
+  std::vector<Var> per_thread_;
   bool outermost_ = true;
 };
 

@@ -6,6 +6,11 @@
 #include "loopwright/arith/internal/access.h"
 #include "loopwright/ir/operators.h"
 #include "loopwright/transforms/internal/bodies.h"
+#include "loopwright/transforms/internal/passes.h"
+
+// Gives each vectorized loop that reduces into one element an accumulator for each lane, so that
+// its iterations become independent. The accumulators are combined after the outermost serial loop
+// in which nothing else touches that buffer.
 
 namespace loopwright {
 namespace {
@@ -50,13 +55,12 @@ class ReductionFinder {
       always_runs = always_runs && loop->range.extent.as_int().value_or(0) > 0;
     }
     const Store* store = stmt.as<Store>();
-    if (store != nullptr && lanes_loop.defined() && store->indices[0].is_pure() &&
-        !uses_any(store->indices[0], bound_) &&
+    if (store != nullptr && lanes_loop.defined() && is_fixed(store->indices) &&
         std::find(declared_.begin(), declared_.end(), store->buffer) == declared_.end()) {
       if (const auto op = reduction_of(*store, views_))
         found.push_back({stmt, *op, lanes_loop, always_runs});
     }
-    if (stmt.kind() == StmtKind::launch) return;
+    if (stmt.kind() == StmtKind::launch || stmt.kind() == StmtKind::block) return;
     for_each_child(
         stmt, [](const Expr&) {},
         [&](const Body& body) {
@@ -69,6 +73,12 @@ class ReductionFinder {
   std::vector<Reduction> found;
 
  private:
+  bool is_fixed(const std::vector<Expr>& indices) const {
+    return std::all_of(indices.begin(), indices.end(), [&](const Expr& index) {
+      return index.is_pure() && index.type().lanes == 1 && !uses_any(index, bound_);
+    });
+  }
+
   const Views& views_;
   std::vector<Var> bound_;
   std::vector<Buffer> declared_;
@@ -184,9 +194,12 @@ int native_lanes(const For& loop, const Target& target) {
   return target.vector_bytes() / widest;
 }
 
-Body split_reductions(const Body& body, const Views& views, const Target& target) {
-  ReductionSplitter splitter(views, target);
-  return flat_map(body, [&](const Stmt& stmt) { return splitter.visit(stmt); });
+Function split_reductions(const Function& function, PassContext& context) {
+  if (!holds_vectorized_loop(function.body())) return function;
+  const Views views(function.root);
+  ReductionSplitter splitter(views, context.target);
+  return function.with_body(
+      flat_map(function.body(), [&](const Stmt& stmt) { return splitter.visit(stmt); }));
 }
 
 }  // namespace loopwright

@@ -22,18 +22,8 @@ namespace {
 
 /// Up to this many pieces are written out one by one, so that a register tile has constant indices.
 constexpr int64_t kMaxUnrolledPieces = 8;
-
-bool holds_vectorized_loop(const Body& body) {
-  bool found = false;
-  for (const Stmt& root : body) {
-    walk_while(root, [&](const Stmt& stmt) {
-      const For* loop = stmt.as<For>();
-      found = found || (loop != nullptr && loop->kind == LoopKind::vectorized);
-      return !found && stmt.contains(StmtKind::loop);
-    });
-  }
-  return found;
-}
+/// A buffer of more vectors than this cannot be held in registers.
+constexpr int64_t kMaxRegisters = 32;
 
 /// The guards and clamps of `body` that use `lane`, each as a condition that it holds in all lanes.
 std::vector<Expr> all_lanes_conditions(const Body& body, const AccessLoop& lane) {
@@ -67,7 +57,7 @@ class Vectorizer {
   Vectorizer(const Function& function, PassContext& context)
       : context_(context), views_(function.root), analyzer_(function) {}
 
-  Body run(const Body& body) { return visit(split_reductions(body, views_, context_.target)); }
+  Body run(const Body& body) { return visit(body); }
 
  private:
   Body visit(const Body& body) {
@@ -101,7 +91,7 @@ class Vectorizer {
     const Var at("i");
     const For fill{at, {0, buffer.shape()[0]}, {Store{buffer, {at}, constant(buffer.dtype(), 0)}}};
     Body body = {stmt};
-    append(body, cut(stmt.with(fill), fill, kMaxStackBufferBytes));
+    append(body, cut(stmt.with(fill), fill, kMaxRegisters));
     return body;
   }
 
@@ -153,18 +143,23 @@ class Vectorizer {
         simplify(analyzer_,
                  duplicate(substitute(loop.body, {{loop.var, loop.range.min + skip + lane.var}})));
 
+    const std::vector<Expr> conditions = all_lanes_conditions(body, lane);
     const VectorAttempt general = attempt(body, lane.var, lanes);
-    const Expr full = analyzer_.simplify(all_of(all_lanes_conditions(body, lane)));
+    if (general.code && general.code->condition.is_constant(1) && conditions.empty())
+      return choose(general.code->condition, *general.code, {});
+    Body scalar = scalar_loop(stmt, lane, body);
+
+    const Expr full = analyzer_.simplify(all_of(conditions));
     if (!full.as_int() && !(general.code && !general.code->masked.empty())) {
       const Analyzer::Frame inner(analyzer_);
       analyzer_.assume(full);
       const VectorAttempt plain = attempt(simplify(analyzer_, duplicate(body)), lane.var, lanes);
-      if (plain.code) return choose(full, *plain.code, {scalar_loop(stmt, lane, body)});
+      if (plain.code) return choose(full, *plain.code, scalar);
     }
-    if (general.code)
-      return choose(bool_constant(true), *general.code, {scalar_loop(stmt, lane, body)});
-    remark(stmt, general.obstacle);
-    return {scalar_loop(stmt, lane, body)};
+    if (general.code) return choose(bool_constant(true), *general.code, scalar);
+    // A piece that is never full is the edge of a tile, and no news.
+    if (conditions.empty() || !full.is_constant(0)) remark(stmt, general.obstacle);
+    return scalar;
   }
 
   VectorAttempt attempt(const Body& body, const Var& lane, int lanes) {
@@ -180,9 +175,42 @@ class Vectorizer {
   }
 
   /// On a GPU it is unrolled, or the local buffers that it indexes could not be registers.
-  Stmt scalar_loop(const Stmt& stmt, const AccessLoop& lane, const Body& body) const {
-    const LoopKind kind = context_.target.is_gpu() ? LoopKind::unrolled : LoopKind::serial;
-    return stmt.with(For{lane.var, lane.range, body, kind});
+  Body scalar_loop(const Stmt& stmt, const AccessLoop& lane, const Body& body) {
+    if (context_.target.is_gpu()) {
+      return {stmt.with(For{lane.var, lane.range, body, LoopKind::unrolled})};
+    }
+    const Stmt loop = stmt.with(For{lane.var, lane.range, body});
+    const std::vector<Buffer> written = effects_of(loop, views_).writes;
+    Body result;
+    const Stmt reading_copies = rewrite_exprs(loop, [&](const Expr& expr) {
+      const bool unchanged = expr.op() == Op::load && !is_among(expr.buffer(), written);
+      return unchanged ? from_copy(expr, lane, loop, result) : expr;
+    });
+    result.push_back(reading_copies);
+    return result;
+  }
+
+  /// One index that varies would keep a whole register tile in memory. So a scalar loop reads its
+  /// lanes from a copy of one vector, which is added to `before`.
+  Expr from_copy(const Expr& load, const AccessLoop& lane, const Stmt& loop, Body& before) {
+    const Buffer& tile = load.buffer();
+    const Expr& index = load.operand(0);
+    const Expr first = substitute(index, {{lane.var, 0}});
+    const std::vector<Var> vars = free_vars(index);
+    const std::vector<Var> outer = free_vars(loop);
+    const auto is_known = [&](const Var& var) {
+      return var.same_as(lane.var) || uses_any(var, outer);
+    };
+    if (!private_.contains(tile) || !index.is_pure() ||
+        !std::all_of(vars.begin(), vars.end(), is_known) ||
+        !analyzer_.proves(index == first + lane.var && in_range(index, {0, tile.shape()[0]}))) {
+      return load;
+    }
+    const auto lanes = static_cast<int>(*lane.range.extent.as_int());
+    const Buffer copy(tile.name() + "_lanes", tile.dtype(), {lanes}, "local");
+    before.push_back(loop.with(Alloc{copy}));
+    before.push_back(loop.with(Store{copy, {ramp(0, 1, lanes)}, tile(ramp(first, 1, lanes))}));
+    return copy(lane.var);
   }
 
   void remark(const Stmt& stmt, std::string_view obstacle) {

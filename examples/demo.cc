@@ -38,7 +38,11 @@ void run() {
   show("The program", lw::to_text(function));
 
   const lw::Schedule gpu = schedule_for_gpu(function);
-  show("The CUDA kernel of its GPU schedule", lw::emit(gpu.function(), lw::Target::cuda("sm_80")));
+  // Fixed sizes that the tiles divide leave no code for the edges, which makes it short to read.
+  const lw::Function fixed =
+      lw::specialize(gpu.function(), {{"m", 1024}, {"n", 1024}, {"k", 1024}});
+  show("The CUDA kernel of its GPU schedule, at 1024 x 1024 x 1024",
+       lw::emit(fixed, lw::Target::cuda("sm_80")));
 
   const lw::Schedule cpu = schedule_for_cpu(function);
   show("Its CPU schedule", lw::to_text(cpu.trace()));

@@ -49,6 +49,7 @@ void run_trial(int64_t seed, const Options& options, Tally& tally) {
   const Checks checks = {due("lowered"), due("cpu"), due("sim"), options.at("sabotage") != 0};
   Dice dice(seed);
   Trial trial = {random_program(dice)};
+  while (!is_valid(trial.program)) trial.program = random_program(dice);
   Experiment experiment(trial.program, checks);
   int wanted = dice.roll(1, 8);
   for (int tries = 0; tries < 30 && wanted > 0; ++tries) {

@@ -152,7 +152,8 @@ def main(a: T.handle, w: T.handle, o: T.handle, p: T.handle):
   }
 
   void elementwise() {
-    const std::string computed = value();
+    // The first is what the fuzzed intrinsic computes.
+    const std::string computed = dice_.one_in(5) ? source() + "[vi, vj] * 3" : value();
     nest({m_, n_}, "SS", {new_matrix() + "[vi, vj] = " + computed});
   }
 

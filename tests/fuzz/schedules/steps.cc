@@ -130,13 +130,16 @@ RandomStep random_step(Dice& dice, const Function& function) {
   std::vector<Site> sites;
   find_sites(function.root, 0, sites);
   const int last = static_cast<int>(sites.size()) - 1;
-  const int chosen = dice.roll(0, last);
+  const Recipe& recipe = random_recipe(dice);
+  // A step on two blocks mostly takes one and the next, which is likely its consumer.
+  const std::string_view pattern = recipe.arguments;
+  const bool pair = pattern.find("$X") != pattern.npos || pattern.find("$Y") != pattern.npos;
+  const int chosen = dice.roll(0, pair ? std::max(last - 1, 0) : last);
   const Site& site = sites[chosen];
   const Site& other = sites[dice.one_in(4) ? dice.roll(0, last) : std::min(chosen + 1, last)];
   const auto any_loop = [&](const Site& of) { return dice.roll(0, std::max(of.loops - 1, 0)); };
   const int loop = any_loop(site);
   const std::string k = std::to_string(dice.roll(1, 5));
-  const Recipe& recipe = random_recipe(dice);
   const std::string arguments = absl::StrReplaceAll(
       recipe.arguments,
       {{"$B", site.block},

@@ -47,6 +47,8 @@ std::string compare_kernel(const Kernel& kernel, const Function& reference, cons
                                outputs_of(reference, arguments, kernel.call(arguments))));
 }
 
+}  // namespace
+
 bool is_valid(const Program& program) {
   try {
     const Function function = parse_function(program.text());
@@ -56,8 +58,6 @@ bool is_valid(const Program& program) {
     return false;
   }
 }
-
-}  // namespace
 
 Experiment::Experiment(const Program& program, const Checks& checks)
     : program_(program),

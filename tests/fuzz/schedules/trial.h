@@ -30,6 +30,9 @@ struct Failure {
   std::string detail;
 };
 
+/// False if it does not run, as when a false label keeps an init from running.
+bool is_valid(const Program& program);
+
 /// A schedule that grows one step at a time and is checked at the end.
 class Experiment {
  public:

@@ -20,16 +20,6 @@ int64_t count_of(std::string_view flag, const std::string& name, const std::stri
   throw UsageError{fmt::format("{} {}={} needs a whole number of at least 0", flag, name, text)};
 }
 
-/// Each function NAME_desc, with its NAME_impl, is the intrinsic NAME.
-void add_intrinsics(Schedule& schedule, const Module& module) {
-  constexpr std::string_view kSuffix = "_desc";
-  for (const Function& function : module.functions) {
-    if (!function.name.ends_with(kSuffix)) continue;
-    const std::string name = function.name.substr(0, function.name.size() - kSuffix.size());
-    schedule.add_intrinsic(name, {function, find_function(module, name + "_impl")});
-  }
-}
-
 }  // namespace
 
 Sizes sizes_of(const ProgramOptions& options) {
@@ -60,7 +50,7 @@ Schedule load_program(const ProgramOptions& options, const Target& target) {
   Schedule schedule(std::move(module), options.seed);
   if (!options.function.empty()) schedule.work_on(options.function);
   for (const std::string& path : options.intrinsics) {
-    add_intrinsics(schedule, load_module(path));
+    schedule.add_intrinsics(intrinsics_of(load_module(path)));
   }
   if (options.schedule == "auto") {
     auto_schedule(schedule, target, sizes_of(options));

@@ -17,4 +17,8 @@ struct TensorIntrinsic {
 /// The intrinsics that one schedule knows, by the names that its steps use.
 using TensorIntrinsics = std::map<std::string, TensorIntrinsic>;
 
+/// An intrinsic NAME for each pair of functions named NAME_desc and NAME_impl. A schedule knows
+/// those of its own module.
+TensorIntrinsics intrinsics_of(const Module& module);
+
 }  // namespace loopwright

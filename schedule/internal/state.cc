@@ -111,6 +111,7 @@ ScheduleState::ScheduleState(Module module, uint64_t seed)
   for (size_t at = 0; at < module_.functions.size(); ++at) {
     if (module_.functions[at].name == "main") working_ = at;
   }
+  add_intrinsics(intrinsics_of(module_));
 }
 
 ScheduleState ScheduleState::restarted() const {

@@ -9,6 +9,7 @@
 #include "loopwright/schedule/internal/block_nest.h"
 #include "loopwright/schedule/internal/dataflow.h"
 #include "loopwright/schedule/internal/lookup.h"
+#include "loopwright/schedule/internal/nest.h"
 #include "loopwright/schedule/internal/place.h"
 #include "loopwright/schedule/internal/plain_nest.h"
 #include "loopwright/schedule/internal/primitives.h"
@@ -41,13 +42,7 @@ Stmt fill_nest(const Path& path, size_t top, Stmt block) {
     }
     block = path[depth].with(For{loop->var, loop->range, {block}, loop->kind, loop->thread});
   }
-  const std::vector<Var> outside = free_vars(path[top]);
-  const std::vector<Buffer> buffers = used_buffers(block);
-  bool declared = true;
-  for (const Var& var : free_vars(block)) declared = declared && contains(outside, var);
-  walk(path[top],
-       [&](const Stmt& stmt) { declared = declared && !contains(buffers, declared_buffer(stmt)); });
-  if (!declared) throw refusal("cannot fill before the loop, which declares what the block uses");
+  check_stands_outside(std::span(path).subspan(top), block);
   return duplicate({block})[0];
 }
 
@@ -166,8 +161,7 @@ void decompose_padding(Call& call) {
 
   const size_t own = std::max(top, perfect_nest_depth(path));
   const Stmt interior = interior_nest(call.function, path, own);
-  const Stmt rest =
-      own == top ? interior : replace_at(std::span(path).subspan(top, own - top + 1), {interior});
+  const Stmt rest = replaced(std::span(path).subspan(top, own - top + 1), {interior})[0];
   call.replace(loop, {filling, rest});
 }
 

@@ -75,12 +75,13 @@ class EinsumPadding {
                        [&](size_t at) { return uses(expr, old_.iters[at].var); });
   }
 
-  /// The position of the iterator that `index` is.
-  size_t iterator_of(const Expr& index, const Expr& element) const {
-    for (size_t at = 0; at < old_.iters.size(); ++at) {
-      if (index.same_as(old_.iters[at].var) && old_.iters[at].domain.min.is_constant(0)) return at;
+  /// What an index of `element` ranges over, with the iterators of `block`.
+  Range range_of(const Block& block, const Expr& index, const Expr& element) const {
+    if (is_fixed_in_call(call_.function, index)) return {index, 1};
+    for (const BlockIter& iter : block.iters) {
+      if (index.same_as(iter.var)) return iter.domain;
     }
-    throw refusal("needs bare iterators for indices, unlike {}", to_string(element))
+    throw refusal("needs bare iterators or constants for indices, unlike {}", to_string(element))
         .with_help("apply reindex to the buffer first");
   }
 
@@ -112,8 +113,9 @@ class EinsumPadding {
     bool plain = reduction ? identical(element_of(old_.init), output_) : old_.init.empty();
     for (const BlockIter& iter : old_.iters) {
       const auto is_it = [&](const Expr& index) { return index.same_as(iter.var); };
-      plain = plain && std::count_if(output_.operands().begin(), output_.operands().end(), is_it) ==
-                           (reduces(iter) ? 0 : 1);
+      const auto count = std::count_if(output_.operands().begin(), output_.operands().end(), is_it);
+      plain =
+          plain && (reduces(iter) ? count == 0 : count == 1 || iter.domain.extent.is_constant(1));
     }
     const Views views(call_.function.root);
     for (const Body* body : {&old_.init, &old_.body}) {
@@ -146,12 +148,15 @@ class EinsumPadding {
   /// The element in the padded copy of its buffer, if it needs one.
   Expr padded(const Expr& element) {
     if (!is_padded(element)) return element;
-    for (const auto& [known, buffer] : copies_) {
-      if (identical(known, element)) return buffer.load(element.operands());
-    }
     std::vector<Expr> shape;
+    std::vector<Expr> indices;
     for (const Expr& index : element.operands()) {
-      shape.push_back(block_.iters[iterator_of(index, element)].domain.extent);
+      const Range range = range_of(block_, index, element);
+      shape.push_back(range.extent);
+      indices.push_back(identical(index, range.min) ? 0 : index - range.min);
+    }
+    for (const auto& [known, buffer] : copies_) {
+      if (identical(known, element)) return buffer.load(indices);
     }
     const Buffer& source = element.buffer();
     const auto earlier = std::count_if(copies_.begin(), copies_.end(), [&](const auto& copy) {
@@ -160,7 +165,7 @@ class EinsumPadding {
     const std::string name =
         source.name() + (earlier == 0 ? "_pad" : fmt::format("_pad_{}", earlier));
     copies_.emplace_back(element, Buffer(name, source.dtype(), std::move(shape), source.scope()));
-    return copies_.back().second.load(element.operands());
+    return copies_.back().second.load(indices);
   }
 
   static std::vector<Expr> add_axes(Block& block, std::span<const Expr> shape) {
@@ -176,14 +181,19 @@ class EinsumPadding {
     Block block{.name = copy.name()};
     const std::vector<Expr> axes = add_axes(block, copy.shape());
     Expr real = bool_constant(true);
+    std::vector<Expr> indices;
     for (size_t at = 0; at < axes.size(); ++at) {
-      const size_t iterator = iterator_of(element.operand(at), element);
-      const Expr& extent = old_.iters[iterator].domain.extent;
-      const Expr& held = element.buffer().shape()[at];
-      if (contains(grown_, iterator)) real = real && axes[at] < extent;
-      if (!analyzer_.proves(extent <= held)) real = real && axes[at] < held;
+      const Range range = range_of(old_, element.operand(at), element);
+      const Range held = {0, element.buffer().shape()[at]};
+      indices.push_back(range.min + axes[at]);
+      if (is_padded(element.operand(at))) real = real && axes[at] < range.extent;
+      // The block may guard its read.
+      if (!analyzer_.proves(range.min >= 0 && range.min + range.extent <= held.extent)) {
+        real = real && in_range(indices.back(), held);
+      }
     }
-    const Expr value = if_then_else(real, element.buffer().load(axes), constant(copy.dtype(), 0));
+    const Expr value =
+        if_then_else(real, element.buffer().load(indices), constant(copy.dtype(), 0));
     block.body = {Store{copy, axes, value}};
     return in_plain_loops(path_.back().with(std::move(block)));
   }
@@ -191,11 +201,15 @@ class EinsumPadding {
   Stmt copy_out(const Buffer& copy) const {
     std::vector<Expr> shape;
     for (const Expr& index : output_.operands()) {
-      shape.push_back(old_.iters[iterator_of(index, output_)].domain.extent);
+      shape.push_back(range_of(old_, index, output_).extent);
     }
     Block block{.name = copy.name()};
     const std::vector<Expr> axes = add_axes(block, shape);
-    block.body = {Store{output_.buffer(), axes, copy.load(axes)}};
+    std::vector<Expr> indices;
+    for (const Expr& index : output_.operands()) {
+      indices.push_back(range_of(old_, index, output_).min + axes[indices.size()]);
+    }
+    block.body = {Store{output_.buffer(), indices, copy.load(axes)}};
     return in_plain_loops(path_.back().with(std::move(block)));
   }
 

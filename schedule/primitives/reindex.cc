@@ -11,6 +11,7 @@
 #include "loopwright/schedule/internal/dataflow.h"
 #include "loopwright/schedule/internal/lookup.h"
 #include "loopwright/schedule/internal/mapped_box.h"
+#include "loopwright/schedule/internal/nest.h"
 #include "loopwright/schedule/internal/place.h"
 #include "loopwright/schedule/internal/plain_nest.h"
 #include "loopwright/schedule/internal/primitives.h"
@@ -69,8 +70,7 @@ class Reindexing {
     const auto to_layout = [&](std::span<const Expr>) { return layout; };
     const Stmt block = move_declarations(
         redirect_accesses(path_.back(), buffer_, cache_, to_layout), buffer_, cache_, to_layout);
-    const Stmt nest =
-        top_ + 1 == path_.size() ? block : replace_at(std::span(path_).subspan(top_), {block});
+    const Stmt nest = replaced(std::span(path_).subspan(top_), {block})[0];
     replace_and_allocate(call_, path_to_top(), write_ ? Body{nest, copy} : Body{copy, nest},
                          {cache_});
   }
@@ -120,8 +120,7 @@ class Reindexing {
                     buffer_.name(), old_.name)
           .with_help("apply it before the steps that move blocks into those loops");
     }
-    const Stmt without = top_ + 1 == path_.size() ? Stmt(If{bool_constant(true)})
-                                                  : replace_at(std::span(path_).subspan(top_), {});
+    const Stmt without = Block{.body = replaced(std::span(path_).subspan(top_), {})};
     const std::vector<Buffer> names = used_buffers(path_.back());
     const auto is_alias = [&](const Buffer& name) {
       return name != buffer_ && views_.owner(name) == views_.owner(buffer_);

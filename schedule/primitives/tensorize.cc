@@ -344,7 +344,8 @@ const TensorIntrinsic& chosen_intrinsic(const Call& call) {
   const auto found = call.intrinsics.find(name);
   if (found == call.intrinsics.end()) {
     throw bad_argument("there is no intrinsic \"{}\"", name)
-        .with_help("register it with Schedule::add_intrinsic");
+        .with_help(
+            "give it to Schedule::add_intrinsic, or define functions NAME_desc and NAME_impl");
   }
   const std::vector<Param>& described = found->second.description.params;
   const std::vector<Param>& implemented = found->second.implementation.params;

@@ -34,6 +34,15 @@ inline std::vector<Sizes> lengths() {
   return {{{"n", 0}}, {{"n", 1}}, {{"n", 2}}, {{"n", 8}}, {{"n", 13}}, {{"n", 25}}};
 }
 
+/// Pairs of n and m that are empty, short, and do or do not divide into tiles.
+inline std::vector<Sizes> size_grid() {
+  std::vector<Sizes> grid;
+  for (const int64_t n : {0, 1, 7}) {
+    for (const int64_t m : {0, 2, 8, 13}) grid.push_back({{"n", n}, {"m", m}});
+  }
+  return grid;
+}
+
 /// Block "B" fills the temporary B[n] from A, and block "C" computes C[vi] as `value`.
 inline Function two_stages(std::string_view value, std::string_view produced = "A[vi] * 3") {
   return program(fmt::format(R"(

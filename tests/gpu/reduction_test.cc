@@ -94,6 +94,16 @@ def some(A: T.Buffer((4, 50), "int32"), B: T.Buffer((3, 2), "int32")):
 )")));
 }
 
+TEST_P(Reductions, EveryThreadJoinsTheShufflesOfABool) {
+  EXPECT_TRUE(agrees(program(R"(
+def any(A: T.Buffer((3, 40), "int32"), B: T.Buffer((3,), "bool")):
+    for i in T.thread_binding(3, thread="blockIdx.x"):
+        B[i] = False
+        for t in T.thread_binding(40, thread="threadIdx.x"):
+            B[i] = B[i] or (t < 20 * i and A[i, t] % 2 == 0)
+)")));
+}
+
 TEST_P(Reductions, SoftmaxInOneKernel) {
   for (const char* scope : {"shared", "local", "global"}) {
     const std::string steps = fmt::format(R"(

@@ -123,6 +123,26 @@ def siblings(A: T.Buffer((3, 70), "int32"), B: T.Buffer((3, 33), "int32"), N: T.
   EXPECT_EQ(barrier_count(siblings), 3);
 }
 
+TEST_P(Threads, ALocalHoldsOnlyItsThreadsPart) {
+  const Function sums = program(R"(
+def sums(A: T.Buffer((5, 128, 2), "int32"), B: T.Buffer((128, 2), "int32")):
+    L = T.alloc_buffer((128, 2), "int32", scope="local")
+    for b in T.thread_binding(1, thread="blockIdx.x"):
+        for t in T.thread_binding(128, thread="threadIdx.x"):
+            for j in range(2):
+                L[t, j] = 0
+        for r in range(5):
+            for t in T.thread_binding(128, thread="threadIdx.x"):
+                for j in range(2):
+                    L[t, j] = L[t, j] + A[r, t, j]
+        for t in T.thread_binding(128, thread="threadIdx.x"):
+            for j in range(2):
+                B[t, j] = L[t, j]
+)");
+  EXPECT_TRUE(agrees(sums));
+  EXPECT_EQ(occurrences(cuda_source(sums), "int32_t L[2];"), 1);
+}
+
 TEST_P(Threads, BarriersLeaveGuardsThatDifferBetweenThreads) {
   EXPECT_TRUE(agrees(program(R"(
 def rows(A: T.Buffer((4, 24), "int32"), B: T.Buffer((4, 24), "int32")):

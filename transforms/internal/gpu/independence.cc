@@ -54,7 +54,10 @@ bool LoopChain::conflicts(size_t at, bool allow_reductions) const {
     // Rounding a sum of 16-bit floats in another order would change it too much.
     const bool is_coarse = is_float(access.buffer.dtype()) && size_of(access.buffer.dtype()) == 2 &&
                            access.reduction != Op::min && access.reduction != Op::max;
-    return allow_reductions && !is_coarse && reduces_across(access, loop(at).var);
+    // The threads should meet once, and not in each iteration of the loops further in.
+    return allow_reductions && !is_coarse &&
+           std::all_of(access.loops.begin() + static_cast<ptrdiff_t>(at), access.loops.end(),
+                       [&](const AccessLoop& inner) { return reduces_across(access, inner.var); });
   };
   const auto test = [&](const Access& a, const Access& b) -> std::optional<Conflict> {
     if (reduces(a) && reduces(b) && a.stmt.same_as(b.stmt)) return std::nullopt;

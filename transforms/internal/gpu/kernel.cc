@@ -176,8 +176,9 @@ Kernel spread_over_threads(Site& site, const Body& region, bool ours) {
     }
     std::vector<Reduction> reductions;
     const Stmt launch(Launch{"", axes, spread(lockstep, body, reductions)}, location);
-    return {axes, lower_reductions(site, launch, reductions).as<Launch>()->body, housed.oversized,
-            true};
+    Stmt reduced = lower_reductions(site, launch, reductions);
+    if (housed.has_spread_locals) reduced = shrink_temporaries(site, reduced, housed.oversized);
+    return {axes, reduced.as<Launch>()->body, housed.oversized, true};
   }
 }
 

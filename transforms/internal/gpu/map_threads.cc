@@ -87,12 +87,13 @@ class Team {
       if (loop == nullptr || !chosen_.contains(loop->var)) return Body{stmt};
       const Var turn(loop->var.name() + "_turn");
       const Var thread("thread");
-      const Expr position = turn * size + thread;
+      const Expr turns = ceildiv(loop->range.extent, size);
+      const Expr position = turns.is_constant(1) ? Expr(thread) : turn * size + thread;
       const Body inner = guarded(position < loop->range.extent,
                                  substitute(loop->body, {{loop->var, loop->range.min + position}}));
       const Stmt threads =
           stmt.with(For{thread, {0, size}, inner, LoopKind::thread_bound, Thread::thread_x});
-      return Body{stmt.with(For{turn, {0, ceildiv(loop->range.extent, size)}, {threads}})};
+      return Body{turns.is_constant(1) ? threads : stmt.with(For{turn, {0, turns}, {threads}})};
     });
   }
 
@@ -172,8 +173,9 @@ void add_blocks(Site& site, Kernel& kernel, const Grid& grid, int64_t per_block,
   const Var block("block");
   const Var turn("turn");
   const bool capped = spills(kernel);
+  const Expr first = blocks.is_constant(1) ? Expr(0) : Expr(block);
   const Expr position =
-      (capped ? turn * kMaxSpillingBlocks + block : Expr(block)) * per_block + within_block;
+      (capped ? turn * kMaxSpillingBlocks + first : first) * per_block + within_block;
   kernel.body = at_position(grid, position, kernel.body);
   if (!(count % per_block).is_constant(0)) kernel.body = guarded(position < count, kernel.body);
   if (capped) {

@@ -42,7 +42,11 @@ struct Accumulator {
 
   Expr value() const { return buffer(0); }
   Stmt reset() const { return Store{buffer, {0}, identity_of(op, buffer.dtype())}; }
-  Stmt add(const Expr& more) const { return Store{buffer, {0}, make_op(op, {value(), more})}; }
+  /// `more` may be a shuffle, which `and` and `or` would let some threads skip.
+  Stmt add(const Expr& more) const {
+    const Op eager = op == Op::logical_and ? Op::bit_and : op == Op::logical_or ? Op::bit_or : op;
+    return Store{buffer, {0}, make_op(eager, {value(), more})};
+  }
 };
 
 /// The threads of a block that reduce into one element. The first of them is their leader.
@@ -127,7 +131,7 @@ class Group {
 
   Buffer scratch(const Accumulator& total, int64_t threads_per_element) const {
     const int64_t threads = threads_.as_int().value_or(kMaxThreads);
-    return Buffer(total.buffer.name() + "s", total.buffer.dtype(),
+    return Buffer(total.buffer.name() + "_shared", total.buffer.dtype(),
                   {(threads + threads_per_element - 1) / threads_per_element}, "shared");
   }
 

@@ -9,6 +9,7 @@
 #include "loopwright/ir/text.h"
 #include "loopwright/transforms/internal/gpu/lockstep.h"
 #include "loopwright/transforms/internal/layout.h"
+#include "loopwright/transforms/internal/passes.h"
 #include "loopwright/transforms/internal/uses.h"
 
 namespace loopwright::gpu {
@@ -93,6 +94,8 @@ class Houser {
       if (kind != Scope::Kind::local) housed_.region = rescope(housed_.region, buffer, "local");
     } else if (kind == Scope::Kind::warp || (kind == Scope::Kind::local && reduced)) {
       share(buffer, lifetime, false);
+    } else if (kind == Scope::Kind::local && spread) {
+      housed_.has_spread_locals = true;
     }
   }
 
@@ -169,6 +172,18 @@ Body rescope(const Body& body, const Buffer& buffer, const Scope& scope) {
 
 Housed house_temporaries(Site& site, const Body& region, bool ours) {
   return Houser(site, region, ours).take();
+}
+
+Stmt shrink_temporaries(const Site& site, const Stmt& launch, std::vector<Buffer>& tracked) {
+  Function alone = site.function.with_body({launch});
+  alone.results.clear();
+  PassContext quiet(site.context.target);
+  std::unordered_map<Buffer, Buffer> declared_as;
+  const Stmt shrunk = compact(alone, quiet, declared_as).body().back();
+  for (const auto& [compacted, declared] : declared_as) {
+    std::replace(tracked.begin(), tracked.end(), declared, compacted);
+  }
+  return shrunk;
 }
 
 Body spill_temporaries(Site& site, const Stmt& launch, std::span<const Buffer> oversized) {

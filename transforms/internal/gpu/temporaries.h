@@ -21,12 +21,19 @@ struct Housed {
   Body region;
   /// The shared temporaries that we chose to put there, and that do not fit.
   std::vector<Buffer> oversized;
+  /// Whether a local temporary is declared outside a thread loop that uses it. It was then sized
+  /// for all the iterations, although each thread has its own.
+  bool has_spread_locals = false;
 };
 
 /// Moves the global temporaries of a kernel on chip: to `local` if one thread uses them, and else
 /// to `shared`. So it does for warp temporaries, and for local ones that several threads reduce
 /// into. If the mapping to threads is `ours`, so are the scopes of all.
 Housed house_temporaries(Site& site, const Body& region, bool ours);
+
+/// `launch` with each local temporary compacted to what one thread touches. The buffers of
+/// `tracked` follow the change.
+Stmt shrink_temporaries(const Site& site, const Stmt& launch, std::vector<Buffer>& tracked);
 
 /// `launch`, after the Allocs of global memory that take the place of the `oversized` temporaries,
 /// with a slice for each block, and of the local ones too large for a stack, with one for each

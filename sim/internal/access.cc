@@ -39,13 +39,13 @@ class Checker {
         access_(access),
         timeline_(warp.launch.timeline),
         order_(warp.block.order),
-        stamp_{.time = timeline_.now(), .site = site} {}
+        site_(site) {}
 
   [[gnu::always_inline]] std::byte* check(uint32_t lane, uint64_t address, uint64_t length) {
     lane_ = lane;
     address_ = address;
     length_ = length;
-    stamp_.thread = warp_.thread(lane);
+    thread_ = warp_.thread(lane);
     region_ = kShared ? warp_.block.find_shared(static_cast<uint32_t>(address))
                       : warp_.launch.memory.find(address);
     if (region_ == nullptr || !region_->holds(address - region_->base, length)) {
@@ -70,6 +70,7 @@ class Checker {
   }
 
  private:
+  Stamp stamp() const { return {timeline_.now(), thread_, site_}; }
   const std::byte* data() const { return (*access_.data)[lane_].data(); }
 
   void note_use(uint64_t offset) {
@@ -101,7 +102,7 @@ class Checker {
     if (access_.atomic && page.atomic.empty()) page.atomic.resize(page.plain.size());
     for (uint64_t cell = first; cell < end; ++cell) {
       PlainHistory& plain = page.plain[cell];
-      if (kShared && access_.data != nullptr && plain.write.site == stamp_.site && repeat(plain)) {
+      if (kShared && access_.data != nullptr && plain.write.site == site_ && repeat(plain)) {
         continue;
       }
       require_order(plain.write, true, false);
@@ -113,9 +114,9 @@ class Checker {
       if (!page.atomic.empty()) check_atomics(page.atomic[cell]);
       if (access_.atomic) continue;
       if (access_.writes()) {
-        plain = {stamp_};
+        plain = {stamp()};
       } else {
-        timeline_.remember<kShared>(order_, plain.reads, stamp_);
+        timeline_.remember<kShared>(order_, plain.reads, stamp());
       }
     }
   }
@@ -123,18 +124,18 @@ class Checker {
   /// Compilers let all the threads that hold a copy of a value store it to shared memory, with one
   /// instruction. Any order gives the same, so the later stores count only as reads of the first.
   bool repeat(PlainHistory& plain) {
-    if (access_.atomic || timeline_.plainly_ordered<kShared>(order_, plain.write, stamp_.thread) ||
+    if (access_.atomic || timeline_.plainly_ordered<kShared>(order_, plain.write, thread_) ||
         std::memcmp(region_->bytes() + (address_ - region_->base), data(), length_) != 0) {
       return false;
     }
-    timeline_.remember<kShared>(order_, plain.reads, stamp_);
+    timeline_.remember<kShared>(order_, plain.reads, stamp());
     return true;
   }
 
   [[gnu::noinline]] void check_atomics(AtomicHistory& history) {
     if (access_.atomic) {
       return timeline_.remember<kShared>(order_, access_.writes() ? history.writes : history.reads,
-                                         stamp_);
+                                         stamp());
     }
     for (const Stamp write : history.writes) require_order(write, true, true);
     if (!access_.writes()) return;
@@ -143,13 +144,13 @@ class Checker {
   }
 
   [[gnu::always_inline]] void require_order(Stamp past, bool wrote, bool atomic) {
-    if (!timeline_.plainly_ordered<kShared>(order_, past, stamp_.thread)) {
+    if (!timeline_.plainly_ordered<kShared>(order_, past, thread_)) {
       require_knowledge(past, wrote, atomic);
     }
   }
 
   [[gnu::noinline]] void require_knowledge(Stamp past, bool wrote, bool atomic) {
-    if (timeline_.knows(order_, stamp_.thread, past, atomic)) return;
+    if (timeline_.knows(order_, thread_, past, atomic)) return;
     const Launch& launch = warp_.launch;
     const uint64_t block = timeline_.block_at(past.time);
     throw fault("race", "")
@@ -179,7 +180,8 @@ class Checker {
   const Access access_;
   Timeline& timeline_;
   const BlockOrder& order_;
-  Stamp stamp_;
+  const uint32_t site_;
+  uint32_t thread_ = 0;
   uint32_t lane_ = 0;
   uint64_t address_ = 0;
   uint64_t length_ = 0;

@@ -86,8 +86,8 @@ class Decoder {
  private:
   template <class T, class Function, class... Values>
   static void apply(Function function, Mask lanes, uint64_t* to, const Values*... from) {
-    for (const uint32_t lane : Lanes{lanes})
-      to[lane] = to_bits(function(from_bits<T>(from[lane])...));
+    for_lanes(lanes,
+              [=](size_t lane) { to[lane] = to_bits(function(from_bits<T>(from[lane])...)); });
   }
   /// Takes ownership. A raw pointer saves instantiating a unique_ptr for each kind of step.
   void add(Step* step);

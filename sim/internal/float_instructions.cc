@@ -87,8 +87,19 @@ void arithmetic(Decoder& decoder, Function /*function*/) {
   });
 }
 
+double fused(double a, double b, double c) { return std::fma(a, b, c); }
+
+/// Saves the call of fmaf. The product is exact in double, and rounding the sum twice differs from
+/// rounding it once only if the first lands halfway between two floats, or among the subnormals.
+float fused(float a, float b, float c) {
+  constexpr uint64_t kDroppedBits = (1 << 29) - 1;
+  const double sum = double{a} * b + c;
+  const bool halfway = (to_bits(sum) & kDroppedBits) == 1 << 28;
+  return halfway || std::abs(sum) < 0x1p-126 ? std::fma(a, b, c) : static_cast<float>(sum);
+}
+
 void fused_multiply_add(Decoder& d) {
-  arithmetic<3>(d, [](auto a, auto b, auto c) { return std::fma(a, b, c); });
+  arithmetic<3>(d, [](auto a, auto b, auto c) { return fused(a, b, c); });
 }
 
 /// Unlike fmin and fmax, these order -0 before +0.

@@ -45,6 +45,17 @@ struct Lanes {
   bool operator!=(Lanes other) const { return rest != other.rest; }
 };
 
+/// The same loop for hot code, where a whole warp is worth a version of its own.
+template <class Action>
+[[gnu::always_inline]] inline void for_lanes(Mask lanes, Action action) {
+  if (lanes == kAllLanes) {
+#pragma GCC unroll 4
+    for (size_t lane = 0; lane < kLanes; ++lane) action(lane);
+  } else {
+    for (const size_t lane : Lanes{lanes}) action(lane);
+  }
+}
+
 /// The lanes of `among` whose predicate is true.
 inline Mask true_lanes(const Row& predicate, Mask among) {
   Mask result = 0;

@@ -77,15 +77,16 @@ void load(Decoder& d) {
       Place source = place;
       source.access.unwritten = &unwritten;
       const Pointers pointers = source.resolve(warp, lanes);
-      decltype(sample) value;
       for (size_t i = 0; i < results.size(); ++i) {
         Row& result = warp.out(results[i]);
-        for (const uint32_t lane : Lanes{lanes}) {
+        for_lanes(lanes, [&](size_t lane) {
+          decltype(sample) value;
           std::memcpy(&value, pointers[lane] + i * sizeof value, sizeof value);
           result[lane] = to_bits(value);
-        }
+        });
       }
-      if (unwritten.doubt.lanes != 0) add_doubts(warp, unwritten, results, sizeof value);
+      if (unwritten.doubt.lanes != 0)
+        add_doubts(warp, unwritten, results, sizeof(decltype(sample)));
       if (place.access.atomic) acquire(warp, lanes, pointers);
     });
   });

@@ -95,6 +95,7 @@ TEST(Instructions, Floats) {
       {"div.rn.f32 w, 1.0, 3.0;", 0x3eaaaaab},
       {"sqrt.rm.f64 d, 2.0;", 0x3ff6a09e667f3bcc},
       {"fma.rn.f32 w, 0f3F800001, 0f3F7FFFFF, -1.0;", 0x337ffffe},
+      {"fma.rn.f32 w, 0f3F800800, 0f3F800800, 1e-30;", 0x3f801001},
       {"mul.ftz.f32 w, 0f80000001, 1e30;", 0x80000000},
       {"mul.ftz.f32 w, 0f00800000, 0.5;", 0},
       {"add.sat.f32 w, 0f7FC00000, 1.0;", 0},

@@ -26,8 +26,11 @@ struct Tally {
   std::atomic<uint64_t> unsound = 0;
 };
 
+// A query of the last two families costs some forty times more, as it may spend whole budgets.
+size_t family_of(uint64_t seed) { return seed % 32 < 4 ? seed % 32 : seed % 2; }
+
 void check(uint64_t seed, std::array<Tally, kFamilyNames.size()>& tallies) {
-  const size_t family = seed % tallies.size();
+  const size_t family = family_of(seed);
   const Query query = QueryGenerator(static_cast<Family>(family), seed).small();
   std::string wrong;
   try {

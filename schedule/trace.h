@@ -12,8 +12,8 @@ namespace loopwright {
 /// One call of a primitive, as plain data.
 struct Step {
   std::string primitive;
-  /// By parameter name. `{"$result": "l3"}` stands for an earlier step's result, and
-  /// `{"$lambda": "lambda i: (i // 4, i % 4)"}` for an index map.
+  /// By parameter name. `{"@result": "l3"}` stands for an earlier step's result, and
+  /// `{"@lambda": "lambda i: (i // 4, i % 4)"}` for an index map.
   std::vector<Annotations::Entry> arguments;
   /// The names that later steps know this one's results by.
   std::vector<std::string> results;

@@ -14,6 +14,9 @@ namespace loopwright {
 /// Parses a document. An error has its line and column.
 nlohmann::json parse_json(std::string_view text, const Location& origin);
 
+/// The form of an attribute that JsonField::attribute() reads.
+nlohmann::ordered_json attribute_to_json(const Attribute& value);
+
 /// A value in a document, and the path to it for errors. It must not outlive its parent.
 class JsonField {
  public:

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "loopwright/ir/internal/json_field.h"
 #include "loopwright/ir/internal/json_format.h"
 #include "loopwright/ir/internal/spelling.h"
 #include "loopwright/ir/internal/text_names.h"
@@ -327,6 +328,8 @@ std::string document(std::span<const Function> functions) {
 }
 
 }  // namespace
+
+Json attribute_to_json(const Attribute& value) { return attribute(value); }
 
 std::string to_json(const Function& function) { return document({&function, 1}); }
 std::string to_json(const Module& module) { return document(module.functions); }

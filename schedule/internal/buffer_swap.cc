@@ -4,6 +4,7 @@
 
 #include "loopwright/arith/internal/pointers.h"
 #include "loopwright/schedule/internal/lookup.h"
+#include "loopwright/schedule/internal/nest.h"
 
 namespace loopwright {
 namespace {
@@ -87,16 +88,12 @@ Stmt move_declarations(const Stmt& stmt, const Buffer& from, const Buffer& to, I
 
 void replace_and_allocate(Call& call, std::span<const Stmt> path, const Body& replacement,
                           const std::vector<Buffer>& temporaries) {
-  const size_t depth = scope_depth(path);
-  const Stmt scope = replace_at(path.subspan(depth), replacement);
-  const Block& old = *path[depth].as<Block>();
-  Block block = *scope.as<Block>();
-  const bool in_init = &position_in(path[depth], path[depth + 1]).body == &old.init;
-  Body& body = in_init ? block.init : block.body;
-  auto end = std::find_if(body.begin(), body.end(),
-                          [](const Stmt& stmt) { return stmt.kind() != StmtKind::alloc; });
-  for (const Buffer& buffer : temporaries) end = body.insert(end, Alloc{buffer}) + 1;
-  call.replace(path.first(depth + 1), {scope.with(std::move(block))});
+  const Stmt& parent = path[path.size() - 2];
+  const Position position = position_in(parent, path.back());
+  Body body = position.body;
+  const auto place = body.erase(body.begin() + static_cast<ptrdiff_t>(position.index));
+  body.insert(place, replacement.begin(), replacement.end());
+  call.function = with_temporaries(call.function, path, body, temporaries);
 }
 
 }  // namespace loopwright

@@ -65,22 +65,6 @@ size_t after_declarations(const Body& body) {
   return std::find_if_not(body.begin(), body.end(), declares) - body.begin();
 }
 
-Function with_temporary(const Function& function, std::span<const Stmt> path, const Body& body,
-                        const Buffer& temporary) {
-  const size_t scope = scope_depth(path);
-  const std::span<const Stmt> inner = path.first(path.size() - 1).subspan(scope);
-  const Stmt changed = replaced(inner, {with_body_of(inner.back(), path.back(), body)})[0];
-  Block block = *changed.as<Block>();
-  const bool in_init =
-      &position_in(path[scope], path[scope + 1]).body == &path[scope].as<Block>()->init;
-  Body& holder = in_init ? block.init : block.body;
-  const auto is_alloc = [](const Stmt& stmt) { return stmt.kind() == StmtKind::alloc; };
-  holder.insert(std::find_if_not(holder.begin(), holder.end(), is_alloc), Alloc{temporary});
-  Function result = function;
-  result.root = replaced(path.first(scope + 1), {changed.with(std::move(block))})[0];
-  return result;
-}
-
 void check_has_values(const Function& function, const BlockId& reader, const Buffer& buffer) {
   const Views views(function.root);
   const Buffer& owner = views.owner(buffer);

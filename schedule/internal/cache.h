@@ -25,11 +25,6 @@ std::vector<Access> accesses_by_name(const Body& body, const Buffer& buffer);
 /// strided view addresses.
 Stmt with_cache(const Stmt& stmt, const Views& views, const Buffer& buffer, const Buffer& cache);
 
-/// `function` with `body` in place of the one that holds the end of `path`, and with `temporary`
-/// declared in the block around it.
-Function with_temporary(const Function& function, std::span<const Stmt> path, const Body& body,
-                        const Buffer& temporary);
-
 /// Refuses unless each element of `buffer` that the block `reader` reads has a value by then.
 void check_has_values(const Function& function, const BlockId& reader, const Buffer& buffer);
 

@@ -10,8 +10,8 @@
 
 namespace loopwright {
 
-inline constexpr std::string_view kResultTag = "$result";
-inline constexpr std::string_view kLambdaTag = "$lambda";
+inline constexpr std::string_view kResultTag = "@result";
+inline constexpr std::string_view kLambdaTag = "@lambda";
 
 /// The dict `{tag: text}`.
 Attribute tagged(std::string_view tag, std::string text);

@@ -104,6 +104,23 @@ Stmt with_body_of(const Stmt& parent, const Stmt& child, const Body& body) {
   return map_bodies(parent, [&](const Body& other) { return &other == &old ? body : other; });
 }
 
+Function with_temporaries(const Function& function, std::span<const Stmt> path, const Body& body,
+                          const std::vector<Buffer>& temporaries) {
+  const size_t scope = scope_depth(path);
+  const std::span<const Stmt> inner = path.first(path.size() - 1).subspan(scope);
+  const Stmt changed = replaced(inner, {with_body_of(inner.back(), path.back(), body)})[0];
+  Block block = *changed.as<Block>();
+  const bool in_init =
+      &position_in(path[scope], path[scope + 1]).body == &path[scope].as<Block>()->init;
+  Body& holder = in_init ? block.init : block.body;
+  const auto is_alloc = [](const Stmt& stmt) { return stmt.kind() == StmtKind::alloc; };
+  auto end = std::find_if_not(holder.begin(), holder.end(), is_alloc);
+  for (const Buffer& buffer : temporaries) end = holder.insert(end, Alloc{buffer}) + 1;
+  Function result = function;
+  result.root = replaced(path.first(scope + 1), {changed.with(std::move(block))})[0];
+  return result;
+}
+
 void check_stands_outside(std::span<const Stmt> path, const Stmt& code) {
   const auto refuse = [&](const std::string& name) {
     return refusal("would take block \"{}\" out of the scope of {}, which it uses",

@@ -47,6 +47,11 @@ Body removed(std::span<const Stmt> path);
 /// `parent` with `body` in place of the body that holds `child`.
 Stmt with_body_of(const Stmt& parent, const Stmt& child, const Body& body);
 
+/// `function` with `body` in place of the one that holds the end of `path`, and with `temporaries`
+/// declared in the block around it.
+Function with_temporaries(const Function& function, std::span<const Stmt> path, const Body& body,
+                          const std::vector<Buffer>& temporaries);
+
 /// Refuses unless `code`, made from the last statement of `path`, can stand outside the first: it
 /// uses no variable or buffer that is declared on the way.
 void check_stands_outside(std::span<const Stmt> path, const Stmt& code);

@@ -17,20 +17,20 @@ bool passes_guard_on(const Stmt& stmt) {
   return stmt.kind() == StmtKind::block || stmt.kind() == StmtKind::alloc;
 }
 
-bool divides(const Expr& expr) {
-  return expr.op() == Op::floordiv || expr.op() == Op::floormod ||
-         std::any_of(expr.operands().begin(), expr.operands().end(), divides);
-}
-
 /// Which loops a binding or a guard of a reduction mentions decides when its init runs (init.h),
 /// so for those a simpler form must mention the same.
 Expr simplified(Analyzer& analyzer, const Expr& expr, bool keep_variables) {
-  if (!expr.is_pure() || !divides(expr)) return expr;
+  if (!expr.is_pure() || !has_division(expr)) return expr;
   Expr simple = analyzer.simplify(expr);
   return keep_variables && free_vars(simple).size() != free_vars(expr).size() ? expr : simple;
 }
 
 }  // namespace
+
+bool has_division(const Expr& expr) {
+  return expr.op() == Op::floordiv || expr.op() == Op::floormod ||
+         std::any_of(expr.operands().begin(), expr.operands().end(), has_division);
+}
 
 Body guarded(const Body& body, const Expr& guard) {
   if (guard.is_constant(1) || body.empty()) return body;

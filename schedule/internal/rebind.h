@@ -9,6 +9,9 @@
 
 namespace loopwright {
 
+/// Whether `expr` has a `//` or a `%`.
+bool has_division(const Expr& expr);
+
 /// `body` run only where `guard` holds. The guard goes into the predicates of its blocks where it
 /// can, which keeps the loops perfectly nested.
 Body guarded(const Body& body, const Expr& guard);

@@ -68,6 +68,8 @@ std::vector<Primitive> make_table() {
       {"cache_write", cache_write, one,
        {"block", "write_buffer_index", "storage_scope", {"consumer_blocks", Value()}}},
       {"cache_inplace", cache_inplace, list, {"block", "read_buffer_index", "storage_scope"}},
+      {"cache_index", cache_index, list, {"block", "storage_scope", {"cse_thresh", 0}}},
+      {"rolling_buffer", rolling_buffer, nothing, {"block", "write_buffer_index"}},
       {"read_at", read_at, one, {"loop", "block", "read_buffer_index", "storage_scope"}},
       {"write_at", write_at, one, {"loop", "block", "write_buffer_index", "storage_scope"}},
 
@@ -77,6 +79,8 @@ std::vector<Primitive> make_table() {
        {"block", "loop", {"preserve_unit_loops", false}, {"index", -1}}},
       {"compute_inline", compute_inline, nothing, {"block"}},
       {"reverse_compute_inline", reverse_compute_inline, nothing, {"block"}},
+      {"fuse_reduction_epilogue", fuse_reduction_epilogue, nothing,
+       {"reduction_block", "epilogue_block"}},
 
       {"decompose_reduction", decompose_reduction, one, {"block", "loop"}},
 

@@ -139,7 +139,7 @@ class ReadCacher {
       nest = box_of(analyzer, reads);
     }
     body.insert(body.begin() + static_cast<ptrdiff_t>(first), nest.around(analyzer, copy_));
-    Function result = with_temporary(function_, site, body, cache_);
+    Function result = with_temporaries(function_, site, body, {cache_});
     for (const Path& consumer : consumers_) {
       if (uses(path_to(result.root, block_at(consumer).id).back(), cache_)) continue;
       throw refusal("cannot have block \"{}\" read the same copy of {}", block_at(consumer).name,

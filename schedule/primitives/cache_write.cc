@@ -108,7 +108,7 @@ class WriteCacher {
                              : stmt);
       if (current) cached.push_back(body.back());
     }
-    Function result = with_temporary(function_, site_, body, cache_);
+    Function result = with_temporaries(function_, site_, body, {cache_});
     for (const Path& consumer : consumers) {
       const Path path = path_to(result.root, block_at(consumer).id);
       if (uses(path.back(), cache_) && scope_depth(path) == scope_depth(site_) &&

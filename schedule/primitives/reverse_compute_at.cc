@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "loopwright/arith/internal/own_terms.h"
 #include "loopwright/ir/operators.h"
 #include "loopwright/schedule/internal/lookup.h"
 #include "loopwright/schedule/internal/motion.h"
@@ -69,56 +70,70 @@ std::optional<Nest> propose_mirror(Problem& problem) {
   return nest;
 }
 
-/// The boxes that single points of the consumer read of `buffer`, in terms of the point's axes.
-std::vector<Hull> windows(Problem& problem, const Buffer& buffer,
-                          const std::vector<AccessLoop>& point) {
-  Analyzer& analyzer = problem.motion.analyzer();
-  const Analyzer::Frame frame(analyzer);
-  for (const AccessLoop& axis : point) analyzer.bind(axis.var, axis.range);
-  std::vector<Access> reads;
-  for (Access read : problem.reads) {
-    if (read.buffer != buffer) continue;
-    std::erase_if(read.loops, [&](const AccessLoop& loop) {
-      return std::any_of(point.begin(), point.end(),
-                         [&](const AccessLoop& axis) { return axis.var.same_as(loop.var); });
-    });
-    reads.push_back(std::move(read));
-  }
-  return hulls_of(analyzer, reads);
+/// `index` without the mins and maxes that keep it inside its buffer.
+Expr unclamped(const Access& access, const Expr& index) {
+  const OwnVars own(access);
+  return rewrite(index, [&](const Expr& expr) {
+    if (expr.op() != Op::min && expr.op() != Op::max) return expr;
+    const bool first = own.occur_in(expr.operand(0));
+    return first == own.occur_in(expr.operand(1)) ? expr : expr.operand(first ? 0 : 1);
+  });
 }
 
-/// The points whose window ends in what is written, for a consumer with a halo: each runs as soon
-/// as the last element that it needs is there.
+/// An access of the last element of `buffer` that each point reads, away from the edges.
+Access last_read(Problem& problem, const Buffer& buffer) {
+  const std::vector<AccessLoop>& axes = problem.space().axes();
+  std::vector<Access> window;
+  for (const Access& read : problem.reads) {
+    if (read.buffer != buffer) continue;
+    Access& tap = window.emplace_back(read);
+    tap.conditions.clear();
+    for (Expr& index : tap.indices) index = unclamped(read, index);
+    for (size_t axis = axes.size(); axis-- > 0;) {
+      if (problem.motion.block().iters[axis].kind == IterKind::reduce) continue;
+      tap.loops.erase(tap.loops.begin() + static_cast<ptrdiff_t>(axis));
+    }
+  }
+  Access last{.buffer = buffer, .loops = axes};
+  for (const Hull& hull : hulls_of(problem.motion.analyzer(), window))
+    last.indices.push_back(hull.upper);
+  return last;
+}
+
+/// For a consumer with a halo: each point runs as soon as the last element it needs is written.
 std::optional<Nest> propose_delay(Problem& problem) {
   const Buffer& buffer = problem.writes.back().buffer;
   std::vector<Access> writes = problem.writes;
   std::erase_if(writes, [&](const Access& write) { return write.buffer != buffer; });
   const std::vector<Hull> written = hulls_of(problem.analyzer, writes);
+  Access last = last_read(problem, buffer);
 
-  Access ready;
-  std::vector<Expr> values;
-  for (size_t axis = 0; axis < problem.space().axes().size(); ++axis) {
-    const bool reduces = problem.motion.block().iters[axis].kind == IterKind::reduce;
-    if (!reduces) ready.loops.push_back(problem.space().axes()[axis]);
-    values.push_back(reduces ? Expr() : Expr(problem.space().axes()[axis].var));
-  }
-  const std::vector<Hull> window = windows(problem, buffer, ready.loops);
-  Expr guard = bool_constant(true);
-  for (size_t at = 0; at < window.size(); ++at) {
-    // A window that is clamped at the edge ends earlier than its tile, by at most this overhang.
-    const Expr end = window[at].tile.min + window[at].tile.extent - 1;
+  // The points whose window overhangs the buffer's end wait for its last element.
+  Access tile{.buffer = buffer};
+  Expr ready = bool_constant(true);
+  for (size_t at = 0; at < written.size(); ++at) {
+    const Expr end = buffer.shape()[at] - 1;
     const Analyzer::Frame frame(problem.analyzer);
-    enter_access(problem.analyzer, ready);
-    const std::optional<int64_t> overhang = problem.analyzer.bounds(end - window[at].upper).max;
-    const Range& tile = written[at].tile;
-    ready.conditions.push_back(tile.min <= end);
-    if (overhang) ready.conditions.push_back(end < tile.min + tile.extent + *overhang);
-    guard = guard && written[at].lower <= window[at].upper && window[at].upper <= written[at].upper;
+    enter_access(problem.analyzer, last);
+    const int64_t overhang = problem.analyzer.bounds(last.indices[at] - end).max.value_or(0);
+    const Range& range = written[at].tile;
+    tile.loops.push_back({Var("element"), {0, range.extent + std::max<int64_t>(overhang, 0)}});
+    tile.indices.push_back(range.min + tile.loops.back().var);
+    const Expr needed = min(last.indices[at], end);
+    ready = ready && written[at].lower <= needed && needed <= written[at].upper;
+  }
+  // Where an index divides, several points wait for one element.
+  for (size_t at = 0; at < written.size(); ++at) {
+    const Expr index = last.indices[at];
+    if (index.op() != Op::floordiv || index.operand(1).as_int().value_or(0) < 1) continue;
+    tile.loops.push_back({Var("remainder"), {0, index.operand(1)}});
+    tile.indices[at] = tile.indices[at] * index.operand(1) + tile.loops.back().var;
+    last.indices[at] = index.operand(0);
   }
   AxisDemands demands(problem.space());
-  demands.add(ready, values);
+  demands.add(tile, problem.space().invert(problem.motion.analyzer(), last, tile.indices));
   Nest nest = nest_for(problem, demands);
-  nest.guard(problem.space().at(guard, nest.values()));
+  nest.guard(problem.space().at(ready, nest.values()));
   return nest;
 }
 

@@ -345,6 +345,48 @@ TEST(Cache, AtALoop) {
            matmul_sizes());
 }
 
+TEST(Cache, IndicesThatDivideComeFromTables) {
+  const Function f = one_statement("B[vi, vj] = A[(vi + vj) // 2, vj % 3] + A[vi, vj % 3]");
+  const std::string all = accepted(f, "a, b = sch.cache_index('S', 'global')");
+  EXPECT_THAT(all, HasSubstr("index_var_1"));
+  EXPECT_THAT(accepted(f, "a, = sch.cache_index('S', 'global', 2)"), HasSubstr("// 2, "));
+}
+
+TEST(RollingBuffer, KeepsTheOverlapOfTiles) {
+  const std::string roll = kPlaceB + "\nsch.rolling_buffer('B', 0)";
+  EXPECT_THAT(accepted(two_stages(kClamped), roll, lengths()), HasSubstr("B[vi % 6] ="));
+  EXPECT_TRUE(refused(two_stages("B[vi]"), roll, {"overlapping tiles"}));
+  EXPECT_TRUE(refused(two_stages(kClamped),
+                      kPlaceB + "\nsch.parallel(io)\nsch.rolling_buffer('B', 0)", {"in order"}));
+}
+
+TEST(FuseReductionEpilogue, MovesABiasIntoTheInit) {
+  const auto with_epilogue = [](const char* value) {
+    return program(fmt::format(R"(
+def biased(a: T.handle, Z: T.Buffer((3,), "int32"), C: T.Buffer((3,), "int32")):
+    n = T.int32()
+    A = T.match_buffer(a, (3, n), "int32")
+    B = T.alloc_buffer((3,), "int32")
+    for x, k in T.grid(3, n):
+        with T.block("B"):
+            vx, vk = T.axis.remap("SR", [x, k])
+            with T.init():
+                B[vx] = 5
+            B[vx] = B[vx] + A[vx, vk]
+    for i in range(3):
+        with T.block("C"):
+            vi = T.axis.remap("S", [i])
+            C[vi] = {}
+)",
+                               value));
+  };
+  const char* step = "sch.fuse_reduction_epilogue('B', 'C')";
+  EXPECT_THAT(accepted(with_epilogue("Z[vi] + B[2 - vi]"), step, lengths()),
+              Not(HasSubstr("alloc_buffer")));
+  EXPECT_TRUE(refused(with_epilogue("T.max(B[vi] + Z[vi], 0)"), step, {"reverse_compute_at"}));
+  EXPECT_TRUE(refused(with_epilogue("B[vi] + C[0]"), step, {"fuse_reduction_epilogue"}));
+}
+
 TEST(DecomposeReduction, TheInitKeepsTheSpatialGuard) {
   for (const char* loop : {"i0", "i1", "j", "r0"}) {
     const std::string text = accepted(matmul_program(),

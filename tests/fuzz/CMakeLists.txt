@@ -19,3 +19,14 @@ loopwright_add_program(gpu_fuzz SOURCES gpu_fuzz.cc USES codegen)
 target_include_directories(gpu_fuzz PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 add_test(NAME gpu_fuzz COMMAND gpu_fuzz 12)
 set_tests_properties(gpu_fuzz PROPERTIES SKIP_RETURN_CODE 77)
+
+loopwright_add_program(memory_fuzz SOURCES memory_fuzz.cc USES codegen PRIVATE absl::strings)
+target_include_directories(memory_fuzz PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+add_test(NAME memory_fuzz COMMAND memory_fuzz 80)
+# Preloading GCC's sanitizer checks the generated code, and leaks, without a build of its own.
+execute_process(COMMAND gcc -print-file-name=libasan.so
+  OUTPUT_VARIABLE libasan OUTPUT_STRIP_TRAILING_WHITESPACE)
+if(IS_ABSOLUTE "${libasan}" AND NOT "${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_DEBUG}" MATCHES "sanitize")
+  set_tests_properties(memory_fuzz PROPERTIES ENVIRONMENT
+    "LD_PRELOAD=${libasan} libstdc++.so.6;LOOPWRIGHT_CC=${CMAKE_CURRENT_SOURCE_DIR}/asan_cc")
+endif()

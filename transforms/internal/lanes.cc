@@ -97,9 +97,7 @@ class Widener {
   /// A guard that switches off the last lanes, around stores to a private buffer: the edge of a
   /// register tile. With the first lane on, what does not vary can be read as it is.
   Body visit_masked(const Stmt& stmt, const If& branch) {
-    const bool only_stores = std::all_of(branch.then_body.begin(), branch.then_body.end(),
-                                         [](const Stmt& s) { return s.kind() == StmtKind::store; });
-    if (context_.gpu || !only_stores || !branch.else_body.empty() || !branch.condition.is_pure() ||
+    if (context_.gpu || !branch.else_body.empty() || !branch.condition.is_pure() ||
         uses_any(branch.condition, widened_vars())) {
       give_up(kGuardedStore);
       return {};
@@ -108,9 +106,10 @@ class Widener {
     if (!analyzer_.proves(!branch.condition || first)) give_up(kGuardedStore);
     const Analyzer::Frame frame(analyzer_);
     analyzer_.assume(first);
-    mask_ = broadcast(widen(analyzer_.simplify(branch.condition)), lanes_);
+    const Expr own = broadcast(widen(analyzer_.simplify(branch.condition)), lanes_);
+    const Expr outer = std::exchange(mask_, mask_.defined() ? mask_ && own : own);
     Body body = visit(branch.then_body);
-    mask_ = Expr();
+    mask_ = outer;
     return guarded(first, std::move(body), stmt.location());
   }
 

@@ -212,6 +212,19 @@ def count(a: T.handle):
                      "", {{{"n", 65540}}, {{"n", 0}}}));
 }
 
+TEST_P(Threads, GridsWhoseYAndZAreBothSymbolic) {
+  EXPECT_TRUE(agrees(program(R"(
+def count(a: T.handle):
+    m = T.int32()
+    n = T.int32()
+    A = T.match_buffer(a, (m, n), "int32")
+    for i in T.thread_binding(m, thread="blockIdx.z"):
+        for j in T.thread_binding(n, thread="blockIdx.y"):
+            A[i, j] = i - j
+)"),
+                     "", {{{"m", 65536}, {"n", 1}}, {{"m", 3}, {"n", 2}}}));
+}
+
 TEST_P(Threads, TooManyThreads) {
   const Function fill = program(R"(
 def fill(a: T.handle):

@@ -129,19 +129,32 @@ void check_thread_count(Site& site, std::span<const LaunchAxis> axes, const Loca
       .with_help("split the loop, and bind its outer part to a blockIdx axis or leave it unbound");
 }
 
-/// Where the grid may be larger than the hardware's, each block takes several positions in turn.
-void fold_grid(Site& site, Kernel& kernel) {
-  for (LaunchAxis& axis : kernel.axes) {
-    if (!is_block_axis(axis.thread)) continue;
-    const int64_t limit = axis.thread == Thread::block_x ? kMaxGridX : kMaxGridYZ;
-    const bool fits = axis.thread == Thread::block_x ? axis.extent.as_int().value_or(0) <= limit
-                                                     : site.analyzer.proves(axis.extent <= limit);
-    if (fits) continue;
-    const Var turn(axis.var.name() + "_turn");
-    const Body body = substitute(kernel.body, {{axis.var, turn * limit + axis.var}});
-    kernel.body = {For{turn, {0, ceildiv(axis.extent - axis.var, limit)}, body}};
-    axis.extent = min(axis.extent, limit);
+/// The most blocks that one launch can have along `axis`, if it may need more.
+std::optional<int64_t> exceeded_limit(Site& site, const LaunchAxis& axis) {
+  if (!is_block_axis(axis.thread)) return std::nullopt;
+  const int64_t limit = axis.thread == Thread::block_x ? kMaxGridX : kMaxGridYZ;
+  // A symbolic count along x is left to the launcher, which refuses one that is too large.
+  const bool fits = axis.thread == Thread::block_x ? axis.extent.as_int().value_or(0) <= limit
+                                                   : site.analyzer.proves(axis.extent <= limit);
+  return fits ? std::nullopt : std::optional(limit);
+}
+
+/// Where the grid may be larger than the hardware's, the host launches it in slabs.
+Stmt launch_in_slabs(Site& site, const Stmt& stmt, size_t first_axis = 0) {
+  Launch launch = *stmt.as<Launch>();
+  for (size_t at = first_axis; at < launch.axes.size(); ++at) {
+    LaunchAxis& axis = launch.axes[at];
+    const std::optional<int64_t> limit = exceeded_limit(site, axis);
+    if (!limit) continue;
+    const Var slab(axis.var.name() + "_slab");
+    const Var first(axis.var.name() + "_first");
+    const Range slabs = {0, ceildiv(axis.extent, *limit)};
+    launch.body = substitute(launch.body, {{axis.var, first + axis.var}});
+    axis.extent = min(axis.extent - first, *limit);
+    const Stmt inner = launch_in_slabs(site, stmt.with(launch), at + 1);
+    return stmt.with(For{slab, slabs, {Let{first, slab * *limit}, inner}});
   }
+  return stmt;
 }
 
 /// After the function and the last buffer that the kernel leaves a result in.
@@ -183,7 +196,6 @@ Kernel spread_over_threads(Site& site, const Body& region, bool ours) {
 }
 
 Body launch_kernel(Site& site, Kernel kernel, const Location& location) {
-  fold_grid(site, kernel);
   Stmt launch(Launch{kernel_name(site, kernel.body), kernel.axes, kernel.body}, location);
   if (kernel.cooperative) {
     // Global memory needs no arena, and is analysed best before it is sliced or flattened.
@@ -192,7 +204,9 @@ Body launch_kernel(Site& site, Kernel kernel, const Location& location) {
              absl::c_linear_search(kernel.oversized, owner);
     });
   }
-  return spill_temporaries(site, launch, kernel.oversized);
+  Body host = spill_temporaries(site, launch, kernel.oversized);
+  host.back() = launch_in_slabs(site, host.back());
+  return host;
 }
 
 }  // namespace loopwright::gpu

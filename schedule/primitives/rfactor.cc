@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "loopwright/ir/internal/init.h"
 #include "loopwright/schedule/internal/block_nest.h"
 #include "loopwright/schedule/internal/buffer_swap.h"
 #include "loopwright/schedule/internal/lookup.h"
@@ -148,13 +149,19 @@ class Factoring {
     return block;
   }
 
+  /// Knows what holds where a spatial point takes a step, guarded or not.
+  Analyzer analyzer_at_steps() const {
+    const std::span<const Stmt> top = nest_.path_to_top();
+    Analyzer analyzer =
+        analyzer_before(call_.function, path_to_sole_block({top.begin(), top.end()}));
+    analyzer.assume(nest_.spatial_guard());
+    return analyzer;
+  }
+
   /// Whether the guard lets the first step of every partial result through. If not, it must not
   /// guard the init, or a short reduction would leave partial results unwritten.
   bool guard_admits_first_steps() const {
-    Analyzer analyzer = analyzer_before(
-        call_.function,
-        path_to_sole_block({nest_.path_to_top().begin(), nest_.path_to_top().end()}));
-    analyzer.assume(nest_.spatial_guard());
+    Analyzer analyzer = analyzer_at_steps();
     const std::vector<Expr> guards = conjuncts(nest_.step_guard());
     std::vector<Expr> kept = guards;  // Those that an empty loop would not lift from the init.
     for (const For* loop : reduction_loops()) {
@@ -165,15 +172,48 @@ class Factoring {
     return kept.empty() && analyzer.proves(all_of(guards));
   }
 
+  /// Gives the partial block its iterators, in the order of the old ones. A reduce iterator gives
+  /// way to one for each of its loops, unless `keep` is set and it does not use the factored loop.
+  /// Returns what then stands for loops.
+  Substitution add_iterators(Block& block, bool keep) const {
+    block.iters.resize(1);
+    Substitution inside = {{loop_.var, block.iters[0].var}};
+    for (const BlockIter& iter : old_.iters) {
+      if (iter.kind != IterKind::reduce || (keep && !uses(iter.binding, loop_.var))) {
+        block.iters.push_back(iter);
+        continue;
+      }
+      for (const For* loop : reduction_loops()) {
+        if (!uses(substitute(iter.binding, inside), loop->var)) continue;
+        block.iters.push_back(
+            {Var("v" + loop->var.name()), loop->range, loop->var, IterKind::reduce});
+        inside.emplace_back(loop->var, block.iters.back().var);
+      }
+    }
+    return inside;
+  }
+
+  /// Whether the block's init runs exactly at the first step of each partial result.
+  bool starts_once(const Block& block) const {
+    Expr first = bool_constant(true);
+    for (const For* loop : reduction_loops()) {
+      if (!loop->var.same_as(loop_.var)) first = first && loop->var == loop->range.min;
+    }
+    const Expr runs = substitute(init_condition(block), iterator_values(block));
+    Analyzer analyzer = analyzer_at_steps();
+    return analyzer.proves(!first || runs) && analyzer.proves(!runs || first);
+  }
+
   Stmt partial_block() const {
     Block block = outline(old_.name + "_rf", IterKind::spatial);
-    Substitution inside = {{loop_.var, block.iters[0].var}};
-    for (const For* loop : reduction_loops()) {
-      if (loop->var.same_as(loop_.var)) continue;
-      block.iters.push_back(
-          {Var("v" + loop->var.name()), loop->range, loop->var, IterKind::reduce});
-      inside.emplace_back(loop->var, block.iters.back().var);
-    }
+    const bool keeps_predicate = guard_admits_first_steps();
+    Substitution inside = add_iterators(block, true);
+    const bool keeps_iterators = keeps_predicate && !position_.defined() && starts_once(block);
+    if (!keeps_iterators) inside = add_iterators(block, false);
+    Substitution replaced = reduce_iterators(true);
+    std::erase_if(replaced, [&](const auto& value) {
+      return keeps_iterators && !uses(value.second, loop_.var);
+    });
     const std::vector<Expr> elements = partial_elements(block.iters[0].var);
     std::vector<Expr> starts;
     std::vector<Expr> steps;
@@ -189,13 +229,13 @@ class Factoring {
     block.init = store_all(elements, starts);
     block.body = store_all(elements, steps);
     Expr guard = reducer_.guard;
-    if (guard_admits_first_steps()) {
+    if (keeps_predicate) {
       block.predicate = old_.predicate;
     } else {
       guard = nest_.step_guard() && guard;
     }
     if (!guard.is_constant(1)) block.body = {If{guard, block.body}};
-    block.body = substitute(substitute(block.body, reduce_iterators(true)), inside);
+    block.body = substitute(substitute(block.body, replaced), inside);
     return nest_.stmt().with(std::move(block));
   }
 

@@ -63,6 +63,24 @@ TEST(Rfactor, NamesAndLoops) {
   EXPECT_TRUE(refused(program(sum), split_k + "sch.rfactor(i, 0)", {"reduction loop"}));
 }
 
+TEST(Rfactor, IteratorsKeepTheirOrder) {
+  const Function planes = program(R"(
+def planes(A: T.Buffer((8, 3, 6), "int32"), C: T.Buffer((3,), "int32")):
+    for i, k, r in T.grid(3, 8, 6):
+        with T.block("C"):
+            vk, vi, vr = T.axis.remap("RSR", [k, i, r])
+            with T.init():
+                C[vi] = 1
+            C[vi] = C[vi] + A[vk, vi, vr]
+)");
+  const std::string steps = R"(
+i, k, r = sch.get_loops("C")
+sch.split(r, [None, 4])
+sch.rfactor(sch.split(k, [None, 4])[1], 0)
+)";
+  EXPECT_THAT(accepted(planes, steps), AllOf(HasSubstr("vk_1, vk_0, vi ="), HasSubstr("vr =")));
+}
+
 // Random integers are few, so every row has ties.
 TEST(Rfactor, ArgmaxKeepsTheFirstOfEqualValues) {
   const std::string init = "C[vi] = -100; D[vi] = -1";

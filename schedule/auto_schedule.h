@@ -28,4 +28,15 @@ struct CpuMachine {
 /// Throws Error(invalid_argument) unless each of the machine's numbers is positive.
 void auto_schedule(Schedule& schedule, const CpuMachine& machine, const Sizes& hints = {});
 
+/// What an automatic schedule needs to know about a GPU. The defaults are those of an A100.
+struct GpuMachine {
+  int compute_capability = 80;       ///< As 80 for sm_80.
+  int64_t shared_bytes = 163 << 10;  ///< The most that one block may have.
+  int multiprocessors = 108;         ///< Tiles shrink, and sums are split, until all have work.
+};
+
+/// Lowering maps the nests that this leaves unbound. Throws Error(invalid_argument) unless each of
+/// the machine's numbers is positive.
+void auto_schedule(Schedule& schedule, const GpuMachine& machine, const Sizes& hints = {});
+
 }  // namespace loopwright

@@ -124,6 +124,15 @@ TEST(Tensorize, CallsTheImplementationOnEachTile) {
   }
 }
 
+TEST(Tensorize, AModuleMayDefineItsIntrinsics) {
+  auto [description, implementation] = tile_product();
+  description.name = "product_desc";
+  implementation.name = "product_impl";
+  Schedule s(Module{{program(kMatmul), description, implementation}});
+  s.apply_text(pad + tile + "sch.tensorize(ii, 'product')");
+  EXPECT_THAT(to_text(s.function()), HasSubstr("call_extern"));
+}
+
 TEST(Tensorize, TheResultCanStillBeAnalysed) {
   const std::string steps = pad + tile + "sch.tensorize(ii, 'product')\n";
   EXPECT_NO_THROW(with_intrinsic(tile_product(), steps + "sch.parallel(io)"));

@@ -1,12 +1,13 @@
-// Plain interval arithmetic, which ignores conditions: it must hold for what is computed ahead of a
-// guard too, and it visits every node of an unrolled kernel.
+// Plain interval arithmetic, since it visits every node of an unrolled kernel. Only where that is
+// too coarse is the analyzer asked, with the facts of the statement.
 
 #include "loopwright/codegen/internal/index_width.h"
 
 #include <algorithm>
 #include <unordered_map>
 
-#include "loopwright/ir/traverse.h"
+#include "loopwright/arith/internal/facts.h"
+#include "loopwright/transforms/internal/gpu/nest.h"
 
 namespace loopwright {
 namespace {
@@ -30,11 +31,19 @@ class WidthChecker {
  public:
   explicit WidthChecker(Analyzer& analyzer) : analyzer_(analyzer) {}
 
-  bool fits(const Launch& launch) {
+  bool fits(const Stmt& stmt) {
+    const Launch& launch = *stmt.as<Launch>();
+    // These are bounded before any condition of the kernel is assumed.
+    for (const Var& var : free_vars(stmt)) {
+      if (var.dtype() == DType::index) outer_[var] = analyzer_.bounds(var);
+    }
     for (const LaunchAxis& axis : launch.axes) {
       vars_[axis.var] = {0, std::max<int64_t>(checked(analyzer_.bounds(axis.extent)).high - 1, 0)};
     }
-    visit(launch.body);
+    const Analyzer::Frame frame(analyzer_);
+    enter_body(analyzer_, stmt, launch.body);
+    gpu::visit_with_facts(analyzer_, launch.body,
+                          [&](std::span<const Stmt> rest) { visit(rest[0]); });
     return fits_;
   }
 
@@ -49,21 +58,17 @@ class WidthChecker {
     return checked(Span{bounds.min.value_or(INT64_MIN), bounds.max.value_or(INT64_MAX)});
   }
 
-  void visit(const Body& body) {
-    for (const Stmt& stmt : body) {
-      if (!fits_) return;
-      if (const For* loop = stmt.as<For>()) {
-        const Span first = span_of(loop->range.min);
-        const Span end = checked(first + span_of(loop->range.extent));
-        vars_[loop->var] = {first.low, std::max(first.low, end.high - 1)};
-        visit(loop->body);
-      } else if (const Let* let = stmt.as<Let>()) {
-        vars_[let->var] = span_of(let->value);
-      } else {
-        for_each_child(
-            stmt, [&](const Expr& expr) { span_of(expr); },
-            [&](const Body& inner) { visit(inner); });
-      }
+  void visit(const Stmt& stmt) {
+    if (!fits_) return;
+    if (const For* loop = stmt.as<For>()) {
+      const Span first = span_of(loop->range.min);
+      const Span end = checked(first + span_of(loop->range.extent));
+      vars_[loop->var] = {first.low, std::max(first.low, end.high - 1)};
+    } else if (const Let* let = stmt.as<Let>()) {
+      vars_[let->var] = span_of(let->value);
+    } else {
+      for_each_child(
+          stmt, [&](const Expr& expr) { span_of(expr); }, [](const Body&) {});
     }
   }
 
@@ -80,7 +85,15 @@ class WidthChecker {
 
   Span span_of_var(const Var& var) {
     const auto known = vars_.find(var);
-    return known != vars_.end() ? known->second : vars_[var] = checked(analyzer_.bounds(var));
+    if (known != vars_.end()) return known->second;
+    return checked(outer_[var]);
+  }
+
+  Span refined(const Expr& expr, const Span& span) {
+    if (!fits_ || !expr.is_pure() || expr.type().lanes > 1) return span;
+    const Bounds bounds = analyzer_.bounds(expr);
+    return {std::max(span.low, bounds.min.value_or(span.low)),
+            std::min(span.high, bounds.max.value_or(span.high))};
   }
 
   static Span quotient(const Span& a, const Span& b) {
@@ -106,7 +119,7 @@ class WidthChecker {
         return x[0] * x[1];
       case Op::floordiv:
       case Op::truncdiv:
-        return quotient(x[0], x[1]);
+        return x[1].low == x[1].high ? quotient(x[0], x[1]) : refined(expr, quotient(x[0], x[1]));
       case Op::floormod:
         return x[1].join({});
       case Op::truncmod:
@@ -142,13 +155,14 @@ class WidthChecker {
 
   Analyzer& analyzer_;
   std::unordered_map<Var, Span> vars_;
+  std::unordered_map<Var, Bounds> outer_;  ///< Of the variables that the host passes.
   bool fits_ = true;
 };
 
 }  // namespace
 
 bool indices_fit_32_bits(Analyzer& analyzer, const Stmt& launch) {
-  return WidthChecker(analyzer).fits(*launch.as<Launch>());
+  return WidthChecker(analyzer).fits(launch);
 }
 
 }  // namespace loopwright

@@ -119,6 +119,14 @@ TEST_P(Emitter, WideAccessesOnlyWhereAligned) {
   EXPECT_EQ(wide_loads(crop(8, 2)), 0);
 }
 
+TEST_P(Emitter, BoundsOnSizesGive32BitIndices) {
+  Function matmul = program(kMatmul);
+  EXPECT_EQ(occurrences(cuda_source(matmul), "const int64_t block"), 1);
+  for (const Var& size : matmul.sizes) matmul.facts.push_back(size <= 4096);
+  EXPECT_EQ(occurrences(cuda_source(matmul), "const int32_t block"), 1);
+  EXPECT_TRUE(agrees(matmul, "", {{{"m", 19}, {"k", 7}, {"n", 31}}}));
+}
+
 TEST_P(Emitter, IndicesAre32BitsOnlyByProof) {
   const auto fill = [](int rows) {
     return cuda_source(program(fmt::format(R"(

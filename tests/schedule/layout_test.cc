@@ -129,7 +129,7 @@ TEST(Storage, ScopeAndAlignment) {
   EXPECT_THAT(accepted(program(kStages),
                        "sch.storage_align('B', 0, 0, 4, 0)\nsch.storage_align('B', 0, -2, 8, 9)",
                        size_grid()),
-              HasSubstr("stride_align=[(0, 8, 1)]"));
+              HasSubstr("[[0, 0, 8, 1]]"));
   EXPECT_TRUE(
       refused(program(kStages), R"(sch.set_scope("C", 0, "shared"))", {"the caller sees C"}));
   EXPECT_TRUE(refused(program(kExtern), R"(sch.storage_align("B", 0, 0, 8, 1))", {"pointer"}));

@@ -123,6 +123,9 @@ class Schedule {
   void vectorize(const LoopRef& loop);
   void unroll(const LoopRef& loop);
   void bind(const LoopRef& loop, Thread thread_axis);
+  /// On a GPU, has the fetches into shared memory that the loop starts with run `stages - 1`
+  /// iterations ahead, into that many further copies of their buffers.
+  void software_pipeline(const LoopRef& loop, int stages);
 
   // Caches. Each returns the block that copies.
 
@@ -191,6 +194,8 @@ class Schedule {
   /// Asks that the stride of `axis` of a written buffer be `offset` modulo `factor`.
   void storage_align(const BlockRef& block, const BufferRef& buffer_index, int axis, int64_t factor,
                      int64_t offset);
+  /// Permutes the storage of a written temporary, as Swizzle describes, to spread it over banks.
+  void swizzle(const BlockRef& block, const BufferRef& buffer_index, int bits, int base, int shift);
   /// Moves a temporary that the block writes to another scope.
   void set_scope(const BlockRef& block, const BufferRef& buffer_index, const Scope& storage_scope);
   /// Splits a padding block into a fill, which it returns, and a copy of the interior.
@@ -204,6 +209,7 @@ class Schedule {
   BlockRef blockize(const LoopRef& target, bool preserve_unit_iters = true);
   BlockRef blockize(const std::vector<BlockRef>& target, bool preserve_unit_iters = true);
   /// Replaces code that matches an intrinsic's description by its implementation.
+  /// "mma_sync", "ldmatrix" and "mma_fill" are built in; see docs/gpu-kernels.md.
   void tensorize(const StmtRef& block_or_loop, const std::string& tensor_intrin,
                  bool preserve_unit_iters = true);
 

@@ -137,6 +137,10 @@ void Schedule::vectorize(const LoopRef& loop) { step(*state_, "vectorize", loop)
 
 void Schedule::unroll(const LoopRef& loop) { step(*state_, "unroll", loop); }
 
+void Schedule::software_pipeline(const LoopRef& loop, int stages) {
+  step(*state_, "software_pipeline", loop, stages);
+}
+
 void Schedule::bind(const LoopRef& loop, Thread thread_axis) {
   step(*state_, "bind", loop, thread_axis);
 }
@@ -246,6 +250,11 @@ void Schedule::transform_block_layout(const BlockRef& block, const IndexMap& ind
 void Schedule::storage_align(const BlockRef& block, const BufferRef& buffer_index, int axis,
                              int64_t factor, int64_t offset) {
   step(*state_, "storage_align", block, buffer_index, axis, factor, offset);
+}
+
+void Schedule::swizzle(const BlockRef& block, const BufferRef& buffer_index, int bits, int base,
+                       int shift) {
+  step(*state_, "swizzle", block, buffer_index, bits, base, shift);
 }
 
 void Schedule::set_scope(const BlockRef& block, const BufferRef& buffer_index,

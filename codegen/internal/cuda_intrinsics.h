@@ -11,6 +11,8 @@ struct CudaIntrinsic {
   std::string_view function;
   /// Its definition, if CUDA has none built in. It is emitted once, before the kernels.
   std::string_view definition;
+  /// Whether the first argument, a constant, is passed as a template argument.
+  bool is_template = false;
 };
 
 /// Null if CUDA has no such operation.

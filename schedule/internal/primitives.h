@@ -25,6 +25,7 @@ void reorder_block_iter_var(Call& call);
 void parallel(Call& call);
 void vectorize(Call& call);
 void unroll(Call& call);
+void software_pipeline(Call& call);
 void bind(Call& call);
 
 void cache_read(Call& call);
@@ -50,6 +51,7 @@ void rfactor(Call& call);
 void transform_layout(Call& call);
 void transform_block_layout(Call& call);
 void storage_align(Call& call);
+void swizzle(Call& call);
 void set_scope(Call& call);
 void decompose_padding(Call& call);
 void pad_einsum(Call& call);

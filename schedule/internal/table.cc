@@ -35,6 +35,7 @@ std::vector<Primitive> make_table() {
       {"vectorize", vectorize, nothing, {"loop"}},
       {"unroll", unroll, nothing, {"loop"}},
       {"bind", primitives::bind, nothing, {"loop", "thread_axis"}},
+      {"software_pipeline", software_pipeline, nothing, {"loop", "stages"}},
 
       {"reindex", reindex, one, {"block", "buffer"}},
       {"reindex_cache_read", reindex_cache_read, one,
@@ -50,6 +51,7 @@ std::vector<Primitive> make_table() {
       {"reorder_block_iter_var", reorder_block_iter_var, nothing, {"block", "new_order"}},
       {"storage_align", storage_align, nothing,
        {"block", "buffer_index", "axis", "factor", "offset"}},
+      {"swizzle", swizzle, nothing, {"block", "buffer_index", "bits", "base", "shift"}},
       {"set_scope", set_scope, nothing, {"block", "buffer_index", "storage_scope"}},
       {"decompose_padding", decompose_padding, one, {"block", "loop"}},
       {"pad_einsum", pad_einsum, nothing, {"block", "padding"}},

@@ -63,10 +63,13 @@ bool is_dense(const Buffer& buffer) {
 
 Expr apply_swizzle(const Swizzle& swizzle, const Expr& offset) {
   if (swizzle.bits == 0) return offset;
-  // The low bits stay outside the xor, where the analyzer can see that a run of them is contiguous.
+  // Only the bits that change go through the xor. The analyzer can then see that a run of the low
+  // bits is contiguous, and a constant in the high bits becomes an instruction's offset.
   const int64_t run = int64_t{1} << swizzle.base;
-  const int64_t above = int64_t{1} << (swizzle.base + swizzle.shift);
-  return ((offset / run) ^ (offset / above % (int64_t{1} << swizzle.bits))) * run + offset % run;
+  const int64_t runs = int64_t{1} << swizzle.bits;
+  const int64_t above = run << swizzle.shift;
+  return offset / (run * runs) * (run * runs) +
+         ((offset / run % runs) ^ (offset / above % runs)) * run + offset % run;
 }
 
 }  // namespace loopwright

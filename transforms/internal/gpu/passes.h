@@ -19,8 +19,14 @@ Function outline_kernels(const Function& function, PassContext& context);
 /// Turns all other computation into Launches. It refuses nothing.
 Function map_threads(const Function& function, PassContext& context);
 
+/// Has the fetches of each loop that `software_pipeline` marked run ahead of their uses.
+Function pipeline_loops(const Function& function, PassContext& context);
+
 /// Separates the accesses to shared memory that threads of one block hand to each other.
 Function insert_barriers(const Function& function, PassContext& context);
+
+/// Turns the stores of pipelined fetches into asynchronous copies, where they only move bytes.
+Function start_async_copies(const Function& function, PassContext& context);
 
 /// Moves the heap allocations from the host to the device.
 Function allocate_on_device(const Function& function, PassContext& context);

@@ -8,6 +8,7 @@
 #include "loopwright/ir/operators.h"
 #include "loopwright/ir/text.h"
 #include "loopwright/transforms/internal/gpu/lockstep.h"
+#include "loopwright/transforms/internal/gpu/reshape.h"
 #include "loopwright/transforms/internal/layout.h"
 #include "loopwright/transforms/internal/passes.h"
 #include "loopwright/transforms/internal/uses.h"
@@ -20,15 +21,6 @@ constexpr int64_t kUnaskedSharedBytes = 32 << 10;
 /// What is kept free for the cross-thread reductions, and for padding.
 constexpr int64_t kReservedSharedBytes = 8 << 10;
 
-Buffer with_dimensions(const Buffer& buffer, const std::vector<Expr>& extents) {
-  BufferInfo info = buffer.info();
-  info.shape.insert(info.shape.begin(), extents.begin(), extents.end());
-  for (StrideAlignment& alignment : info.stride_alignments) {
-    alignment.axis += static_cast<int>(extents.size());
-  }
-  return Buffer(std::move(info));
-}
-
 Body replace_everywhere(const Body& body, const Buffer& from, const Buffer& to) {
   return flat_map(body, [&](const Stmt& stmt) { return Body{replace_buffer(stmt, from, to)}; });
 }
@@ -36,16 +28,7 @@ Body replace_everywhere(const Body& body, const Buffer& from, const Buffer& to) 
 Body redeclare(const Body& body, const Buffer& from, const Buffer& to,
                const std::vector<Expr>& leading) {
   if (leading.empty()) return replace_everywhere(body, from, to);
-  const Stmt redirected =
-      redirect_accesses(grouped(body), from, to, [&](std::span<const Expr> own) {
-        std::vector<Expr> indices = leading;
-        indices.insert(indices.end(), own.begin(), own.end());
-        return indices;
-      });
-  return rewrite(redirected.as<Block>()->body, [&](const Stmt& stmt) {
-    const Alloc* alloc = stmt.as<Alloc>();
-    return Body{alloc != nullptr && alloc->buffer == from ? stmt.with(Alloc{to}) : stmt};
-  });
+  return with_leading_indices(body, from, to, leading);
 }
 
 void remark_on_demotion(PassContext& context, const Stmt& alloc, std::string_view reason) {

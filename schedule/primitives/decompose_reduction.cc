@@ -144,26 +144,31 @@ void check_order(const Function& function, const Path& block, const Path& loop) 
 }
 
 /// TVM numbers what an update accumulates in before its other reads.
-Stmt update_block(const Stmt& stmt, const Function& function) {
-  Block update = *stmt.as<Block>();
+Stmt update_block(const Function& function, const Path& path) {
+  const Stmt& stmt = path.back();
+  Block update = block_at(path);
   update.name += "_update";
   update.init.clear();
-  std::vector<Buffer> order = written_buffers(stmt);
-  for (const Buffer& buffer : read_buffers(stmt)) {
-    if (!contains(order, buffer)) order.push_back(buffer);
+  const std::vector<Buffer> written = written_buffers(stmt);
+  if (update.reads && update.writes) {
+    const std::vector<Buffer> listed = read_buffers(stmt);
+    for (auto region = update.writes->rbegin(); region != update.writes->rend(); ++region) {
+      if (!contains(listed, region->buffer)) update.reads->insert(update.reads->begin(), *region);
+    }
+    return stmt.with(std::move(update));
   }
-  if (!update.reads || !update.writes) {
-    update.reads.reset();
-    update.writes.reset();
-    if (has_pointer(stmt) || read_buffers(stmt.with(update)) == order)
-      return stmt.with(std::move(update));
-    BlockRegions regions = infer_regions(function, update.id);
+  update.reads.reset();
+  update.writes.reset();
+  const auto is_written = [&](const Buffer& buffer) { return contains(written, buffer); };
+  const std::vector<Buffer> reads = read_buffers(stmt.with(update));
+  if (!has_pointer(stmt) && !std::is_partitioned(reads.begin(), reads.end(), is_written)) {
+    Function updated = function;
+    updated.root = replace_at(path, {stmt.with(update)});
+    BlockRegions regions = infer_regions(updated, update.id);
+    std::stable_partition(regions.reads.begin(), regions.reads.end(),
+                          [&](const Region& region) { return is_written(region.buffer); });
     update.reads = std::move(regions.reads);
     update.writes = std::move(regions.writes);
-  }
-  const std::vector<Buffer> listed = read_buffers(stmt);
-  for (auto region = update.writes->rbegin(); region != update.writes->rend(); ++region) {
-    if (!contains(listed, region->buffer)) update.reads->insert(update.reads->begin(), *region);
   }
   return stmt.with(std::move(update));
 }
@@ -180,7 +185,7 @@ void decompose_reduction(Call& call) {
   check_stands_outside(inner, init);
   check_order(call.function, block, loop);
 
-  call.replace(loop, {init, replace_at(inner, {update_block(block.back(), call.function)})});
+  call.replace(loop, {init, replace_at(inner, {update_block(call.function, block)})});
   const Stmt made = init.kind() == StmtKind::block ? init : children_of(init, StmtKind::block)[0];
   call.result = BlockRef(*made.as<Block>());
 }

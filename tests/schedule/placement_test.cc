@@ -410,6 +410,22 @@ sch.decompose_reduction("C", {})
            plane_sizes());
 }
 
+TEST(DecomposeReduction, TheAccumulatorBecomesTheFirstRead) {
+  const Function f = program(R"(
+def carry(A: T.Buffer((3, 4), "int32"), C: T.Buffer((4, 4), "int32")):
+    for i, k in T.grid(3, 4):
+        with T.block("C"):
+            vi, vk = T.axis.remap("SR", [i, k])
+            with T.init():
+                C[vi, 1] = 0
+            C[vi, 1] = A[vi, vk] + C[vi, 1] + C[vi + 1, vk]
+)");
+  EXPECT_THAT(accepted(f,
+                       "sch.decompose_reduction('C', "
+                       "sch.get_loops('C')[1])\nsch.cache_read('C_update', 1, 'local')"),
+              HasSubstr("A_local"));
+}
+
 TEST(DecomposeReduction, AnInitThatRestartsStaysInside) {
   const Function f = program(R"(
 def last_row(A: T.Buffer((3, 4), "int32"), C: T.Buffer((1,), "int32")):

@@ -28,11 +28,7 @@ include(cmake/targets.cmake)
 # Each folder may use only those before it.
 set(LOOPWRIGHT_FOLDERS runtime sim ir arith schedule transforms codegen tune)
 foreach(folder IN LISTS LOOPWRIGHT_FOLDERS ITEMS cli)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  else()
-    list(REMOVE_ITEM LOOPWRIGHT_FOLDERS ${folder})
-  endif()
+  add_subdirectory(${folder})
 endforeach()
 include(cmake/package.cmake)
 

@@ -54,3 +54,4 @@
 #include "loopwright/transforms/pass.h"
 #include "loopwright/transforms/pattern.h"
 #include "loopwright/transforms/target.h"
+#include "loopwright/tune/tune.h"

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "loopwright/arith/internal/coverage.h"
 #include "loopwright/arith/internal/facts.h"
 #include "loopwright/arith/internal/footprint.h"
 #include "loopwright/arith/internal/pointers.h"
@@ -21,13 +22,6 @@ std::vector<Access> accesses_of_one_run(const Stmt& stmt, const Views& views) {
   run.predicate = bool_constant(true);
   std::vector<Access> accesses = collect_accesses({stmt.with(std::move(run))}, views);
 
-  std::vector<Buffer> written;
-  for (const Access& access : accesses) {
-    if (access.write && access.in_init && !stmt.as<Block>()->init.empty()) written.push_back(access.buffer);
-  }
-  std::erase_if(accesses, [&](const Access& access) {
-    return !access.write && is_among(access.buffer, written);
-  });
   walk_while(stmt, [&](const Stmt& inner) {
     if (const Alloc* alloc = inner.as<Alloc>()) {
       std::erase_if(accesses, [&](const Access& access) { return access.buffer == alloc->buffer; });
@@ -37,14 +31,27 @@ std::vector<Access> accesses_of_one_run(const Stmt& stmt, const Views& views) {
   return accesses;
 }
 
+/// What a block's own init writes is not an input of the block.
+void drop_accumulator_reads(Analyzer& analyzer, std::vector<Access>& accesses) {
+  std::vector<Access> inits;
+  std::copy_if(accesses.begin(), accesses.end(), std::back_inserter(inits),
+               [](const Access& access) { return access.write && access.in_init; });
+  std::erase_if(accesses, [&](const Access& read) {
+    const auto same_buffer = [&](const Access& init) { return init.buffer == read.buffer; };
+    const auto same = [&](const Access& init) { return same_elements(init, read); };
+    return !read.write && std::any_of(inits.begin(), inits.end(), same_buffer) &&
+           (std::any_of(inits.begin(), inits.end(), same) || covers(analyzer, inits, read));
+  });
+}
+
 std::vector<Region> regions_of(Analyzer& analyzer, std::vector<Access> accesses, bool write) {
   std::erase_if(accesses, [&](const Access& access) { return access.write != write; });
   std::vector<Region> regions;
   while (!accesses.empty()) {
     Region& region = regions.emplace_back(Region{accesses.front().buffer});
-    const auto others = std::stable_partition(accesses.begin(), accesses.end(), [&](const Access& a) {
-      return a.buffer == region.buffer;
-    });
+    const auto others =
+        std::stable_partition(accesses.begin(), accesses.end(),
+                              [&](const Access& a) { return a.buffer == region.buffer; });
     for (const Hull& hull : hulls_of(analyzer, {accesses.begin(), others})) {
       region.ranges.push_back(hull.tile);
     }
@@ -92,10 +99,11 @@ class BlockChecker {
       if (analyzer_.proves(inside)) continue;
       const Verdict verdict = analyzer_.prove(inside);
       if (verdict.answer != Answer::no) continue;
-      throw Error(ErrorCode::invalid_program,
-                  fmt::format("block \"{}\" binds {} to {}, which leaves its domain [{}, {})", block.name,
-                              iter.var.name(), to_string(iter.binding), to_string(iter.domain.min),
-                              to_string(iter.domain.min + iter.domain.extent)))
+      throw Error(
+          ErrorCode::invalid_program,
+          fmt::format("block \"{}\" binds {} to {}, which leaves its domain [{}, {})", block.name,
+                      iter.var.name(), to_string(iter.binding), to_string(iter.domain.min),
+                      to_string(iter.domain.min + iter.domain.extent)))
           .at(stmt.location())
           .with_witness(point_text(verdict.point))
           .with_help("widen the domain, or guard the block with T.where");
@@ -138,7 +146,8 @@ class BlockChecker {
       if (verdict.answer != Answer::no) continue;
       throw Error(ErrorCode::invalid_program,
                   fmt::format("block \"{}\" {} {} outside the regions that it declares", block.name,
-                              access.write ? "writes" : "reads", to_string(access.buffer.load(access.indices))))
+                              access.write ? "writes" : "reads",
+                              to_string(access.buffer.load(access.indices))))
           .at(access.stmt.location())
           .with_witness(point_text(verdict.point))
           .with_help("correct T.reads and T.writes, or leave them out to have them inferred");
@@ -154,16 +163,20 @@ class BlockChecker {
 
 BlockRegions infer_regions(const Function& function, const BlockId& block) {
   const Path path = path_to(function.root, block);
-  if (path.empty()) throw Error(ErrorCode::invalid_argument, "the block is not in " + function.name);
+  if (path.empty())
+    throw Error(ErrorCode::invalid_argument, "the block is not in " + function.name);
   Analyzer analyzer(function);
   // The regions hold wherever the block is moved, so they rest on its domains alone.
   for (const BlockIter& iter : path.back().as<Block>()->iters) {
     assume_pure(analyzer, in_range(iter.var, iter.domain));
   }
-  const std::vector<Access> accesses = accesses_of_one_run(path.back(), Views(function.root));
+  std::vector<Access> accesses = accesses_of_one_run(path.back(), Views(function.root));
+  if (!path.back().as<Block>()->init.empty()) drop_accumulator_reads(analyzer, accesses);
   return {regions_of(analyzer, accesses, false), regions_of(analyzer, accesses, true)};
 }
 
-void check_blocks(const Function& function) { BlockChecker(function).check(function.root, true, true); }
+void check_blocks(const Function& function) {
+  BlockChecker(function).check(function.root, true, true);
+}
 
 }  // namespace loopwright

@@ -1,13 +1,7 @@
 find_package(CLI11 CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
-set(folders "")
-foreach(folder IN LISTS LOOPWRIGHT_FOLDERS)
-  if(TARGET loopwright_${folder})
-    list(APPEND folders ${folder})
-  endif()
-endforeach()
-loopwright_add_program(loopwright SOURCES ${sources} USES ${folders}
+loopwright_add_program(loopwright SOURCES ${sources} USES ${LOOPWRIGHT_FOLDERS}
   PRIVATE CLI11::CLI11 absl::strings nlohmann_json::nlohmann_json)
 set_source_files_properties(main.cc PROPERTIES
   COMPILE_DEFINITIONS LOOPWRIGHT_VERSION="${PROJECT_VERSION}" COMPILE_OPTIONS -O0)

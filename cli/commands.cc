@@ -72,7 +72,7 @@ Flags flags_of(ExportOptions& o) {
   return program_flags(o.program, kRequired) +
          Flags{link_flag(o.links),
                {"--name", "NAME", &o.name, "The name of the C function and of its files"},
-{"-o,--output", "FOLDER", &o.output, "Where to put the files", kRequired}};
+               {"-o,--output", "FOLDER", &o.output, "Where to put the files", kRequired}};
 }
 
 Flags flags_of(RunOptions& o) {
@@ -116,7 +116,6 @@ template <class Options>
 Command command(std::string name, void (*run)(const Options&), std::string summary,
                 std::string example) {
   const auto options = std::make_shared<Options>();
-  if (run == nullptr) return {};
   return {std::move(name), std::move(summary), std::move(example), flags_of(*options),
           [options, run] { run(*options); }};
 }
@@ -145,7 +144,7 @@ std::vector<Command> commands() {
       command<BenchOptions>("bench", bench_command, "Compile a program and time it",
                             "softmax.py --schedule auto --size m=512 --size n=1024"),
 
-      command<TuneOptions>("tune", nullptr, "Search for a faster schedule, and save its trace",
+      command<TuneOptions>("tune", tune_command, "Search for a faster schedule, and save its trace",
                            "softmax.py --size m=512 --size n=1024 --budget 30 -o best.py"),
 
       command<BoundsOptions>("bounds", bounds_command, "Bound and simplify index expressions",

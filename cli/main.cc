@@ -34,7 +34,9 @@ struct AddFlag {
   template <class Number>
   CLI::Option* operator()(Number* field) const {
     const auto unsigned_only = [](const std::string& text) {
-      const bool digits = !text.empty() && (std::isdigit(static_cast<unsigned char>(text[0])) != 0 || text[0] == '.');
+      const bool digits =
+          !text.empty() &&
+          (std::isdigit(static_cast<unsigned char>(text[0])) != 0 || text[0] == '.');
       return digits ? std::string() : "expected a number of at least 0, not \"" + text + "\"";
     };
     return app.add_option(flag.name, *field, flag.help)->check(unsigned_only);
@@ -44,7 +46,8 @@ struct AddFlag {
     return flag.value.find(',') == std::string::npos ? option : option->delimiter(',');
   }
   CLI::Option* operator()(Assignments* field) const {
-    return repeated([field, name = flag.name](const std::string& text) { assign(name, text, *field); });
+    return repeated(
+        [field, name = flag.name](const std::string& text) { assign(name, text, *field); });
   }
 
   /// Each use takes one value, so that a positional argument may follow.
@@ -76,9 +79,7 @@ int run(int argc, char** argv) {
   app.require_subcommand(0, 1);
   app.get_formatter()->column_width(34);
   const std::vector<Command> all = commands();
-  for (const Command& command : all) {
-    if (command.run) add_command(app, command);
-  }
+  for (const Command& command : all) add_command(app, command);
   app.footer("Example:\n  loopwright run matmul.py --schedule auto --size n=512 --check");
   try {
     app.parse(argc, argv);

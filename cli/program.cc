@@ -41,6 +41,24 @@ Target target_of(const ProgramOptions& options, const Target& fallback) {
   }
 }
 
+TensorIntrinsics load_intrinsics(const ProgramOptions& options) {
+  TensorIntrinsics all;
+  for (const std::string& path : options.intrinsics) {
+    for (auto& [name, intrinsic] : intrinsics_of(load_module(path)))
+      all[name] = std::move(intrinsic);
+  }
+  return all;
+}
+
+void apply_schedule(Schedule& schedule, const ProgramOptions& options, const Target& target) {
+  if (options.schedule == "auto") {
+    auto_schedule(schedule, target, sizes_of(options));
+  } else if (!options.schedule.empty()) {
+    schedule.apply_text(read_file(options.schedule, kMaxProgramBytes),
+                        options.schedule == "-" ? "<stdin>" : options.schedule);
+  }
+}
+
 Schedule load_program(const ProgramOptions& options, const Target& target) {
   if (options.path == "-" && options.schedule == "-") {
     throw UsageError{"the program and the schedule cannot both be standard input"};
@@ -49,15 +67,8 @@ Schedule load_program(const ProgramOptions& options, const Target& target) {
   for (const Function& function : module.functions) check_blocks(function);
   Schedule schedule(std::move(module), options.seed);
   if (!options.function.empty()) schedule.work_on(options.function);
-  for (const std::string& path : options.intrinsics) {
-    schedule.add_intrinsics(intrinsics_of(load_module(path)));
-  }
-  if (options.schedule == "auto") {
-    auto_schedule(schedule, target, sizes_of(options));
-  } else if (!options.schedule.empty()) {
-    schedule.apply_text(read_file(options.schedule, kMaxProgramBytes),
-                        options.schedule == "-" ? "<stdin>" : options.schedule);
-  }
+  schedule.add_intrinsics(load_intrinsics(options));
+  apply_schedule(schedule, options, target);
   return schedule;
 }
 

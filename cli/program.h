@@ -16,7 +16,13 @@ Sizes sizes_of(const ProgramOptions& options);
 /// --target, or else `fallback`, with each --capacity.
 Target target_of(const ProgramOptions& options, const Target& fallback = Target::cpu());
 
-/// Reads and checks PROGRAM, and applies --schedule; `target` is for `auto`. Its function() is the
+/// Those of --intrinsics.
+TensorIntrinsics load_intrinsics(const ProgramOptions& options);
+
+/// Applies --schedule, if there is one; `target` is for `auto`.
+void apply_schedule(Schedule& schedule, const ProgramOptions& options, const Target& target);
+
+/// Reads and checks PROGRAM, and applies --schedule. Its function() is the
 /// scheduled program and its reference() the unscheduled one. Sizes stay symbolic.
 Schedule load_program(const ProgramOptions& options, const Target& target);
 

@@ -1,6 +1,15 @@
 # Each source is a program that uses the library as its users do, and that fails if its result is
 # wrong, so each is also a test.
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
+
+# So is the README's C++ listing.
+set(readme ${PROJECT_SOURCE_DIR}/README.md)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${readme})
+file(READ ${readme} text)
+string(REGEX MATCH "```cpp\n([^`]*)```" listing "${text}")
+file(CONFIGURE OUTPUT readme.cc CONTENT "${CMAKE_MATCH_1}" @ONLY)
+list(APPEND sources ${CMAKE_CURRENT_BINARY_DIR}/readme.cc)
+
 foreach(source IN LISTS sources)
   cmake_path(GET source STEM name)
   add_executable(${name} ${source})

@@ -193,6 +193,19 @@ TEST(Regions, AreInferredAndChecked) {
       throws([&] { check_blocks(program("", 7)); }, ErrorCode::invalid_program, {"domain"}));
 }
 
+TEST(Regions, AReductionReadsAllButItsAccumulator) {
+  const Nest nest(R"(
+    for i, r in T.grid(4, 8):
+        with T.block("fold"):
+            vi, vr = T.axis.remap("SR", [i, r])
+            with T.init():
+                K[vi] = 0
+            K[vi] = K[vi] + K[vr + 8]
+)");
+  const Block& block = *nest.loop().body[0].as<For>()->body[0].as<Block>();
+  EXPECT_EQ(to_string(infer_regions(nest.function, block.id).reads.at(0)), "K[vr + 8]");
+}
+
 TEST(Simplify, KeepsTheInitOfAnEmptyReduction) {
   const Nest nest(R"(
     T.assume(n <= 1)

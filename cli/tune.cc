@@ -1,0 +1,71 @@
+#include "loopwright/tune/tune.h"
+
+#include <fmt/core.h>
+
+#include <csignal>
+
+#include "call.h"
+#include "loopwright/runtime/file.h"
+#include "loopwright/tune/internal/isolate.h"
+
+namespace loopwright::cli {
+namespace {
+
+std::atomic<bool> interrupted = false;
+
+/// The first signal ends the search and saves the best so far; a second one ends the process.
+void stop_on_signals() {
+  struct sigaction action = {};
+  action.sa_handler = [](int) { interrupted = true; };
+  action.sa_flags = SA_RESETHAND | SA_RESTART;
+  for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
+}
+
+/// Asking for a GPU would start CUDA in this process, after which its children cannot use it.
+Target tuning_target(ProgramOptions options) {
+  constexpr double kPatienceSeconds = 60;
+  if (options.target.empty()) {
+    const Isolated found =
+        run_isolated([] { return default_target().to_string(); }, kPatienceSeconds);
+    options.target = found.succeeded ? found.text : "cpu";
+    fmt::print(stderr, "target: {}\n", options.target);
+  }
+  return target_of(options);
+}
+
+void print_progress(const TuneResult& best, const std::string& failure) {
+  fmt::print(stderr, "candidate {:>3}: best {}, {:.2f}x auto{}{}\n", best.tried,
+             format_seconds(best.seconds), best.auto_seconds / best.seconds,
+             failure.empty() ? "" : "; this one failed: ", failure);
+}
+
+}  // namespace
+
+void tune_command(const TuneOptions& options) {
+  const Target target = tuning_target(options.program);
+  ProgramOptions unscheduled = options.program;
+  unscheduled.schedule.clear();
+  Schedule schedule = load_program(unscheduled, target);
+  const Function function = schedule.function();
+  apply_schedule(schedule, options.program, target);
+
+  loopwright::TuneOptions search = {
+      .budget_seconds = options.budget_seconds,
+      .intrinsics = load_intrinsics(options.program),
+      .compile = {.externs = externs_of(options.call.links), .threads = options.call.threads},
+      .seed = options.program.seed,
+      .progress = print_progress,
+      .stop = &interrupted};
+  if (!options.program.schedule.empty()) search.space = schedule.trace();
+
+  stop_on_signals();
+  const TuneResult best =
+      tune(function, target, arguments_of(function, options.program, options.call), search);
+  fmt::print(stderr, "{} candidates, {} failed: {}, against {} for auto\n", best.tried, best.failed,
+             format_seconds(best.seconds), format_seconds(best.auto_seconds));
+  const std::string text = options.json ? to_json(best.trace) : to_text(best.trace);
+  if (options.output == "-") return fmt::print("{}", text);
+  write_file(options.output, text);
+}
+
+}  // namespace loopwright::cli

@@ -1,5 +1,6 @@
 #include "loopwright/codegen/internal/written.h"
 
+#include "loopwright/arith/internal/pointers.h"
 #include "loopwright/ir/traverse.h"
 
 namespace loopwright {
@@ -14,6 +15,12 @@ void collect(const Stmt& stmt, const Views& views, bool declared,
   if (const auto* block = stmt.as<Block>(); block != nullptr && block->writes) {
     declared = true;
     for (const Region& region : *block->writes) written.insert(views.owner(region.buffer));
+  }
+  if (const auto* call = stmt.as<Evaluate>();
+      call != nullptr && call->value.op() == Op::intrinsic) {
+    return for_each_pointer(call->value, [&](const Buffer& buffer, bool /*reads*/, bool writes) {
+      if (writes) written.insert(views.owner(buffer));
+    });
   }
   const auto on_node = [&](const Expr& node) {
     if (node.op() == Op::address ||

@@ -16,6 +16,7 @@
 #include "loopwright/schedule/internal/lookup.h"
 #include "loopwright/schedule/internal/plain_nest.h"
 #include "loopwright/schedule/internal/primitives.h"
+#include "loopwright/schedule/internal/warp_tiles.h"
 
 namespace loopwright::primitives {
 namespace {
@@ -345,7 +346,8 @@ const TensorIntrinsic& chosen_intrinsic(const Call& call) {
   if (found == call.intrinsics.end()) {
     throw bad_argument("there is no intrinsic \"{}\"", name)
         .with_help(
-            "give it to Schedule::add_intrinsic, or define functions NAME_desc and NAME_impl");
+            "give it to Schedule::add_intrinsic, or define functions NAME_desc and NAME_impl; "
+            "mma_sync, ldmatrix and mma_fill are built in");
   }
   const std::vector<Param>& described = found->second.description.params;
   const std::vector<Param>& implemented = found->second.implementation.params;
@@ -363,9 +365,46 @@ const TensorIntrinsic& chosen_intrinsic(const Call& call) {
   return found->second;
 }
 
+/// The path to the first loop of several iterations, from a statement that holds nothing else.
+Path first_real_loop(Path path) {
+  while (true) {
+    const For* loop = path.back().as<For>();
+    const Block* block = path.back().as<Block>();
+    if (loop != nullptr && !loop->range.extent.is_constant(1)) return path;
+    const Body* body = loop != nullptr ? &loop->body : block != nullptr ? &block->body : nullptr;
+    if (body == nullptr || body->size() != 1) throw refusal("needs a nest of loops over one tile");
+    path.push_back(body->front());
+  }
+}
+
+/// See warp_tiles.h.
+void mark_warp_instruction(Call& call, const std::string& name) {
+  const Path path = first_real_loop(call.block_or_loop("block_or_loop"));
+  Analyzer analyzer(call.function);
+  enter_path(analyzer, path);
+  const Stmt nest = as_one(simplify(analyzer, plain_loops({path.back()})));
+  try {
+    if (name == kMmaSync) match_product(analyzer, nest);
+    if (name == kLdMatrix) match_load(analyzer, nest);
+    if (name == kMmaFill) match_fill(analyzer, nest);
+  } catch (const Error& error) {
+    throw refusal("finds that the nest differs from what {} computes", name)
+        .with_witness(error.message())
+        .with_help(error.help());
+  }
+  For loop = loop_at(path);
+  loop.annotations.set(kWarpInstructionKey, name);
+  call.replace(path, {path.back().with(std::move(loop))});
+}
+
 }  // namespace
 
 void tensorize(Call& call) {
+  const std::string& name = call.text("tensor_intrin");
+  if (!call.intrinsics.contains(name) &&
+      (name == kMmaSync || name == kLdMatrix || name == kMmaFill)) {
+    return mark_warp_instruction(call, name);
+  }
   const TensorIntrinsic& intrinsic = chosen_intrinsic(call);
   Path path = call.block_or_loop("block_or_loop");
   if (path.size() == 1)

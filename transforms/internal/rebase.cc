@@ -110,7 +110,9 @@ class PointerRebaser {
                       const Stmt& stmt) {
     bool given = false;
     walk(root, [&](const Expr& expr) {
-      if (expr.op() != Op::call_extern && expr.op() != Op::intrinsic) return;
+      // An intrinsic takes an address for each row that it touches.
+      given = given || expr.op() == Op::intrinsic;
+      if (expr.op() != Op::call_extern) return;
       for (const Expr& argument : expr.operands()) {
         given = given || (!has_address(argument) && mentions_stride(argument, addressed));
       }

@@ -13,11 +13,19 @@ Function plan_transfers(const Function& function, PassContext& context);
 /// Moves each virtual thread loop in, to the statements that depend on it.
 Function expand_virtual_threads(const Function& function, PassContext& context);
 
+/// Moves the warp buffers of tensorized products to the registers of the lanes. Until
+/// drop_lane_indices, those are indexed by the lane too, so that the kernel's checks hold as they
+/// are.
+Function distribute_fragments(const Function& function, PassContext& context);
+
 /// Turns each nest that has bound loops into a Launch, or refuses it.
 Function outline_kernels(const Function& function, PassContext& context);
 
 /// Turns all other computation into Launches. It refuses nothing.
 Function map_threads(const Function& function, PassContext& context);
+
+/// Leaves each thread only its own lane's part of a fragment.
+Function drop_lane_indices(const Function& function, PassContext& context);
 
 /// Has the fetches of each loop that `software_pipeline` marked run ahead of their uses.
 Function pipeline_loops(const Function& function, PassContext& context);

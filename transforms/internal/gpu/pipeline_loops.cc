@@ -198,9 +198,11 @@ Stmt as_async_copy(const Stmt& stmt, const Views& views) {
   const std::optional<Expr> from = contiguous_start(load.operand(0));
   if (!to || !from) return stmt;
   const Expr taken = padded ? value.operand(0) : bool_constant(true);
-  return call(stmt, "copy_async",
-              {bytes, address_of(store->buffer, {*to}),
-               address_of(load.buffer(), {if_then_else(taken, *from, 0)}), taken});
+  // An address that is not read may be anything, and is cheaper without a condition.
+  const Expr source = from->is_pure() ? *from : if_then_else(taken, *from, 0);
+  return call(
+      stmt, "copy_async",
+      {bytes, address_of(store->buffer, {*to}), address_of(load.buffer(), {source}), taken});
 }
 
 }  // namespace

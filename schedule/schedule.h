@@ -213,6 +213,13 @@ class Schedule {
   void tensorize(const StmtRef& block_or_loop, const std::string& tensor_intrin,
                  bool preserve_unit_iters = true);
 
+  // Versions.
+
+  /// Keeps two copies of the code from the first to the last of `blocks`, to be scheduled apart. A
+  /// call runs the first if `condition`, which is on its sizes, holds. Returns a block around each.
+  /// Handles follow the first copy, and the names of the second's blocks end in "_else".
+  std::array<BlockRef, 2> version(const std::vector<BlockRef>& blocks, const Expr& condition);
+
   // Annotations, which the library carries and never reads.
 
   void annotate(const StmtRef& block_or_loop, const std::string& ann_key, const Attribute& ann_val);

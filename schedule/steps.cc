@@ -278,6 +278,12 @@ BlockRef Schedule::blockize(const std::vector<BlockRef>& target, bool preserve_u
   return one<BlockRef>(step(*state_, "blockize", target, preserve_unit_iters));
 }
 
+std::array<BlockRef, 2> Schedule::version(const std::vector<BlockRef>& blocks,
+                                          const Expr& condition) {
+  const auto versions = several<BlockRef>(step(*state_, "version", blocks, condition));
+  return {versions[0], versions[1]};
+}
+
 void Schedule::tensorize(const StmtRef& block_or_loop, const std::string& tensor_intrin,
                          bool preserve_unit_iters) {
   step(*state_, "tensorize", block_or_loop, tensor_intrin, preserve_unit_iters);

@@ -44,6 +44,7 @@ constexpr Row kLowering[] = {
     {"map_threads", gpu::map_threads, Runs::on_gpu},
     {"drop_lane_indices", gpu::drop_lane_indices, Runs::on_gpu},
     {"pipeline_loops", gpu::pipeline_loops, Runs::on_gpu},
+    {"version_kernels", gpu::version_kernels, Runs::on_gpu},
     {"plan_on_chip", plan_on_chip},
     {"insert_barriers", gpu::insert_barriers, Runs::on_gpu},
     {"hoist_guards", hoist_guards},

@@ -37,12 +37,22 @@ bool is_on_device(const ParamValue& argument) {
   return tensor != nullptr && !tensor->device().is_cpu();
 }
 
-Function with_params_on_device(Function function, const std::vector<bool>& on_device) {
+constexpr int kWidestAccess = 16;
+
+bool is_misaligned_on_device(const ParamValue& argument) {
+  return is_on_device(argument) &&
+         reinterpret_cast<uintptr_t>(std::get<Tensor>(argument).raw_data()) % kWidestAccess != 0;
+}
+
+/// `aligned` says that each of them starts where the widest access may.
+Function with_params_on_device(Function function, const std::vector<bool>& on_device,
+                               bool aligned) {
   for (size_t i = 0; i < on_device.size(); ++i) {
     if (!on_device[i]) continue;
     const Buffer old = function.params[i].buffer;
     BufferInfo info = old.info();
     info.scope = kDeviceScope;
+    if (aligned) info.alignment = std::max(info.alignment, kWidestAccess);
     const Buffer moved(std::move(info));
     function.params[i] = moved;
     function.root = replace_buffer(function.root, old, moved);
@@ -53,7 +63,8 @@ Function with_params_on_device(Function function, const std::vector<bool>& on_de
 
 }  // namespace
 
-Kernel::State::State(Function given, Target wanted, CompileOptions chosen, const std::optional<Prebuilt>& prebuilt)
+Kernel::State::State(Function given, Target wanted, CompileOptions chosen,
+                     const std::optional<Prebuilt>& prebuilt)
     : function(std::move(given)),
       target(std::move(wanted)),
       options(std::move(chosen)),
@@ -73,7 +84,8 @@ std::string Kernel::State::binary_key(const GeneratedCode& code) const {
   std::string sources = code.host.source + code.device.source;
   for (const Externs::Source& source : options.externs.sources()) sources += source.text;
   const HostFeatures& host = host_features();
-  return fmt::format("{:016x} {:016x} {} {}", checksum(sources), checksum(host.fingerprint), host.isa, device ? device->arch() : 0);
+  return fmt::format("{:016x} {:016x} {} {}", checksum(sources), checksum(host.fingerprint),
+                     host.isa, device ? device->arch() : 0);
 }
 
 std::vector<Tensor> Kernel::State::call(std::span<const ParamValue> arguments,
@@ -92,16 +104,22 @@ const Executable& Kernel::State::executable_for(std::span<const ParamValue> argu
     return *for_host_tensors_;
   std::vector<bool> on_device;
   for (const ParamValue& argument : arguments) on_device.push_back(is_on_device(argument));
+  const bool aligned = std::none_of(arguments.begin(), arguments.end(), is_misaligned_on_device);
   const std::lock_guard lock(mutex_);
-  std::unique_ptr<Executable>& variant = variants_[on_device];
-  if (!variant) variant = build(lower_with(with_params_on_device(function, on_device), target, options), std::nullopt);
+  std::unique_ptr<Executable>& variant = variants_[{on_device, aligned}];
+  if (!variant)
+    variant =
+        build(lower_with(with_params_on_device(function, on_device, aligned), target, options),
+              std::nullopt);
   return *variant;
 }
 
-std::unique_ptr<Executable> Kernel::State::build(const Function& lowered, const std::optional<Prebuilt>& prebuilt) const {
+std::unique_ptr<Executable> Kernel::State::build(const Function& lowered,
+                                                 const std::optional<Prebuilt>& prebuilt) const {
   const GeneratedCode code = generate(lowered, target, options.externs);
   const bool fits = prebuilt && prebuilt->made_for == binary_key(code);
-  return make_native(code, fits ? prebuilt->binaries : build_binaries(code, options.externs, gpu()), options.externs, gpu());
+  return make_native(code, fits ? prebuilt->binaries : build_binaries(code, options.externs, gpu()),
+                     options.externs, gpu());
 }
 
 }  // namespace loopwright

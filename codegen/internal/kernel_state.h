@@ -21,7 +21,8 @@ struct Prebuilt {
 class Kernel::State {
  public:
   /// The binaries of `prebuilt` are used if they suit this machine.
-  State(Function given, Target wanted, CompileOptions chosen, const std::optional<Prebuilt>& prebuilt = std::nullopt);
+  State(Function given, Target wanted, CompileOptions chosen,
+        const std::optional<Prebuilt>& prebuilt = std::nullopt);
 
   static const State& of(const Kernel& kernel) { return *kernel.state_; }
   /// Equal where the binaries of `code` would be interchangeable.
@@ -45,7 +46,8 @@ class Kernel::State {
   /// A host program moves the data of the tensors that are on the host, so there is one for each
   /// choice of which those are. The others are built when a call first needs them.
   const Executable& executable_for(std::span<const ParamValue> arguments);
-  std::unique_ptr<Executable> build(const Function& lowered, const std::optional<Prebuilt>& prebuilt) const;
+  std::unique_ptr<Executable> build(const Function& lowered,
+                                    const std::optional<Prebuilt>& prebuilt) const;
 
   const Signature signature_;
   const int threads_;
@@ -53,7 +55,7 @@ class Kernel::State {
   Function lowered_;
   std::unique_ptr<Executable> for_host_tensors_;
   std::mutex mutex_;
-  std::map<std::vector<bool>, std::unique_ptr<Executable>> variants_;
+  std::map<std::pair<std::vector<bool>, bool>, std::unique_ptr<Executable>> variants_;
 };
 
 }  // namespace loopwright

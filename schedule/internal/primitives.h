@@ -58,6 +58,7 @@ void pad_einsum(Call& call);
 
 void blockize(Call& call);
 void tensorize(Call& call);
+void version(Call& call);
 
 void annotate(Call& call);
 void unannotate(Call& call);

@@ -59,6 +59,8 @@ std::vector<Primitive> make_table() {
       {"blockize", blockize, one, {"target", keep_units}},
       {"tensorize", tensorize, nothing, {"block_or_loop", "tensor_intrin", keep_units}},
 
+      {"version", version, list, {"blocks", "condition"}},
+
       {"unsafe_set_dtype", unsafe_set_dtype, nothing, {"block", "buffer_index", "dtype"}},
       {"unsafe_hide_buffer_access", unsafe_hide_buffer_access, nothing,
        {"block", "buf_type", "buf_index_array"}},

@@ -61,6 +61,7 @@ constexpr Recipe kRecipes[] = {
     {"pad_einsum", 2, "$B, $G"},
     {"blockize", 2, "$L"},
     {"tensorize", 2, "sch.split(sch.get_loops($B)[-1], factors=[None, 2])[1], \"triple\""},
+    {"version", 1, "[$B, $X], lambda: $K < 3"},
     {"annotate", 1, "$L, \"note\", $K"},
 };
 

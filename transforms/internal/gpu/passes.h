@@ -30,6 +30,9 @@ Function drop_lane_indices(const Function& function, PassContext& context);
 /// Has the fetches of each loop that `software_pipeline` marked run ahead of their uses.
 Function pipeline_loops(const Function& function, PassContext& context);
 
+/// Gives each kernel with wide accesses a copy for aligned rows and 32-bit indices.
+Function version_kernels(const Function& function, PassContext& context);
+
 /// Separates the accesses to shared memory that threads of one block hand to each other.
 Function insert_barriers(const Function& function, PassContext& context);
 

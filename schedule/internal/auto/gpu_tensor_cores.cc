@@ -239,15 +239,15 @@ class TensorCoreRule {
   void load_fragments(const Operand& operand, int read) {
     const BlockRef load = s_.cache_read(block_, read, "warp");
     s_.compute_at(load, k_step_);
-    const std::optional<size_t> contiguous = pattern_.contiguous_axis(operand);
-    const bool can_transpose = operand.buffer.dtype() != i8;
-    if (contiguous != plan_.k && !(can_transpose && contiguous && plan_.along(*contiguous) > 1))
-      return;
-    const std::vector<LoopRef> loops = s_.get_loops(load);
-    const auto [row_tile, row] = s_.split(loops.end()[-2], kTileRows);
-    const auto [column_tile, column] = s_.split(loops.back(), plan_.k_step);
-    s_.reorder(row_tile, column_tile, row, column);
-    s_.tensorize(row, std::string(kLdMatrix));
+    // What ldmatrix cannot take, each lane loads for itself.
+    if (operand.buffer.dtype() == i8 && pattern_.contiguous_axis(operand) != plan_.k) return;
+    try_steps(s_, [&] {
+      const std::vector<LoopRef> loops = s_.get_loops(load);
+      const auto [row_tile, row] = s_.split(loops.end()[-2], kTileRows);
+      const auto [column_tile, column] = s_.split(loops.back(), plan_.k_step);
+      s_.reorder(row_tile, column_tile, row, column);
+      s_.tensorize(row, std::string(kLdMatrix));
+    });
   }
 
   LoopRef tile_loop(const BlockRef& block) {

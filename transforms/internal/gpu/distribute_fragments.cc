@@ -17,7 +17,6 @@
 #include "loopwright/transforms/internal/gpu/fragment.h"
 #include "loopwright/transforms/internal/gpu/independence.h"
 #include "loopwright/transforms/internal/gpu/passes.h"
-#include "loopwright/transforms/internal/gpu/reshape.h"
 #include "loopwright/transforms/internal/gpu/temporaries.h"
 #include "loopwright/transforms/internal/layout.h"
 
@@ -360,15 +359,6 @@ Stmt distribute(Site& site, const Stmt& stmt) {
   return stmt;
 }
 
-/// Lowering makes a shared buffer local if each thread fills it for itself.
-void check_matrix_source(const Expr& call) {
-  if (call.op() != Op::intrinsic || call.name() != "ldmatrix") return;
-  const Buffer& source = call.operand(2).buffer();
-  if (!source.defined() || source.scope().kind() == Scope::Kind::shared) return;
-  throw obstacle("ldmatrix reads \"{}\", which cannot stay in shared memory", source.name())
-      .with_help("compute it at a loop where all the warps of the block fetch it together");
-}
-
 }  // namespace
 
 Function distribute_fragments(const Function& function, PassContext& context) {
@@ -377,19 +367,6 @@ Function distribute_fragments(const Function& function, PassContext& context) {
   Site site(plain, context);
   plain.root = distribute(site, plain.root);
   return plain;
-}
-
-Function drop_lane_indices(const Function& function, PassContext& /*context*/) {
-  Body body = function.body();
-  for (const Buffer& buffer : allocated_in(function.root)) {
-    if (buffer.scope().name() != kFragmentScope) continue;
-    BufferInfo info = buffer.info();
-    info.shape.erase(info.shape.begin());
-    info.scope = "local";
-    body = with_leading_indices(body, buffer, Buffer(std::move(info)), {});
-  }
-  walk_exprs(function.root, check_matrix_source);
-  return function.with_body(std::move(body));
 }
 
 }  // namespace loopwright::gpu

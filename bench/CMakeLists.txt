@@ -13,3 +13,10 @@ loopwright_add_program(sim_bench SOURCES sim_bench.cc USES codegen schedule)
 
 loopwright_add_program(gpu_bench SOURCES gpu_bench.cc USES codegen PRIVATE loopwright::loopwright)
 target_include_directories(gpu_bench PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+
+set(LOOPWRIGHT_PEERS_PYTHON ${PROJECT_SOURCE_DIR}/build/venv/peers/bin/python
+  CACHE FILEPATH "A Python that has the packages of tools/requirements/peers.txt")
+loopwright_add_program(cpu_bench SOURCES cpu_bench.cc PRIVATE loopwright::loopwright)
+target_include_directories(cpu_bench PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+target_compile_definitions(cpu_bench PRIVATE LOOPWRIGHT_PEERS_PYTHON="${LOOPWRIGHT_PEERS_PYTHON}"
+  LOOPWRIGHT_CPU_PEERS="${CMAKE_CURRENT_SOURCE_DIR}/cpu_peers.py")

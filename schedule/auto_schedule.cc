@@ -1,7 +1,7 @@
 #include "loopwright/schedule/auto_schedule.h"
 
 #include "loopwright/runtime/host.h"
-#include "loopwright/schedule/internal/auto/graph.h"
+#include "loopwright/schedule/internal/auto/cpu.h"
 
 namespace loopwright {
 
@@ -19,7 +19,7 @@ void auto_schedule(Schedule& schedule, const CpuMachine& machine, const Sizes& h
       machine.l2_bytes < 1 || machine.threads < 1) {
     throw Error(ErrorCode::invalid_argument, "each number of a CpuMachine must be positive");
   }
-  automatic::inline_cheap_blocks(schedule, hints);
+  automatic::schedule_for_cpu({schedule, machine, hints});
 }
 
 }  // namespace loopwright

@@ -9,6 +9,7 @@
 
 #include "loopwright/codegen/internal/vector_math.h"
 #include "loopwright/ir/operators.h"
+#include "loopwright/transforms/internal/truncation.h"
 
 namespace loopwright {
 namespace {
@@ -106,12 +107,17 @@ std::vector<Var> CVectorEmitter::pieces_of(const Var& var) const {
   return found != pieces_.end() ? found->second : std::vector{var};
 }
 
-std::vector<LaneRange> CVectorEmitter::cut(const Stmt& stmt, int lanes) const {
+int CVectorEmitter::widest_lane(const Stmt& stmt) {
   int widest = 1;
-  walk_exprs(stmt, [&](const Expr& expr) {
+  walk_untruncated(stmt, [&](const Expr& expr) {
     if (expr.type().lanes > 1 && expr.dtype() != DType::index)
       widest = std::max(widest, working_size(expr.dtype()));
   });
+  return widest;
+}
+
+std::vector<LaneRange> CVectorEmitter::cut(const Stmt& stmt, int lanes) const {
+  const int widest = widest_lane(stmt);
   std::vector<LaneRange> pieces;
   for (int first = 0; first < lanes; first += pieces.back().count) {
     pieces.push_back({first, static_cast<int>(std::bit_floor(static_cast<unsigned>(
@@ -199,7 +205,7 @@ Code CVectorEmitter::expression(const Expr& expr) {
   if (op == Op::load) return vector_load(expr);
   if (op == Op::broadcast) return splat(type, expression(expr.operand(0)));
   if (op == Op::ramp) return vector_ramp(expr);
-  if (op == Op::cast) return vector_cast(expr);
+  if (op == Op::cast) return is_truncation(expr) ? vector_truncation(expr) : vector_cast(expr);
   if (op == Op::let) return let(expr);
   if (op == Op::select || op == Op::if_then_else) return vector_select(expr);
   if (is_natural_mask(expr)) return c_cast(type_name(type), prefix("-", mask(expr, 1)));
@@ -282,7 +288,8 @@ Code CVectorEmitter::vector_select(const Expr& expr) {
   const bool is_lazy =
       expr.op() == Op::if_then_else && !(expr.operand(1).is_pure() && expr.operand(2).is_pure());
   if (is_lazy && !is_uniform) {
-    const std::optional<Code> loaded = masked_load(expr);
+    std::optional<Code> loaded = masked_load(expr);
+    if (!loaded) loaded = masked_gather(expr);
     return loaded ? *loaded : lane_by_lane(expr);
   }
   const Code test = is_uniform ? expression(condition) : mask(condition, size_of(expr.dtype()));
@@ -298,6 +305,7 @@ Code CVectorEmitter::vector_operation(Op op, Type type, const std::vector<Code>&
     return codes.size() == 1 ? prefix(c_operator(op), codes[0])
                              : infix(codes[0], c_operator(op), codes[1]);
   };
+  if (op == Op::mul && (dtype == i8 || dtype == u8)) return byte_product(type, operands);
   if (!c_operator(op).empty() && !is_half(dtype) && !(dtype == boolean && op == Op::bit_not)) {
     if (group != OpClass::numeric || !is_signed(dtype) || dtype == DType::index)
       return with_operator(operands);

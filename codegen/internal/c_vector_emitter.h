@@ -20,6 +20,8 @@ class CVectorEmitter : public Emitter {
   CVectorEmitter(const Function& function, int vector_bytes);
 
   void statement(const Stmt& stmt) override;
+  /// Stores that read the columns of a square load its rows instead, and transpose them.
+  size_t statement_run(std::span<const Stmt> statements) override;
   Code expression(const Expr& expr) override;
   std::string type_name(Type type) override;
   std::string math_function(std::string_view name) override {
@@ -30,6 +32,8 @@ class CVectorEmitter : public Emitter {
   std::vector<Var> pieces_of(const Var& var) const;
 
  private:
+  /// The bytes of the widest lanes that the statement computes with.
+  static int widest_lane(const Stmt& stmt);
   std::vector<LaneRange> cut(const Stmt& stmt, int lanes) const;
   Expr slice(const Expr& expr, LaneRange lanes);
   Expr slice_var(const Var& var, LaneRange lanes);
@@ -57,6 +61,13 @@ class CVectorEmitter : public Emitter {
   Code blend(Type type, const Code& condition, const Code& then_value, const Code& else_value);
   Code convert_lanes(Type to, const Code& value);
   Code vector_math(Op op, Type type, const Code& operand);
+
+  /// The load of each column, if the first statements read a square in that way.
+  std::vector<Expr> square_at(std::span<const Stmt> statements);
+  Code vector_truncation(const Expr& cast);
+  Code byte_product(Type type, const std::vector<Code>& operands);
+  /// Like masked_load(), for any type and stride, by a loop that keeps the code small.
+  std::optional<Code> masked_gather(const Expr& choice);
 
   int vector_bytes_;
   bool retypes_memory_ = false;  ///< Some memory has two types, so every type may alias.

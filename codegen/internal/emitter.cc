@@ -83,14 +83,19 @@ void Emitter::statement(const Stmt& stmt) {
   unsupported(stmt.as<Block>() != nullptr ? "a block that was not lowered" : "this statement");
 }
 
+size_t Emitter::statement_run(std::span<const Stmt> statements) {
+  statement(statements.front());
+  return 1;
+}
+
 void Emitter::body(const Body& statements) {
   const Analyzer::Frame frame(analyzer_);
   names_.open();
-  for (const Stmt& stmt : statements) {
+  for (std::span<const Stmt> rest = statements; !rest.empty();) {
     try {
-      statement(stmt);
+      rest = rest.subspan(statement_run(rest));
     } catch (Error& error) {
-      error.at(stmt.location());
+      error.at(rest.front().location());
       throw;
     }
   }

@@ -37,6 +37,8 @@ class Emitter {
 
   /// Handles serial loops, branches, scalar stores, lets, views and evaluations.
   virtual void statement(const Stmt& stmt);
+  /// Emits the first of `statements`, with any that go together with it, and returns how many.
+  virtual size_t statement_run(std::span<const Stmt> statements);
   /// Emits the statements of one scope. The facts and the names that they add end with it.
   void body(const Body& statements);
   /// A `for`, after the line `pragma` if there is one.

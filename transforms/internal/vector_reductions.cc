@@ -7,6 +7,7 @@
 #include "loopwright/ir/operators.h"
 #include "loopwright/transforms/internal/bodies.h"
 #include "loopwright/transforms/internal/passes.h"
+#include "loopwright/transforms/internal/truncation.h"
 
 // Gives each vectorized loop that reduces into one element an accumulator for each lane, so that
 // its iterations become independent. The accumulators are combined after the outermost serial loop
@@ -179,13 +180,18 @@ class ReductionSplitter {
 int native_lanes(const For& loop, const Target& target) {
   int widest = 1;
   for (const Stmt& stmt : loop.body) {
-    walk_exprs(stmt, [&](const Expr& expr) {
+    const auto note = [&](const Expr& expr) {
       const DType type = expr.dtype();
       if (type >= DType::index || (expr.op() != Op::load && !uses(expr, loop.var))) return;
       // A processor computes on halves as float32.
       const bool widened = is_float(type) && !target.is_gpu();
       widest = std::max({widest, size_of(type), widened ? size_of(f32) : 1});
-    });
+    };
+    if (target.is_gpu()) {
+      walk_exprs(stmt, note);
+    } else {
+      walk_untruncated(stmt, note);
+    }
     walk(stmt, [&](const Stmt& inner) {
       if (const Store* store = inner.as<Store>())
         widest = std::max(widest, size_of(store->buffer.dtype()));

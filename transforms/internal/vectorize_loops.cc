@@ -11,6 +11,7 @@
 #include "loopwright/transforms/internal/layout.h"
 #include "loopwright/transforms/internal/monotone.h"
 #include "loopwright/transforms/internal/passes.h"
+#include "loopwright/transforms/internal/truncation.h"
 #include "loopwright/transforms/internal/vector_reductions.h"
 
 // A vectorized loop is cut into pieces of the machine's width, and what remains into smaller powers
@@ -70,7 +71,10 @@ class Vectorizer {
     if (alloc != nullptr && fits_on_stack(alloc->buffer)) private_.insert(alloc->buffer);
     if (!stmt.contains(StmtKind::loop)) return {stmt};
     const For* loop = stmt.as<For>();
-    if (loop != nullptr && loop->kind == LoopKind::vectorized) return visit_loop(stmt, *loop);
+    if (loop != nullptr && loop->kind == LoopKind::vectorized) {
+      const Stmt narrow = context_.target.is_gpu() ? stmt : narrow_arithmetic(stmt);
+      return visit_loop(narrow, *narrow.as<For>());
+    }
     std::unordered_set<Buffer> outer;
     const bool parallel = loop != nullptr && loop->kind == LoopKind::parallel;
     if (parallel) std::swap(outer, private_);

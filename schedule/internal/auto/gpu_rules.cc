@@ -20,11 +20,6 @@ int64_t reach(const Pattern& pattern, const Operand& operand) {
 
 }  // namespace
 
-BlockRef by_name(const Schedule& schedule, const BlockRef& block) {
-  const BlockRef named(block.name());
-  return try_step([&] { schedule.get(named); }) ? named : block;
-}
-
 bool threads_can_reduce(const Schedule& schedule, const Pattern& pattern) {
   const Body body = schedule.get(pattern.block).body;
   const Store* store = body.size() == 1 ? body[0].as<Store>() : nullptr;

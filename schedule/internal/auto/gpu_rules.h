@@ -37,8 +37,6 @@ bool widen_elementwise(Schedule& schedule, const Pattern& pattern);
 inline bool is_unscheduled(const Pattern& pattern) {
   return pattern.kind != Kind::unknown && !pattern.nested;
 }
-/// The block by its name, which keeps the trace short, unless another has that name too.
-BlockRef by_name(const Schedule& schedule, const BlockRef& block);
 /// Whether the block is `x = x op y` for an `op` that threads can combine.
 bool threads_can_reduce(const Schedule& schedule, const Pattern& pattern);
 /// The input that reaches the most points; null if there is no input.

@@ -32,8 +32,9 @@ bool is_worth_inlining(const Schedule& schedule, const Pattern& pattern, const S
   const std::vector<BlockRef> readers = consumers(schedule, pattern.block);
   for (const BlockRef& block : readers) {
     const Pattern reader = classify(schedule, block, hints);
+    const bool is_free_broadcast = reader.kind == Kind::elementwise && pattern.cost <= 1;
     if (reader.kind == Kind::unknown || reader.kind == Kind::contraction ||
-        reader.reads_per_element(pattern.output().buffer) > 1) {
+        (reader.reads_per_element(pattern.output().buffer) > 1 && !is_free_broadcast)) {
       return false;
     }
   }
@@ -54,6 +55,11 @@ std::vector<BlockRef> top_blocks(const Schedule& schedule) {
     if (uses_of_name[block.name()] == 1) block = BlockRef(block.name());
   }
   return blocks;
+}
+
+BlockRef by_name(const Schedule& schedule, const BlockRef& block) {
+  const BlockRef named(block.name());
+  return try_step([&] { schedule.get(named); }) ? named : block;
 }
 
 std::vector<BlockRef> producers(const Schedule& schedule, const BlockRef& block) {

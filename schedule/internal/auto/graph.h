@@ -13,6 +13,9 @@ namespace loopwright::automatic {
 /// by it, which keeps the trace short and readable.
 std::vector<BlockRef> top_blocks(const Schedule& schedule);
 
+/// The same block by its name, unless another has that name too.
+BlockRef by_name(const Schedule& schedule, const BlockRef& block);
+
 /// The earlier blocks that write what `block` reads, and the later that read what it writes.
 std::vector<BlockRef> producers(const Schedule& schedule, const BlockRef& block);
 std::vector<BlockRef> consumers(const Schedule& schedule, const BlockRef& block);

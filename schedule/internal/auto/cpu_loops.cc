@@ -1,0 +1,235 @@
+#include <algorithm>
+#include <numeric>
+
+#include "loopwright/schedule/internal/auto/cpu.h"
+#include "loopwright/schedule/internal/auto/steps.h"
+
+namespace loopwright::automatic {
+namespace {
+
+/// Less work than this takes about as long as waking a thread.
+constexpr int64_t kMinParallelWork = 1 << 17;
+constexpr int64_t kTasksPerThread = 8;
+/// The elements of one task, where a single loop serves both the threads and the vectors.
+constexpr int64_t kChunk = 1 << 13;
+/// Enough independent sums to hide the latency of an addition.
+constexpr int64_t kAccumulators = 4;
+
+std::vector<LoopRef> handles(std::span<const SizedLoop> loops) {
+  std::vector<LoopRef> result;
+  for (const SizedLoop& loop : loops) result.push_back(loop.loop);
+  return result;
+}
+
+/// Splits `loop`, which becomes the outer part, and returns the inner.
+SizedLoop split_off(Schedule& schedule, SizedLoop& loop, const Factor& factor) {
+  const int64_t size = factor.number->value();
+  const auto [outer, inner] = schedule.split(loop.loop, factor);
+  loop = {outer, (loop.size + size - 1) / size};
+  return {inner, size};
+}
+
+class BlockVectorizer {
+ public:
+  BlockVectorizer(const Cpu& cpu, const Pattern& pattern, std::vector<SizedLoop> loops)
+      : s_(cpu.schedule),
+        pattern_(pattern),
+        lanes_(lanes_of(cpu.machine, pattern)),
+        loops_(std::move(loops)) {}
+
+  std::vector<SizedLoop> run() {
+    const std::optional<size_t> along = pattern_.contiguous_axis(pattern_.output());
+    const std::optional<size_t> reduced = contiguous_reduced_axis(pattern_);
+    if (reduced) return along_reduction(*reduced);
+    if (!along || loops_[*along].size == 1) return select(pattern_.spatial_axes());
+    if (const std::optional<size_t> across = transposed_axis(*along)) {
+      return in_squares(*along, *across);
+    }
+    return along_output(*along);
+  }
+
+ private:
+  /// The loops of those axes, but for the ones in `taken`.
+  std::vector<SizedLoop> select(const std::vector<size_t>& axes,
+                                std::initializer_list<size_t> taken = {}) const {
+    std::vector<SizedLoop> loops;
+    for (const size_t axis : axes) {
+      if (std::count(taken.begin(), taken.end(), axis) == 0) loops.push_back(loops_[axis]);
+    }
+    return loops;
+  }
+
+  /// Nests `inner` in `outer`, and vectorizes the last loop.
+  void arrange(const std::vector<SizedLoop>& outer, const std::vector<SizedLoop>& inner) {
+    std::vector<LoopRef> order = handles(outer);
+    for (const SizedLoop& loop : inner) order.push_back(loop.loop);
+    const Path path = path_to(s_.function().root, s_.get(pattern_.block).id);
+    const auto is_at = [](const LoopRef& loop, const Stmt& stmt) {
+      return stmt.as<For>() != nullptr && stmt.as<For>()->var.same_as(loop.var());
+    };
+    if (!std::equal(order.rbegin(), order.rend(), path.rbegin() + 1, is_at)) s_.reorder(order);
+    try_step([&] { s_.vectorize(order.back()); });
+  }
+
+  std::vector<SizedLoop> along_reduction(size_t axis) {
+    const std::vector<SizedLoop> outer = select(pattern_.spatial_axes());
+    std::vector<SizedLoop> inner = select(pattern_.reduced_axes(), {axis});
+    inner.push_back(loops_[axis]);
+    if (loops_[axis].size > 2 * kAccumulators * lanes_) {
+      const Sample width = choose(s_, kAccumulators * lanes_, {lanes_, 2 * lanes_, 8 * lanes_});
+      inner.push_back(split_off(s_, inner.back(), width));
+    }
+    arrange(outer, inner);
+    return outer;
+  }
+
+  int64_t side() const { return std::min(lanes_, kMaxSquare); }
+
+  std::optional<size_t> transposed_axis(size_t along) const {
+    for (const Operand& input : pattern_.inputs) {
+      const std::optional<size_t> own = pattern_.contiguous_axis(input);
+      if (pattern_.kind == Kind::transpose && own && own != along && input.uses(along) &&
+          loops_[*own].size >= side() && loops_[along].size >= side()) {
+        return own;
+      }
+    }
+    return std::nullopt;
+  }
+
+  /// Squares of one vector a side, which are transposed in registers, within tiles for the cache.
+  std::vector<SizedLoop> in_squares(size_t along, size_t across) {
+    std::vector<SizedLoop> outer = select(pattern_.spatial_axes(), {along, across});
+    const SizedLoop line = split_off(s_, loops_[across], side());
+    const SizedLoop lane = split_off(s_, loops_[along], side());
+    const SizedLoop down = split_off(s_, loops_[across], choose(s_, 1, {2, 4, 8, 16}));
+    const SizedLoop right = split_off(s_, loops_[along], choose(s_, 4, {1, 2, 8, 16}));
+    outer.insert(outer.end(), {loops_[across], loops_[along]});
+    arrange(outer, {down, right, line, lane});
+    s_.unroll(line.loop);
+    return outer;
+  }
+
+  /// Whether every operand goes on from the end of the axis `inner` to the next step of `outer`.
+  bool continues(size_t outer, size_t inner) const {
+    const auto is_seamless = [&](const Operand& operand) {
+      return !operand.conditional && operand.strides[inner] != kIrregular &&
+             operand.strides[outer] == operand.strides[inner] * pattern_.axes[inner].size;
+    };
+    return pattern_.kind == Kind::elementwise && pattern_.axes[inner].is_constant() &&
+           loops_[inner].size == pattern_.axes[inner].size && is_seamless(pattern_.output()) &&
+           std::all_of(pattern_.inputs.begin(), pattern_.inputs.end(), is_seamless);
+  }
+
+  std::vector<SizedLoop> along_output(size_t axis) {
+    std::vector<SizedLoop> outer = select(pattern_.spatial_axes(), {axis});
+    SizedLoop row = loops_[axis];
+    // Short rows are joined, so that they fill the vectors.
+    for (; axis > 0 && axis == outer.size() && row.size % lanes_ != 0 && row.size < 8 * lanes_ &&
+           outer.back().size > 1 && continues(axis - 1, axis);
+         --axis) {
+      row = {s_.fuse(outer.back().loop, row.loop), outer.back().size * row.size};
+      outer.pop_back();
+    }
+    if (row.size >= 4 * kChunk) {
+      outer.push_back(row);
+      row = split_off(s_, outer.back(), choose(s_, kChunk, {kChunk / 4, kChunk * 4}));
+    }
+    std::vector<SizedLoop> inner = select(pattern_.reduced_axes());
+    inner.push_back(row);
+    arrange(outer, inner);
+    return outer;
+  }
+
+  Schedule& s_;
+  const Pattern& pattern_;
+  int64_t lanes_;
+  std::vector<SizedLoop> loops_;
+};
+
+/// A reduction to a few elements gets a partial result for each task. False if it cannot.
+bool reduce_in_parts(const Cpu& cpu, const Pattern& pattern, std::vector<SizedLoop> loops) {
+  const std::vector<size_t> reduced = pattern.reduced_axes();
+  const int64_t tasks = kTasksPerThread * cpu.machine.threads;
+  if (reduced.empty() || pattern.points(pattern.spatial_axes()) >= cpu.machine.threads ||
+      work_of(pattern) < kMinParallelWork || loops[reduced.front()].size < tasks) {
+    return false;
+  }
+  Schedule& schedule = cpu.schedule;
+  return try_steps(schedule, [&] {
+    const size_t axis = reduced.front();
+    const int64_t size = (loops[axis].size + tasks - 1) / tasks;
+    loops[axis].size = split_off(schedule, loops[axis], size).size;
+    Pattern partial = pattern;
+    partial.block = schedule.rfactor(loops[axis].loop, 0);
+    std::vector<LoopRef> made = schedule.get_loops(partial.block);
+    const LoopRef task = made[axis];
+    made.erase(made.begin() + static_cast<ptrdiff_t>(axis));
+    for (size_t at = 0; at < loops.size(); ++at) loops[at].loop = made[at];
+    made.insert(made.begin(), task);
+    if (axis > 0) schedule.reorder(made);
+    loops[axis].size = size;
+    vectorize_block(cpu, partial, loops);
+    schedule.parallel(task);
+  });
+}
+
+}  // namespace
+
+int64_t work_of(const Pattern& pattern) {
+  return pattern.points() * (pattern.cost + std::ssize(pattern.inputs));
+}
+
+void spread_over_threads(const Cpu& cpu, std::span<const SizedLoop> loops, int64_t work) {
+  while (!loops.empty() && loops.front().size == 1) loops = loops.subspan(1);
+  if (loops.empty() || work < kMinParallelWork) return;
+  Schedule& schedule = cpu.schedule;
+  size_t count = 0;
+  // A size with no constant value may be 1 in a call, whatever it was taken to be.
+  for (int64_t tasks = 1; count < loops.size() && tasks < kTasksPerThread * cpu.machine.threads;) {
+    const SizedLoop& loop = loops[count++];
+    const bool is_guess =
+        loop.size == kAssumedSize && !schedule.get(loop.loop).range.extent.as_int();
+    tasks *= is_guess && count + 1 < loops.size() ? 1 : loop.size;
+  }
+  const auto together = [&] { schedule.parallel(schedule.fuse(handles(loops.first(count)))); };
+  if (count > 1 && try_steps(schedule, together)) return;
+  try_step([&] { schedule.parallel(loops.front().loop); });
+}
+
+std::vector<size_t> iterator_positions(const Schedule& schedule, const Pattern& pattern) {
+  const std::vector<BlockIter> iters = schedule.get(pattern.block).iters;
+  std::vector<size_t> positions;
+  for (const Axis& axis : pattern.axes) {
+    const auto is_it = [&](const BlockIter& iter) { return iter.var.same_as(axis.var); };
+    const auto found = std::find_if(iters.begin(), iters.end(), is_it);
+    if (found == iters.end()) throw Error(ErrorCode::refused, "a loop feeds no iterator");
+    positions.push_back(found - iters.begin());
+  }
+  return positions;
+}
+
+std::vector<SizedLoop> vectorize_block(const Cpu& cpu, const Pattern& pattern,
+                                       std::vector<SizedLoop> loops) {
+  return BlockVectorizer(cpu, pattern, std::move(loops)).run();
+}
+
+void factor_out_lanes(const Cpu& cpu, const Pattern& pattern) {
+  const std::optional<size_t> axis = contiguous_reduced_axis(pattern);
+  if (pattern.outputs.size() == 1 || !axis || !pattern.axes[*axis].is_constant()) return;
+  const int64_t size = pattern.axes[*axis].size;
+  const int64_t width = std::gcd(size, lanes_of(cpu.machine, pattern));
+  if (width < kAccumulators || size < kAccumulators * width) return;
+  const LoopRef lane = cpu.schedule.split(loops_of(cpu.schedule, pattern)[*axis], width)[1];
+  cpu.schedule.rfactor(lane, static_cast<int>(pattern.output().indices.size()));
+}
+
+void schedule_alone(const Cpu& cpu, const Pattern& pattern) {
+  std::vector<SizedLoop> loops;
+  for (const LoopRef& loop : loops_of(cpu.schedule, pattern)) {
+    loops.push_back({loop, pattern.axes[loops.size()].size});
+  }
+  if (reduce_in_parts(cpu, pattern, loops)) return;
+  spread_over_threads(cpu, vectorize_block(cpu, pattern, loops), work_of(pattern));
+}
+
+}  // namespace loopwright::automatic

@@ -131,8 +131,9 @@ TEST_P(TensorCores, EachTypeWithEitherOperandTransposed) {
 
 TEST_P(TensorCores, FullTilesHaveNoConflictAndWasteNoBytes) {
   for (const bool transposed : {false, true}) {
+    const int columns = transposed ? 64 : 128;
     const Function function = function_of({.m = "128",
-                                           .n = "128",
+                                           .n = std::to_string(columns),
                                            .k = "192",
                                            .lhs_transposed = transposed,
                                            .rhs_transposed = transposed,
@@ -144,7 +145,7 @@ TEST_P(TensorCores, FullTilesHaveNoConflictAndWasteNoBytes) {
     EXPECT_EQ(counts.bank_conflicts, 0);
     EXPECT_EQ(counts.global_loads.efficiency(), 1);
     EXPECT_EQ(counts.global_stores.efficiency(), 1);
-    EXPECT_EQ(counts.global_loads.bytes_used, 2 * 128 * 192 * 2);
+    EXPECT_EQ(counts.global_loads.bytes_used, (128 + columns) * 192 * 2);
   }
 }
 
@@ -174,6 +175,14 @@ TEST_P(TensorCores, RowsOfAnyAlignment) {
   const Function symbolic = function_of({.m = "16", .n = "16", .k = "k"});
   const Kernel kernel = build(by_rule(symbolic));
   for (const int64_t k : {0, 5, 32, 170}) expect_right(symbolic, kernel, {{"k", k}});
+}
+
+TEST_P(TensorCores, TailOfASymbolicMultipleIsZeroFilledByTheCopy) {
+  Function function = function_of({.k = "k"});
+  function.facts.push_back(function.sizes[0] % 8 == 0);
+  const Function fast = by_rule(function);
+  EXPECT_THAT(cuda_source(fast), Not(testing::ContainsRegex("_shared\\[[^]]*\\] = ")));
+  expect_right(function, build(fast), {{"k", 136}});
 }
 
 TEST_P(TensorCores, LongReductionIsSplitOverIdleMultiprocessors) {

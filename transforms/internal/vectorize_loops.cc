@@ -143,9 +143,10 @@ class Vectorizer {
     const AccessLoop lane = {loop.var.fresh("lane"), {0, lanes}};
     const Analyzer::Frame frame(analyzer_);
     analyzer_.bind(lane.var, lane.range);
-    const Body body =
+    Body body =
         simplify(analyzer_,
                  duplicate(substitute(loop.body, {{loop.var, loop.range.min + skip + lane.var}})));
+    if (context_.target.is_gpu()) body = with_uniform_tests(body, lane.var);
 
     const std::vector<Expr> conditions = all_lanes_conditions(body, lane);
     const VectorAttempt general = attempt(body, lane.var, lanes);
@@ -164,6 +165,19 @@ class Vectorizer {
     // A piece that is never full is the edge of a tile, and no news.
     if (conditions.empty() || !full.is_constant(0)) remark(stmt, general.obstacle);
     return scalar;
+  }
+
+  /// Where a size is a multiple of the lanes, a test against it comes out the same in all of them.
+  Body with_uniform_tests(const Body& body, const Var& lane) {
+    const auto at_first_lane = [&](const Expr& test) {
+      if (op_info(test.op()).group != OpClass::comparison || !test.is_pure() || !uses(test, lane)) {
+        return test;
+      }
+      const Expr first = substitute(test, {{lane, 0}});
+      return analyzer_.proves((!test || first) && (test || !first)) ? first : test;
+    };
+    return flat_map(body,
+                    [&](const Stmt& stmt) { return Body{rewrite_exprs(stmt, at_first_lane)}; });
   }
 
   VectorAttempt attempt(const Body& body, const Var& lane, int lanes) {

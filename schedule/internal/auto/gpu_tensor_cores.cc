@@ -192,6 +192,7 @@ class TensorCoreRule {
     s_.bind(i[1], Thread::thread_z);
     s_.bind(j[1], Thread::thread_y);
     s_.unroll(k[1]);
+    thread_block_ = i[0];
     warp_ = j[1];
     k_fetch_ = fused(depths);
     k_step_ = k[1];
@@ -211,13 +212,9 @@ class TensorCoreRule {
       return s_.reverse_compute_at(store, warp_);
     const BlockRef gather = s_.cache_write(store, 0, "shared");
     s_.reverse_compute_at(store, warp_);
-    s_.reverse_compute_at(gather, warp_);
+    s_.reverse_compute_at(gather, thread_block_);
     swizzle(store, plan_.columns(), size);
-    const auto [round, lane, piece] =
-        s_.split(tile_loop(gather), {kRest, kLanes, piece_of(output)});
-    s_.unroll(round);
-    s_.bind(lane, Thread::thread_x);
-    s_.vectorize(piece);
+    copy_together(gather, output);
   }
 
   void fetch(const Operand& operand, int read) {
@@ -225,13 +222,7 @@ class TensorCoreRule {
     const BlockRef copy = s_.cache_read(block_, read, "shared");
     s_.compute_at(copy, k_fetch_);
     if (padded) s_.compute_inline(s_.get_producers(copy)[0]);
-    const auto [round, z, y, x, piece] =
-        s_.split(tile_loop(copy), {kRest, kWarpsAlong, kWarpsAlong, kLanes, piece_of(operand)});
-    s_.unroll(round);
-    s_.bind(z, Thread::thread_z);
-    s_.bind(y, Thread::thread_y);
-    s_.bind(x, Thread::thread_x);
-    s_.vectorize(piece);
+    copy_together(copy, operand);
     swizzle(copy, plan_.along(pattern_.contiguous_axis(operand).value_or(plan_.k)),
             size_of(operand.buffer.dtype()));
   }
@@ -250,9 +241,17 @@ class TensorCoreRule {
     });
   }
 
-  LoopRef tile_loop(const BlockRef& block) {
-    const std::vector<LoopRef> loops = s_.get_loops(block);
-    return s_.fuse(loops.end()[-2], loops.back());
+  /// Has all the threads of the block share the copy of a tile to or from `global`.
+  void copy_together(const BlockRef& copy, const Operand& global) {
+    const std::vector<LoopRef> loops = s_.get_loops(copy);
+    const auto [round, z, y, x, piece] =
+        s_.split(s_.fuse(loops.end()[-2], loops.back()),
+                 {kRest, kWarpsAlong, kWarpsAlong, kLanes, piece_of(global)});
+    s_.unroll(round);
+    s_.bind(z, Thread::thread_z);
+    s_.bind(y, Thread::thread_y);
+    s_.bind(x, Thread::thread_x);
+    s_.vectorize(piece);
   }
 
   /// The most elements that one access can move, if each row is to start one.
@@ -273,6 +272,7 @@ class TensorCoreRule {
   const Pattern& pattern_;
   const Plan& plan_;
   BlockRef block_;
+  LoopRef thread_block_;
   LoopRef warp_;
   LoopRef k_fetch_;
   LoopRef k_step_;

@@ -32,6 +32,7 @@ constexpr Row kLowering[] = {
     {"remove_dead_copies", remove_dead_copies},
     {"expand_copies", expand_copies},
     {"resolve_views", resolve_views},
+    {"clear_results", clear_results},
     {"expand_inits", expand_inits_pass},
     {"place_allocations", place_allocations},
     {"compact_buffers", compact_buffers},

@@ -1,16 +1,56 @@
 // "For every element there is a run that touches it" is proved by guessing that run as a function
-// of the element, which leaves a claim with no quantifier for the analyzer.
+// of the element, which leaves a claim with no quantifier for the analyzer. Where indices divide, a
+// guess may miss, and the quantifier is then eliminated exactly, at a greater cost.
 
 #include "loopwright/arith/internal/coverage.h"
 
 #include <algorithm>
 
+#include "loopwright/arith/int_set.h"
 #include "loopwright/arith/internal/dependence.h"
 #include "loopwright/arith/internal/footprint.h"
+#include "loopwright/arith/internal/own_terms.h"
 #include "loopwright/ir/operators.h"
 
 namespace loopwright {
 namespace {
+
+/// Whether an index holds a quotient or a remainder of the access's own loops.
+bool divides_its_loops(const Access& access) {
+  const OwnVars own(access);
+  bool found = false;
+  for (const Expr& index : access.indices) {
+    walk(index, [&](const Expr& expr) {
+      const bool divides = expr.op() == Op::floordiv || expr.op() == Op::floormod;
+      found = found || (divides && own.occur_in(expr));
+    });
+  }
+  return found;
+}
+
+/// Whether a condition uses a loop that no index does, which a guess leaves at its start.
+bool guards_a_free_loop(const Access& access) {
+  return std::any_of(access.loops.begin(), access.loops.end(), [&](const AccessLoop& loop) {
+    const auto mentions = [&](const Expr& expr) { return uses(expr, loop.var); };
+    return std::none_of(access.indices.begin(), access.indices.end(), mentions) &&
+           std::any_of(access.conditions.begin(), access.conditions.end(), mentions);
+  });
+}
+
+/// The condition under which some run of `access` touches `element`, if it can be found.
+std::optional<Expr> touches(Analyzer& analyzer, const Access& access,
+                            std::span<const Expr> element) {
+  std::vector<Var> hidden;
+  Expr run = all_of(access.conditions);
+  for (const auto* loops : {&access.loops, &access.elements}) {
+    for (const AccessLoop& loop : *loops) {
+      hidden.push_back(loop.var);
+      run = run && in_range(loop.var, loop.range);
+    }
+  }
+  for (size_t at = 0; at < element.size(); ++at) run = run && access.indices[at] == element[at];
+  return eliminate(analyzer, hidden, run);
+}
 
 /// Collects the conditions under which guessed runs touch the wanted element.
 class Witnesses {
@@ -25,8 +65,9 @@ class Witnesses {
   }
 
   /// Guesses the loops that `given` has left, and returns whether that run always serves. `given`
-  /// shares none of its loops' variables with the wanted access.
-  bool offer(const Access& given) {
+  /// shares none of its loops' variables with the wanted access. If the guess may fail and
+  /// `exactly` is set, every run is considered.
+  bool offer(const Access& given, bool exactly) {
     const Access run = substitute(given, invert_indices(analyzer_, given, wanted_.indices));
     Expr serves = bool_constant(true);
     for (size_t at = 0; at < run.indices.size(); ++at) {
@@ -39,6 +80,12 @@ class Witnesses {
       if (!analyzer_.proves(conjunct)) open = open && conjunct;
     }
     if (open.is_constant(1)) return true;
+    if (exactly && given.unknowns.empty()) {
+      if (const std::optional<Expr> exact = touches(analyzer_, given, wanted_.indices)) {
+        if (analyzer_.proves(*exact)) return true;
+        open = *exact;
+      }
+    }
     const auto same = [&](const Expr& other) { return identical(other, open); };
     if (std::none_of(partial_.begin(), partial_.end(), same)) partial_.push_back(open);
     return false;
@@ -91,7 +138,8 @@ bool covers(Analyzer& analyzer, std::span<const Access> given, const Access& wan
   Witnesses witnesses(analyzer, wanted);
   for (const Access& access : given) {
     if (!access.certain || access.buffer != wanted.buffer) continue;
-    if (witnesses.offer(fresh_instance(access))) return true;
+    const bool hard = divides_its_loops(access) || guards_a_free_loop(access);
+    if (witnesses.offer(fresh_instance(access), hard)) return true;
   }
   return witnesses.suffice();
 }
@@ -112,7 +160,9 @@ bool written_before(Analyzer& analyzer, std::span<const Access> accesses, const 
       const bool applies = search == Search::first_repeat     ? before
                            : search == Search::same_iteration ? before && shares_loops
                                                               : shares_loops;
-      if (applies && witnesses.offer(earlier_write(*write, read, search))) return true;
+      if (!applies) continue;
+      const Access earlier = earlier_write(*write, read, search);
+      if (witnesses.offer(earlier, divides_its_loops(earlier))) return true;
     }
     if (witnesses.suffice()) return true;
   }

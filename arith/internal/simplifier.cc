@@ -57,6 +57,19 @@ void cancel(Linear& left, Linear& right) {
   left = std::move(new_left);
 }
 
+// Turns `i - n <= -4` into `i + 4 <= n`. `right` is a constant.
+void remove_negatives(Linear& left, Linear& right) {
+  if (right.constant() > 0) return;
+  Linear positive;
+  Linear negative;
+  for (const Term& term : left.terms()) {
+    (term.factor > 0 ? positive : negative).add_term(term.atom, term.factor);
+  }
+  if (positive.is_constant() || negative.is_constant()) return;
+  left = left - negative - right;
+  right = Linear() - negative;
+}
+
 class Simplifier {
  public:
   explicit Simplifier(Knowledge& knowledge) : knowledge_(knowledge), terms_(knowledge.terms()) {}
@@ -213,6 +226,7 @@ class Simplifier {
         left = digits->whole.with_constant(0);
         right = checked_add(-digits->whole.constant(), -threshold);
       }
+      remove_negatives(left, right);
     }
     return make_op(op, {raise(knowledge_, left), raise(knowledge_, right)});
   }

@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <array>
 
+#include "loopwright/ir/internal/reshape.h"
 #include "loopwright/ir/internal/spelling.h"
 #include "loopwright/ir/operators.h"
+#include "loopwright/ir/view.h"
 
 namespace loopwright {
 namespace {
@@ -206,8 +208,34 @@ View BufferReader::window(const std::string& name, Arguments given) {
   return view;
 }
 
+/// A view that starts where a window does, and is its reshape unless it has strides of its own.
+View BufferReader::of_window(const std::string& name, const Arguments& given,
+                             const Buffer& source) {
+  BufferInfo info = describe(name, given, {.scope = source.scope()});
+  if (info.dtype != source.dtype()) {
+    throw unsupported(*given.data, "a view of a matched region with another dtype");
+  }
+  const Views views(Block{.body = views_});
+  try {
+    if (given.strides == nullptr) {
+      info.strides = reshaped_strides(source, views.storage_strides(source), info.shape);
+    }
+  } catch (const Error& error) {
+    throw error_at(*given.data, error.message(), ErrorCode::invalid_program)
+        .with_help("T.copy it to a dense buffer, and take a view of that");
+  }
+  const View view{Buffer(std::move(info)),
+                  source,
+                  {},
+                  views.storage_offset(source, std::vector<Expr>(source.rank(), 0))};
+  symbols_.bind(name, {.buffer = view.buffer, .is_window = true});
+  return view;
+}
+
 View BufferReader::strided(const std::string& name, const Arguments& given) {
-  const Buffer source = exprs_.data_of(*given.data).buffer;
+  const Symbol& data = exprs_.data_of(*given.data);
+  const Buffer source = data.buffer;
+  if (data.is_window && given.elem_offset == nullptr) return of_window(name, given, source);
   if (given.elem_offset != nullptr && mentions_offset_of_window(*given.elem_offset, symbols_)) {
     throw unsupported(*given.elem_offset, "a view at the elem_offset of a matched region");
   }
@@ -219,8 +247,8 @@ View BufferReader::strided(const std::string& name, const Arguments& given) {
 
 Stmt BufferReader::local(const std::string& name, const Node& call, const Location& place) {
   const Arguments given = arguments_of(call);
-  if (given.source != nullptr) return {window(name, given), place};
-  if (given.data != nullptr) return {strided(name, given), place};
+  if (given.source != nullptr) return views_.emplace_back(window(name, given), place);
+  if (given.data != nullptr) return views_.emplace_back(strided(name, given), place);
   const std::string function = builtin_name(call);
   const Scope scope = function == "alloc_local"    ? "local"
                       : function == "alloc_shared" ? "shared"

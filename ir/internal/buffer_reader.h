@@ -37,10 +37,12 @@ class BufferReader {
   BufferInfo describe(const std::string& name, const Arguments& given, BufferInfo defaults = {});
   void read_layout(const Arguments& given, BufferInfo& info);
   View window(const std::string& name, Arguments given);
+  View of_window(const std::string& name, const Arguments& given, const Buffer& source);
   View strided(const std::string& name, const Arguments& given);
 
   Symbols& symbols_;
   ExprReader& exprs_;
+  Body views_;  ///< Those read so far.
 };
 
 }  // namespace loopwright

@@ -386,11 +386,13 @@ class Printer {
       out_ += " = T.decl_buffer(";
       layout(view.buffer);
       out_.append(", data=").append(names_.of(view.source)).append(".data");
-      if (!view.offset.is_constant(0)) {
+      // With no offset, a view of a window would start where that does.
+      if (!view.offset.is_constant(0) || windows_.contains(view.source)) {
         out_ += ", elem_offset=";
         exprs_.index(view.offset);
       }
     } else {
+      windows_.insert(view.buffer);
       out_ += " = T.match_buffer(";
       exprs_.region(view.source, view.window);
       out_ += ", ";
@@ -419,6 +421,7 @@ class Printer {
   TextNames names_;
   ExprPrinter exprs_{out_, names_};
   std::unordered_set<Expr> scalars_;
+  std::unordered_set<Buffer> windows_;
   std::unordered_map<Expr, Range> loop_ranges_;  ///< Of the loops around the current statement.
 };
 

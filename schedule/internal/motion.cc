@@ -37,6 +37,14 @@ bool covers_all(Analyzer& analyzer, std::span<const Access> given, std::span<con
                      [&](const Access& access) { return covers(analyzer, given, access); });
 }
 
+/// Whether a declaration depends on data, so that it means something else at another place.
+bool reads_memory(const Stmt& declaration) {
+  bool reads = false;
+  for_each_child(
+      declaration, [&](const Expr& expr) { reads = reads || !expr.is_pure(); }, [](const Body&) {});
+  return reads;
+}
+
 Error passing_error(const Conflict& conflict) {
   return conflict_error(conflict, "after the move " + second_comes_first(conflict));
 }
@@ -111,6 +119,22 @@ std::span<const Stmt> Motion::between() const {
   return std::span(body).subspan(first + 1, last - first - 1);
 }
 
+/// The temporaries and views that the block would pass on its way up, and that go with it.
+Body Motion::declarations_needed() const {
+  if (is_forward()) return {};
+  Body needed;
+  const std::span<const Stmt> passed = between();
+  for (auto stmt = passed.rbegin(); stmt != passed.rend(); ++stmt) {
+    const Buffer buffer = declared_buffer(*stmt);
+    const auto uses_it = [&](const Stmt& user) { return uses(user, buffer); };
+    if (buffer.defined() &&
+        (uses_it(from_.back()) || std::any_of(needed.begin(), needed.end(), uses_it))) {
+      needed.insert(needed.begin(), *stmt);
+    }
+  }
+  return needed;
+}
+
 Function Motion::moved(const Body& arrival) const {
   const Body& old = position_in(from_[depth_ - 1], from_[depth_]).body;
   const auto [first, last] = std::minmax(source_, destination_);
@@ -118,12 +142,13 @@ Function Motion::moved(const Body& arrival) const {
   const auto append = [&](std::span<const Stmt> more) {
     body.insert(body.end(), more.begin(), more.end());
   };
-  Body passed;
-  for (const Stmt& stmt : between()) {
-    const Alloc* alloc = stmt.as<Alloc>();
-    const bool needed = !is_forward() && alloc != nullptr && uses(from_.back(), alloc->buffer);
-    (needed ? body : passed).push_back(stmt);
-  }
+  const Body needed = declarations_needed();
+  append(needed);
+  Body passed(between().begin(), between().end());
+  std::erase_if(passed, [&](const Stmt& stmt) {
+    return std::any_of(needed.begin(), needed.end(),
+                       [&](const Stmt& other) { return other.same_as(stmt); });
+  });
   const Body source = removed(own_part(from_));
   const Body destination = replaced(own_part(to_), arrival);
   append(is_forward() ? source : destination);
@@ -141,14 +166,20 @@ void Motion::check_departure() {
   const std::optional<Conflict> within = is_forward() ? conflict_with_later(analyzer_, old_site_)
                                                       : conflict_with_earlier(analyzer_, old_site_);
   if (within) throw passing_error(*within);
+  const auto too_early = [&](const std::string& name) {
+    return refusal("would put block \"{}\" before the declaration of {}", block().name, name);
+  };
+  Body rising = declarations_needed();
+  for (const Stmt& stmt : rising) {
+    if (reads_memory(stmt)) throw too_early(declared_buffer(stmt).name());
+  }
+  if (!is_forward()) rising.push_back(from_[depth_]);
   Body passed;
   for (const Stmt& stmt : between()) {
     const Let* let = stmt.as<Let>();
-    const View* view = stmt.as<View>();
-    if (!is_forward() && ((let != nullptr && uses(from_[depth_], let->var)) ||
-                          (view != nullptr && uses(from_.back(), view->buffer)))) {
-      throw refusal("would put block \"{}\" before the declaration of {}", block().name,
-                    let != nullptr ? let->var.name() : view->buffer.name());
+    const auto uses_it = [&](const Stmt& user) { return uses(user, let->var); };
+    if (let != nullptr && std::any_of(rising.begin(), rising.end(), uses_it)) {
+      throw too_early(let->var.name());
     }
     if (let != nullptr || storage_.used_by(stmt)) passed.push_back(stmt);
   }

@@ -55,6 +55,7 @@ class Motion {
  private:
   std::span<const Stmt> own_part(const Path& path) const { return std::span(path).subspan(depth_); }
   std::span<const Stmt> between() const;
+  Body declarations_needed() const;
   Path plain_nest();
   bool is_order_free() const;
   void check_same_inits(std::span<const Stmt> path);

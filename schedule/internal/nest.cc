@@ -14,6 +14,20 @@ bool any_uses(std::span<const Expr> exprs, const Var& var) {
   return std::any_of(exprs.begin(), exprs.end(), [&](const Expr& expr) { return uses(expr, var); });
 }
 
+/// Drops each of `guards` that the later ones imply.
+std::vector<Expr> without_implied(Analyzer& analyzer, const std::vector<Expr>& guards) {
+  const auto pure = [](const Expr& guard) { return guard.is_pure(); };
+  if (guards.size() < 2 || !std::all_of(guards.begin(), guards.end(), pure)) return guards;
+  const Analyzer::Frame frame(analyzer);
+  std::vector<Expr> kept;
+  for (auto guard = guards.rbegin(); guard != guards.rend(); ++guard) {
+    if (!kept.empty() && analyzer.proves(*guard)) continue;
+    kept.insert(kept.begin(), *guard);
+    analyzer.assume(*guard);
+  }
+  return kept;
+}
+
 }  // namespace
 
 Expr Nest::add_loop(const Expr& extent) {
@@ -73,7 +87,7 @@ Stmt Nest::around(Analyzer& analyzer, const Stmt& block) const {
     for (const AccessLoop& loop : loops_) {
       if (any_uses(guards_, loop.var)) analyzer.bind(loop.var, loop.range);
     }
-    fields.predicate = all_of(undecided(analyzer, guards_));
+    fields.predicate = all_of(without_implied(analyzer, undecided(analyzer, guards_)));
   }
   for (size_t at = 0; at < values_.size(); ++at) fields.iters[at].binding = values_[at];
   Stmt nest = block.with(std::move(fields));

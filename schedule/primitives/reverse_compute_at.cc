@@ -37,6 +37,37 @@ Nest nest_for(Problem& problem, const AxisDemands& demands) {
   return nest;
 }
 
+/// If the one read skips elements, as a stride or a diagonal does, the box holds runs that read
+/// outside what is written. This keeps them out.
+void guard_sparse_read(Problem& problem, const AxisDemands& demands, Nest& nest) {
+  if (problem.reads.size() != 1) return;
+  const Access& read = problem.reads[0];
+  const std::vector<AccessLoop>& axes = problem.space().axes();
+  if (read.loops.size() != axes.size() || !read.elements.empty() || !read.unknowns.empty() ||
+      !read.conditions.empty()) {
+    return;
+  }
+  for (size_t axis = 0; axis < axes.size(); ++axis) {
+    const auto mentions = [&](const Expr& index) { return uses(index, axes[axis].var); };
+    if (demands.is_ever_open(axis) &&
+        std::any_of(read.indices.begin(), read.indices.end(), mentions)) {
+      return;
+    }
+  }
+  const Access& write = problem.writes.back();
+  const std::vector<Expr> values =
+      problem.space().invert(problem.motion.analyzer(), read, write.indices);
+  for (size_t at = 0; at < read.indices.size(); ++at) {
+    const Expr reached = problem.space().at(read.indices[at], values);
+    if (identical(reached, write.indices[at]) || Analyzer().proves(reached == write.indices[at])) {
+      continue;
+    }
+    const Hull written = hull_of(problem.analyzer, problem.writes, at);
+    const Expr index = problem.space().at(read.indices[at], nest.values());
+    nest.guard(written.lower <= index && index <= written.upper);
+  }
+}
+
 /// The box of the runs that read what is written.
 std::optional<Nest> propose_box(Problem& problem) {
   AxisDemands demands(problem.space());
@@ -46,7 +77,9 @@ std::optional<Nest> propose_box(Problem& problem) {
       demands.add(write, problem.space().invert(problem.motion.analyzer(), read, write.indices));
     }
   }
-  return nest_for(problem, demands);
+  Nest nest = nest_for(problem, demands);
+  guard_sparse_read(problem, demands, nest);
+  return nest;
 }
 
 /// The producer's own loops again, for a tile that is no box: strided, or cut from a fused loop.

@@ -119,6 +119,21 @@ TEST(Coverage, SymbolicFusedLoopsAreInverted) {
   EXPECT_TRUE(self_contained(nest.analyzer, nest.accesses("D")));
 }
 
+TEST(Coverage, AFusedLoopIsSeenThroughHalfSimplifiedIndices) {
+  for (const int tiles : {27, 26}) {
+    Nest nest(R"(
+    E = T.alloc_buffer((9, 12), "float32")
+    for t in range(2):
+        for o, i in T.grid()" +
+              std::to_string(tiles) + R"(, 4):
+            E[(o * 4 + i) // 12, o % 3 * 4 + i] = 0
+        for i, j in T.grid(9, 12):
+            B[i * 12 + j] = E[i, j]
+)");
+    EXPECT_EQ(self_contained(nest.analyzer, nest.accesses("E")), tiles == 27);
+  }
+}
+
 TEST(Coverage, AWriteUnderADataGuardIsNotCertain) {
   Nest nest(R"(
     for t in range(8):

@@ -223,6 +223,48 @@ TEST(ReverseComputeAt, TilesThatAreNoBoxes) {
   accepted(two_planes(), fused, plane_sizes());
 }
 
+TEST(ReverseComputeAt, AConsumerThatSkipsElementsRunsEachPointOnce) {
+  const Function f = program(R"(
+def main(A: T.Buffer((12, 12), "int32"), C: T.Buffer((4,), "int32")):
+    B = T.alloc_buffer((12, 12), "int32")
+    for i, j in T.grid(12, 12):
+        with T.block("B"):
+            vi, vj = T.axis.remap("SS", [i, j])
+            B[vi, vj] = A[vi, vj] * 2
+    for i in range(4):
+        with T.block("C"):
+            vi = T.axis.spatial(4, i)
+            C[vi] = C[vi] + B[vi * 3 + 1, vi]
+)");
+  accepted(f, R"(
+outer, inner = sch.split(sch.get_loops("B")[0], [None, 5])
+sch.reverse_compute_at("C", outer)
+sch.parallel(outer))");
+}
+
+TEST(ReverseComputeAt, TakesAlongTheViewsThatItReadsThrough) {
+  const auto reading_from = [](const std::string& start) {
+    return program(R"(
+def main(A: T.Buffer((4, 6), "int32"), C: T.Buffer((18,), "int32")):
+    B = T.alloc_buffer((4, 6), "int32")
+    for i, j in T.grid(4, 6):
+        with T.block("B"):
+            vi, vj = T.axis.remap("SS", [i, j])
+            B[vi, vj] = A[vi, vj] * 2
+    flat = T.decl_buffer((24,), "int32", data=B.data)
+    part = T.match_buffer(flat[)" +
+                   start + ":" + start + R"( + 18], (18,), "int32")
+    for i in range(18):
+        with T.block("C"):
+            vi = T.axis.spatial(18, i)
+            C[vi] = part[vi]
+)");
+  };
+  constexpr std::string_view kStep = R"(sch.reverse_compute_at("C", sch.get_loops("B")[0]))";
+  accepted(reading_from("3"), kStep);
+  EXPECT_TRUE(refused(reading_from("B[3, 5] % 2"), kStep, {"before the declaration of part"}));
+}
+
 TEST(ReverseComputeAt, AConsumerWithAHaloWaitsForItsLastElement) {
   for (const char* value : {kClamped, kGuarded}) {
     EXPECT_THAT(accepted(two_stages(value), kPlaceC, lengths()), HasSubstr("for ax0 in range(5):"));

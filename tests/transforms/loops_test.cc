@@ -175,6 +175,23 @@ TEST(Peel, TheInteriorOfARegisterTileHasNoGuardAndConstantIndices) {
                                  {{"m", 1}, {"n", 1}, {"k", 1}}}));
 }
 
+TEST(Peel, AFullTileIsTestedWithNoNegativeTerm) {
+  EXPECT_THAT(lowered_text(program(kTiledMatmul)), HasSubstr(" * 8 + 8 <= n"));
+}
+
+TEST(Hoist, SiblingLoopsShareAnIndex) {
+  const Function f = program(R"(
+def main(A: T.Buffer((m, n), "float32"), B: T.Buffer((m, n), "float32")):
+    for i in range(m):
+        for j in range(n):
+            A[i, j] = 1.0
+        for j in range(n):
+            B[i, j] = A[i, j]
+)");
+  EXPECT_EQ(find_all<Let>(lower(f, narrow_cpu()).root).size(), 1);
+  EXPECT_TRUE(lowers_rightly(f, {{{"m", 3}, {"n", 5}}}));
+}
+
 TEST(Peel, TheEdgesOfConstantSizesAreConstantToo) {
   const Function f = specialize(program(kTiledMatmul), {{"m", 7}, {"n", 22}, {"k", 3}});
   EXPECT_THAT(store_lanes(f, "acc"), Not(testing::Contains(1)));

@@ -90,6 +90,43 @@ TEST(Storage, FreesAfterTheLastUseAndReturnsWithoutACopy) {
   EXPECT_TRUE(lowers_rightly(f));
 }
 
+TEST(Storage, AResultIsClearedOnlyIfItIsPartlyWritten) {
+  const auto writing = [](std::string_view count) {
+    return program(fmt::format(R"(
+def main(A: T.Buffer((n,), "float32")):
+    B = T.alloc_buffer((n,), "float32")
+    for i in range({}):
+        B[i] = A[i]
+    return B
+)",
+                               count));
+  };
+  EXPECT_THAT(outline(writing("n")), ElementsAre("+B", "for"));
+  EXPECT_THAT(outline(writing("n // 2")), ElementsAre("+B", "for", "for"));
+  EXPECT_THAT(lowered_text(writing("n // 2")), testing::HasSubstr("B[i0] = T.float32(0.0)"));
+}
+
+TEST(Views, AReshapeOfAWindowShowsThatWindow) {
+  const auto reshaping = [](std::string_view shape) {
+    return program(fmt::format(R"(
+def main(A: T.Buffer((6, 8), "int32")):
+    box = T.match_buffer(A[1:4, 2:6], (3, 4), "int32")
+    reshaped = T.decl_buffer({0}, "int32", data=box.data)
+    again = T.decl_buffer({0}, "int32", data=reshaped.data)
+    first = T.decl_buffer((2,), "int32", data=box.data, elem_offset=0)
+    return again, first
+)",
+                               shape));
+  };
+  const Function f = reshaping("(3, 2, 2)");
+  const Views views(f.root);
+  EXPECT_EQ(views.storage_offset(f.results[0], {2, 1, 1}).as_int(), 3 * 8 + 5);
+  const Function read_back = parse_function(to_text(f));
+  EXPECT_EQ(Views(read_back.root).storage_offset(read_back.results[1], {0}).as_int(), 0);
+  EXPECT_TRUE(throws([&] { reshaping("(12,)"); }, ErrorCode::invalid_program,
+                     {"strides cannot express", "copy"}));
+}
+
 TEST(Storage, AChainOfSymbolicSizesTakesTwoAllocations) {
   const Function f = chain(4, "n");
   EXPECT_THAT(outline(f),

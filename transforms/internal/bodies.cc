@@ -30,6 +30,19 @@ Body guarded(const Expr& condition, Body body, const Location& location) {
   return {Stmt(If{condition, std::move(body), {}}, location)};
 }
 
+Stmt for_each_element(const Buffer& buffer, const Location& location,
+                      Callback<Store(const std::vector<Expr>& indices)> make) {
+  std::vector<Expr> indices;
+  for (size_t axis = 0; axis < buffer.rank(); ++axis) {
+    indices.push_back(Var("i" + std::to_string(axis)));
+  }
+  Stmt stmt(make(indices), location);
+  for (size_t axis = indices.size(); axis-- > 0;) {
+    stmt = Stmt(For{Var::from(indices[axis]), {0, buffer.shape()[axis]}, {stmt}}, location);
+  }
+  return stmt;
+}
+
 bool is_declaration(const Stmt& stmt) {
   const StmtKind kind = stmt.kind();
   return kind == StmtKind::let || kind == StmtKind::alloc || kind == StmtKind::view;

@@ -25,6 +25,10 @@ Stmt map_nested(const Stmt& stmt, Callback<Body(const Stmt&)> replace);
 /// `body` under `condition`, with no If where that is a constant.
 Body guarded(const Expr& condition, Body body, const Location& location = {});
 
+/// Loops over every element of `buffer`, around the store that `make` gives for their indices.
+Stmt for_each_element(const Buffer& buffer, const Location& location,
+                      Callback<Store(const std::vector<Expr>& indices)> make);
+
 /// Whether the statement is a Let, an Alloc or a View.
 bool is_declaration(const Stmt& stmt);
 

@@ -97,15 +97,9 @@ Stmt remove_copies_in(const Function& function, const Views& views, const Stmt& 
 }
 
 Stmt copy_loops(const Copy& copy, const Location& location) {
-  std::vector<Expr> indices;
-  for (size_t axis = 0; axis < copy.source.rank(); ++axis) {
-    indices.push_back(Var("i" + std::to_string(axis)));
-  }
-  Stmt stmt(Store{copy.destination, indices, copy.source.load(indices)}, location);
-  for (size_t axis = indices.size(); axis-- > 0;) {
-    stmt = Stmt(For{Var::from(indices[axis]), {0, copy.source.shape()[axis]}, {stmt}}, location);
-  }
-  return stmt;
+  return for_each_element(copy.source, location, [&](const std::vector<Expr>& indices) {
+    return Store{copy.destination, indices, copy.source.load(indices)};
+  });
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
 #include <unordered_set>
+#include <utility>
 
 #include "loopwright/ir/operators.h"
 #include "loopwright/transforms/internal/bodies.h"
@@ -12,7 +13,8 @@ namespace {
 
 class IndexHoister {
  public:
-  explicit IndexHoister(const Stmt& loop) {
+  /// Adds to `made` the variable of each Let that it makes.
+  IndexHoister(const Stmt& loop, std::unordered_set<Expr>& made) : made_(made) {
     walk(loop, [&](const Stmt& stmt) {
       if (const For* inner = stmt.as<For>()) varying_.insert(inner->var);
       if (const Let* let = stmt.as<Let>()) varying_.insert(let->var);
@@ -71,7 +73,10 @@ class IndexHoister {
     sort_terms(index, 1, parts);
     if (parts.fixed.operands().empty()) return index;
     const auto [entry, is_new] = hoisted_.try_emplace(parts.fixed, name);
-    if (is_new) before_.push_back(Let{entry->second, parts.fixed});
+    if (is_new) {
+      before_.push_back(Let{entry->second, parts.fixed});
+      made_.insert(entry->second);
+    }
     const int64_t offset = *parts.constant.as_int();
     const Expr sum = entry->second + parts.varying;
     return offset < 0 ? sum - -parts.constant : sum + parts.constant;
@@ -97,22 +102,79 @@ class IndexHoister {
                                                [&](const Expr& x) { return is_invariant(x); });
   }
 
+  std::unordered_set<Expr>& made_;
   std::unordered_set<Expr> varying_;
   std::unordered_map<Expr, Var> hoisted_;
   Body before_;
 };
 
+/// Drops each hoisted Let whose value has a name already.
+class RepeatRemover {
+ public:
+  explicit RepeatRemover(const std::unordered_set<Expr>& hoisted) : hoisted_(hoisted) {}
+
+  Body visit(const Body& body) {
+    std::vector<Expr> named_here;
+    Body result = flat_map(body, [&](const Stmt& original) -> Body {
+      const Stmt stmt = visit(original);
+      const Let* let = stmt.as<Let>();
+      if (let == nullptr || !hoisted_.contains(let->var)) return {stmt};
+      const auto [entry, is_new] = names_.try_emplace(let->value, let->var);
+      if (!is_new) {
+        renamed_.emplace(let->var, entry->second);
+        return {};
+      }
+      named_here.push_back(let->value);
+      return {stmt};
+    });
+    for (const Expr& value : named_here) names_.erase(value);
+    return result;
+  }
+
+ private:
+  Stmt visit(const Stmt& stmt) {
+    const For* loop = stmt.as<For>();
+    // A name from outside would have to be passed to the workers or the kernel.
+    const bool outlined =
+        stmt.kind() == StmtKind::launch || (loop != nullptr && loop->kind == LoopKind::parallel);
+    return map_children(
+        stmt, [&](const Expr& expr) { return rename(expr); },
+        [&](const Body& body) { return outlined ? visit_afresh(body) : visit(body); });
+  }
+
+  Body visit_afresh(const Body& body) {
+    auto outer = std::exchange(names_, {});
+    Body result = visit(body);
+    names_ = std::move(outer);
+    return result;
+  }
+
+  Expr rename(const Expr& root) const {
+    if (renamed_.empty()) return root;
+    return rewrite(root, [&](const Expr& expr) {
+      const auto found = expr.op() == Op::var ? renamed_.find(expr) : renamed_.end();
+      return found == renamed_.end() ? expr : found->second;
+    });
+  }
+
+  const std::unordered_set<Expr>& hoisted_;
+  std::unordered_map<Expr, Expr> names_;  ///< By value, those in scope.
+  std::unordered_map<Expr, Expr> renamed_;
+};
+
 }  // namespace
 
 Function hoist_indices(const Function& function, PassContext& /*context*/) {
-  return function.with_body(rewrite(function.body(), [](const Stmt& stmt) {
+  std::unordered_set<Expr> hoisted;
+  const Body body = rewrite(function.body(), [&](const Stmt& stmt) {
     const For* loop = stmt.as<For>();
     // What is hoisted out of a parallel loop would only have to be passed to its workers.
     if (loop == nullptr || loop->kind == LoopKind::parallel || stmt.contains(StmtKind::block)) {
       return Body{stmt};
     }
-    return IndexHoister(stmt).hoist(stmt);
-  }));
+    return IndexHoister(stmt, hoisted).hoist(stmt);
+  });
+  return function.with_body(RepeatRemover(hoisted).visit(body));
 }
 
 }  // namespace loopwright

@@ -12,6 +12,7 @@ Function check_loops(const Function& function, PassContext& context);
 Function remove_dead_copies(const Function& function, PassContext& context);
 Function expand_copies(const Function& function, PassContext& context);
 Function resolve_views(const Function& function, PassContext& context);
+Function clear_results(const Function& function, PassContext& context);
 Function place_allocations(const Function& function, PassContext& context);
 Function compact_buffers(const Function& function, PassContext& context);
 Function remove_blocks(const Function& function, PassContext& context);

@@ -52,8 +52,10 @@ WindowSearch symbolic_window(Analyzer& analyzer, std::span<const Access> accesse
   for (const Expr& extent : {analyzer.simplify(hull.upper - hull.lower + 1), hull.tile.extent}) {
     if (!uses_only(extent, sizes) || analyzer.proves(extent >= declared)) continue;
     // The buffer may be allocated further out, where the facts of this place do not hold.
-    if (auto window = anchored(analyzer, accesses, dimension, hull, max(extent, 0)))
-      return {window};
+    Analyzer anywhere;
+    for (const Var& size : sizes) anywhere.assume(size >= 0);
+    const Expr count = anywhere.proves(extent >= 0) ? extent : max(extent, 0);
+    if (auto window = anchored(analyzer, accesses, dimension, hull, count)) return {window};
   }
   return {};
 }

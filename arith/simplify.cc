@@ -55,7 +55,8 @@ class StmtSimplifier {
     walk_while(stmt, [&](const Stmt& inner) {
       const Block* block = inner.as<Block>();
       reduction |= block != nullptr && !block->init.empty() && reduces_over(*block, loop.var);
-      return !reduction && block == nullptr && (inner.summary().flags & detail::Summary::kInit) != 0;
+      return !reduction && block == nullptr &&
+             (inner.summary().flags & detail::Summary::kInit) != 0;
     });
     return reduction && !analyzer_.proves(loop.range.extent > 0);
   }

@@ -20,3 +20,9 @@ loopwright_add_program(cpu_bench SOURCES cpu_bench.cc PRIVATE loopwright::loopwr
 target_include_directories(cpu_bench PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_compile_definitions(cpu_bench PRIVATE LOOPWRIGHT_PEERS_PYTHON="${LOOPWRIGHT_PEERS_PYTHON}"
   LOOPWRIGHT_CPU_PEERS="${CMAKE_CURRENT_SOURCE_DIR}/cpu_peers.py")
+
+loopwright_add_program(compile_bench SOURCES compile_bench.cc
+  PRIVATE loopwright::loopwright absl::strings)
+target_compile_definitions(compile_bench PRIVATE LOOPWRIGHT_PEERS_PYTHON="${LOOPWRIGHT_PEERS_PYTHON}"
+  LOOPWRIGHT_ROOT="${PROJECT_SOURCE_DIR}" LOOPWRIGHT_COMMAND="$<TARGET_FILE:loopwright>")
+add_dependencies(compile_bench loopwright)

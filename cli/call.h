@@ -17,7 +17,8 @@ Externs externs_of(const std::vector<std::string>& links);
 Target call_target(const ProgramOptions& options);
 
 /// A value for each parameter, from --in, --scalar and --size, and otherwise random.
-std::vector<ParamValue> arguments_of(const Function& function, const ProgramOptions& program, const CallOptions& call);
+std::vector<ParamValue> arguments_of(const Function& function, const ProgramOptions& program,
+                                     const CallOptions& call);
 
 /// A compiled program and its arguments.
 struct PreparedCall {

@@ -19,14 +19,17 @@ Function fixed_function(const ProgramOptions& options, const Target& target) {
 void emit_command(const EmitOptions& options) {
   const Target target = target_of(options.program);
   std::vector<Remark> remarks;
-  const std::string source = emit(fixed_function(options.program, target), target, {.externs = externs_of(options.links)}, &remarks);
+  const std::string source = emit(fixed_function(options.program, target), target,
+                                  {.externs = externs_of(options.links)}, &remarks);
   report(remarks);
   write_file(options.output, source);
 }
 
 void export_command(const ExportOptions& options) {
   const Target target = target_of(options.program);
-  const std::vector<ExportedFile> files = export_source(fixed_function(options.program, target), target, options.name, {.externs = externs_of(options.links)});
+  const std::vector<ExportedFile> files =
+      export_source(fixed_function(options.program, target), target, options.name,
+                    {.externs = externs_of(options.links)});
   // If the folder cannot be made, writing the first file says why.
   std::error_code ignored;
   std::filesystem::create_directories(options.output, ignored);

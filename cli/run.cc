@@ -23,7 +23,8 @@ size_t position_of(const Function& function, const std::string& name) {
   const std::vector<std::string> names = value_names(function);
   const auto found = std::find(names.begin(), names.end(), name);
   if (found != names.end()) return found - names.begin();
-  throw Error(ErrorCode::invalid_argument, fmt::format("--out {}: {} has no such parameter or result", name, function.name))
+  throw Error(ErrorCode::invalid_argument,
+              fmt::format("--out {}: {} has no such parameter or result", name, function.name))
       .with_help("it has " + absl::StrJoin(names, ", "));
 }
 
@@ -37,7 +38,8 @@ Tensor as_tensor(const ParamValue& value) {
 
 std::string preview(const Tensor& tensor) {
   std::vector<std::string> items;
-  for (int64_t i = 0; i < std::min(tensor.size(), kShownElements); ++i) items.push_back(tensor.get(i).to_string());
+  for (int64_t i = 0; i < std::min(tensor.size(), kShownElements); ++i)
+    items.push_back(tensor.get(i).to_string());
   if (tensor.size() > kShownElements) items.emplace_back("...");
   return fmt::format("{} = [{}]", tensor.type_string(), absl::StrJoin(items, ", "));
 }
@@ -45,7 +47,8 @@ std::string preview(const Tensor& tensor) {
 }  // namespace
 
 void run_command(const RunOptions& options) {
-  const auto [kernel, arguments, reference] = prepare_call(options.program, options.call, options.check);
+  const auto [kernel, arguments, reference] =
+      prepare_call(options.program, options.call, options.check);
   const Function& function = kernel.function();
   std::vector<size_t> saved;
   for (const auto& [name, path] : options.outputs) saved.push_back(position_of(function, name));
@@ -54,13 +57,17 @@ void run_command(const RunOptions& options) {
   std::vector<ParamValue> values = arguments;
   values.insert(values.end(), results.begin(), results.end());
 
-  std::string summary = fmt::format("ran {} on {} ({})\n", function.name, kernel.target().to_string(), kernel.device_name());
+  std::string summary = fmt::format("ran {} on {} ({})\n", function.name,
+                                    kernel.target().to_string(), kernel.device_name());
   const std::vector<std::string> names = value_names(function);
   for (size_t i = 0; i < values.size(); ++i) {
-    if (i >= arguments.size() || kernel.writes(i)) summary += fmt::format("{}: {}\n", names[i], preview(as_tensor(values[i])));
+    if (i >= arguments.size() || kernel.writes(i))
+      summary += fmt::format("{}: {}\n", names[i], preview(as_tensor(values[i])));
   }
   if (reference) {
-    summary += fmt::format("check passed: the greatest difference from the unscheduled program on {} is {:.3g}\n", reference->target().to_string(), reference->compare(arguments, results));
+    summary += fmt::format(
+        "check passed: the greatest difference from the unscheduled program on {} is {:.3g}\n",
+        reference->target().to_string(), reference->compare(arguments, results));
   }
   bool stdout_has_data = false;
   for (size_t i = 0; i < saved.size(); ++i) {

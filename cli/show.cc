@@ -37,7 +37,8 @@ Function run_passes(const Function& function, const ShowOptions& options, const 
   return result;
 }
 
-std::string program_text(const Schedule& schedule, const ShowOptions& options, const Target& target) {
+std::string program_text(const Schedule& schedule, const ShowOptions& options,
+                         const Target& target) {
   const Sizes sizes = sizes_of(options.program);
   const bool untouched = sizes.empty() && !options.lowered && options.passes.empty();
   if (untouched && options.program.function.empty() && schedule.module().functions.size() > 1) {

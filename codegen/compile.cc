@@ -16,10 +16,12 @@ Kernel compile(const Function& function, const Target& target, const CompileOpti
   return Kernel(std::make_shared<Kernel::State>(function, target, options));
 }
 
-std::string emit(const Function& function, const Target& target, const CompileOptions& options, std::vector<Remark>* remarks) {
+std::string emit(const Function& function, const Target& target, const CompileOptions& options,
+                 std::vector<Remark>* remarks) {
   verify(function);
   if (target.kind() == Target::Kind::interp) return to_text(function);
-  GeneratedCode code = generate(lower_with(function, target, options, remarks), target, options.externs);
+  GeneratedCode code =
+      generate(lower_with(function, target, options, remarks), target, options.externs);
   return std::move(target.is_gpu() ? code.device.source : code.host.source);
 }
 

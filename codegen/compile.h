@@ -31,8 +31,9 @@ Kernel compile(const Function& function, const Target& target = default_target()
                const CompileOptions& options = {});
 
 /// The source that compile() would build: C for `cpu`, the CUDA kernels for a GPU, and the
-/// program's text for `interp`. It needs no compiler and no GPU. `remarks` gets those of the passes.
-std::string emit(const Function& function, const Target& target,
-                 const CompileOptions& options = {}, std::vector<Remark>* remarks = nullptr);
+/// program's text for `interp`. It needs no compiler and no GPU. `remarks` gets those of the
+/// passes.
+std::string emit(const Function& function, const Target& target, const CompileOptions& options = {},
+                 std::vector<Remark>* remarks = nullptr);
 
 }  // namespace loopwright

@@ -16,7 +16,9 @@ struct ExportedFile {
 /// "<name>.c" for `cpu` or "<name>.cu" for a GPU, which `cc` or `nvcc` builds alone. `name` is the
 /// C function's, and by default follows the function's own. Extern functions of the CPU are left to
 /// the user's linker.
-std::vector<ExportedFile> export_source(const Function& function, const Target& target, const std::string& name = "", const CompileOptions& options = {});
+std::vector<ExportedFile> export_source(const Function& function, const Target& target,
+                                        const std::string& name = "",
+                                        const CompileOptions& options = {});
 
 /// Writes `kernel` to one file, atomically, with its machine code and its linked sources.
 void save_kernel(const std::string& path, const Kernel& kernel);

@@ -18,9 +18,19 @@ constexpr std::string_view kFirstLine = "loopwright kernel 1\n";
 constexpr size_t kChecksumLength = 16;
 
 /// The fields' positions. A name and a text for each linked source follow.
-enum Field : size_t { kTarget, kFunction, kLowered, kMadeFor, kHostBinary, kDeviceBinary, kFieldCount };
+enum Field : size_t {
+  kTarget,
+  kFunction,
+  kLowered,
+  kMadeFor,
+  kHostBinary,
+  kDeviceBinary,
+  kFieldCount
+};
 
-std::string checksum_text(std::string_view bytes) { return fmt::format("{:016x}", checksum(bytes)); }
+std::string checksum_text(std::string_view bytes) {
+  return fmt::format("{:016x}", checksum(bytes));
+}
 
 std::vector<std::string> read_fields(const std::string& path) {
   const std::string bytes = read_file(path);
@@ -32,9 +42,11 @@ std::vector<std::string> read_fields(const std::string& path) {
   std::string_view rest = std::string_view(bytes).substr(0, bytes.size() - kChecksumLength);
   expect(rest.size() >= kFirstLine.size() && bytes.ends_with(checksum_text(rest)), damaged);
   std::vector<std::string> fields;
-  for (rest.remove_prefix(kFirstLine.size()); !rest.empty(); rest.remove_prefix(fields.back().size())) {
+  for (rest.remove_prefix(kFirstLine.size()); !rest.empty();
+       rest.remove_prefix(fields.back().size())) {
     size_t length = 0;
-    const auto digits = static_cast<size_t>(std::from_chars(rest.data(), rest.data() + rest.size(), length).ptr - rest.data());
+    const auto digits = static_cast<size_t>(
+        std::from_chars(rest.data(), rest.data() + rest.size(), length).ptr - rest.data());
     expect(digits > 0 && digits < rest.size() && length < rest.size() - digits, damaged);
     rest.remove_prefix(digits + 1);
     fields.emplace_back(rest.substr(0, length));
@@ -54,13 +66,15 @@ void save_kernel(const std::string& path, const Kernel& kernel) {
   if (state.target.kind() != Target::Kind::interp) {
     fields[kLowered] = to_json(state.lowered());
     // The code is generated as load_kernel will generate it, so that the keys agree.
-    const GeneratedCode code = generate(function_from_json(fields[kLowered]), Target::parse(fields[kTarget]), externs);
+    const GeneratedCode code =
+        generate(function_from_json(fields[kLowered]), Target::parse(fields[kTarget]), externs);
     Binaries binaries = build_binaries(code, externs, state.gpu());
     fields[kMadeFor] = state.binary_key(code);
     fields[kHostBinary] = std::move(binaries.host);
     fields[kDeviceBinary] = std::move(binaries.device);
   }
-  for (const Externs::Source& source : externs.sources()) fields.insert(fields.end(), {source.name, source.text});
+  for (const Externs::Source& source : externs.sources())
+    fields.insert(fields.end(), {source.name, source.text});
   std::string bytes(kFirstLine);
   for (const std::string& field : fields) bytes += fmt::format("{}\n{}", field.size(), field);
   write_file(path, bytes + checksum_text(bytes));
@@ -68,12 +82,17 @@ void save_kernel(const std::string& path, const Kernel& kernel) {
 
 Kernel load_kernel(const std::string& path, CompileOptions options) {
   const std::vector<std::string> fields = read_fields(path);
-  for (size_t i = kFieldCount; i < fields.size(); i += 2) options.externs.link_source(fields[i + 1], fields[i]);
+  for (size_t i = kFieldCount; i < fields.size(); i += 2)
+    options.externs.link_source(fields[i + 1], fields[i]);
   std::optional<Prebuilt> prebuilt;
   if (!fields[kLowered].empty()) {
-    prebuilt = {function_from_json(fields[kLowered], path), {fields[kHostBinary], fields[kDeviceBinary]}, fields[kMadeFor]};
+    prebuilt = {function_from_json(fields[kLowered], path),
+                {fields[kHostBinary], fields[kDeviceBinary]},
+                fields[kMadeFor]};
   }
-  return Kernel(std::make_shared<Kernel::State>(function_from_json(fields[kFunction], path), Target::parse(fields[kTarget]), std::move(options), prebuilt));
+  return Kernel(std::make_shared<Kernel::State>(function_from_json(fields[kFunction], path),
+                                                Target::parse(fields[kTarget]), std::move(options),
+                                                prebuilt));
 }
 
 }  // namespace loopwright

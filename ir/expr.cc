@@ -70,7 +70,9 @@ void check_limits(std::span<const Expr> operands) {
 }  // namespace
 
 struct detail::ExprFactory {
-  static const FullNode& node(const Expr& expr) { return static_cast<const FullNode&>(*expr.node_); }
+  static const FullNode& node(const Expr& expr) {
+    return static_cast<const FullNode&>(*expr.node_);
+  }
 
   static Expr make(Op op, Type type, std::span<const Expr> operands, Payload payload = {}) {
     check_limits(operands);
@@ -95,8 +97,9 @@ struct detail::ExprFactory {
     Summary& summary = node.summary;
     summary.flags = own_flags(node.op, node.name);
     summary.depth = 1;
-    uint64_t hash = mix(static_cast<uint64_t>(node.op) << 8 | static_cast<uint64_t>(node.type.dtype),
-                        node.value.as_uint());
+    uint64_t hash =
+        mix(static_cast<uint64_t>(node.op) << 8 | static_cast<uint64_t>(node.type.dtype),
+            node.value.as_uint());
     if (node.op == Op::var || node.buffer.defined()) {
       const void* identity = &node;
       if (node.op != Op::var) identity = &node.buffer.info();

@@ -26,7 +26,8 @@ Substitution remove_sizes(Function& function, const Sizes& sizes) {
                   fmt::format("size {} is {}, but a size is at least 0", size.first, size.second));
     }
     values.emplace_back(*found, size.second);
-    std::erase_if(function.params, [&](const Param& param) { return param.scalar.same_as(*found); });
+    std::erase_if(function.params,
+                  [&](const Param& param) { return param.scalar.same_as(*found); });
     function.sizes.erase(found);
   }
   return values;
@@ -62,10 +63,8 @@ Buffer specialize(const Buffer& buffer, const Substitution& values) {
 Function Function::with_body(Body body) const {
   const Block& old = *root.as<Block>();
   Function result = *this;
-  result.root = root.with(Block{.name = old.name,
-                                .body = std::move(body),
-                                .annotations = old.annotations,
-                                .id = old.id});
+  result.root = root.with(Block{
+      .name = old.name, .body = std::move(body), .annotations = old.annotations, .id = old.id});
   return result;
 }
 

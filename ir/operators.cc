@@ -133,7 +133,8 @@ Expr address_of(const Buffer& buffer, std::vector<Expr> indices) {
 }
 
 Expr pointer_to(const Buffer& buffer, const Expr& offset) {
-  const std::array<Expr, 2> operands = {to_index(offset), buffer.element_count() - to_index(offset)};
+  const std::array<Expr, 2> operands = {to_index(offset),
+                                        buffer.element_count() - to_index(offset)};
   return make_access(Op::pointer, buffer, operands, 3);
 }
 

@@ -117,9 +117,15 @@ struct Duplicator {
 
 }  // namespace
 
-Expr substitute(const Expr& expr, const Substitution& values) { return substitute_in(expr, values); }
-Stmt substitute(const Stmt& stmt, const Substitution& values) { return substitute_in(stmt, values); }
-Body substitute(const Body& body, const Substitution& values) { return substitute_in(body, values); }
+Expr substitute(const Expr& expr, const Substitution& values) {
+  return substitute_in(expr, values);
+}
+Stmt substitute(const Stmt& stmt, const Substitution& values) {
+  return substitute_in(stmt, values);
+}
+Body substitute(const Body& body, const Substitution& values) {
+  return substitute_in(body, values);
+}
 
 Stmt map_buffers(const Stmt& stmt, Callback<Buffer(const Buffer&)> replace) {
   return map_buffers_among(stmt, ~uint64_t{0}, replace);
@@ -136,7 +142,8 @@ Stmt redirect_accesses(const Stmt& stmt, const Buffer& from, const Buffer& to,
   if ((stmt.summary().mentions & bit) == 0) return stmt;
   const auto on_access = [&](const Expr&, const Expr& node) {
     const bool indexed = node.op() == Op::load || node.op() == Op::address;
-    return indexed && node.buffer() == from ? make_access(node.op(), to, map(node.operands())) : node;
+    return indexed && node.buffer() == from ? make_access(node.op(), to, map(node.operands()))
+                                            : node;
   };
   Stmt mapped = map_children(stmt, Rewriter{bit, on_access}, [&](Body body) {
     for (Stmt& child : body) child = redirect_accesses(child, from, to, map);

@@ -32,7 +32,8 @@ struct ChildSetter : FieldVisitor {
 };
 
 void for_each_body(const Stmt& stmt, Callback<void(const Body&)> visit) {
-  for_each_child(stmt, [](const Expr&) {}, visit);
+  for_each_child(
+      stmt, [](const Expr&) {}, visit);
 }
 
 /// Extends `path` down to the statement for which `found` holds; `bit` is among its mentions.
@@ -65,14 +66,17 @@ Stmt map_children(const Stmt& stmt, Callback<Expr(const Expr&)> on_expr,
   for_each_child(
       stmt,
       [&](const Expr& child) { changed |= !exprs.emplace_back(on_expr(child)).same_as(child); },
-      [&](const Body& child) { changed |= !same_stmts(bodies.emplace_back(on_body(child)), child); });
+      [&](const Body& child) {
+        changed |= !same_stmts(bodies.emplace_back(on_body(child)), child);
+      });
   if (!changed) return stmt;
   ChildSetter setter{{}, exprs.data(), bodies.data()};
   return edit_fields(stmt, setter);
 }
 
 Stmt map_bodies(const Stmt& stmt, Callback<Body(const Body&)> on_body) {
-  return map_children(stmt, [](const Expr& expr) { return expr; }, on_body);
+  return map_children(
+      stmt, [](const Expr& expr) { return expr; }, on_body);
 }
 
 Expr map_operands(const Expr& expr, Callback<Expr(const Expr&)> on_operand) {
@@ -113,7 +117,8 @@ void walk_exprs(const Stmt& stmt, Callback<void(const Expr&)> visit) {
 
 Expr rewrite(const Expr& expr, Callback<Expr(const Expr&)> replace) {
   if (expr.operands().empty()) return replace(expr);
-  return replace(map_operands(expr, [&](const Expr& operand) { return rewrite(operand, replace); }));
+  return replace(
+      map_operands(expr, [&](const Expr& operand) { return rewrite(operand, replace); }));
 }
 
 Stmt rewrite_exprs(const Stmt& stmt, Callback<Expr(const Expr&)> replace) {
@@ -154,8 +159,8 @@ Path path_to(const Stmt& root, const BlockId& block) {
 Stmt replace_at(std::span<const Stmt> path, const Body& replacement) {
   const Stmt& old = path.back();
   Stmt parent = map_bodies(path[path.size() - 2], [&](Body body) {
-    const auto at = std::find_if(body.begin(), body.end(),
-                                 [&](const Stmt& stmt) { return stmt.same_as(old); });
+    const auto at =
+        std::find_if(body.begin(), body.end(), [&](const Stmt& stmt) { return stmt.same_as(old); });
     if (at != body.end()) body.insert(body.erase(at), replacement.begin(), replacement.end());
     return body;
   });

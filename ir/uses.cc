@@ -72,7 +72,8 @@ struct UsedBuffers : FieldVisitor {
 }  // namespace
 
 bool uses(const Expr& expr, const Var& var) {
-  return any_node(expr, var.summary().mentions, [&](const Expr& node) { return node.same_as(var); });
+  return any_node(expr, var.summary().mentions,
+                  [&](const Expr& node) { return node.same_as(var); });
 }
 
 bool uses(const Expr& expr, const Buffer& buffer) {

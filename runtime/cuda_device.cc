@@ -254,10 +254,9 @@ std::shared_ptr<CuModuleTag> CudaDevice::load_module(const std::string& image) c
           }};
 }
 
-std::string CudaDevice::compile(std::string_view source,
-                                                        const std::string& name) const {
-  return compile_cuda_cached(
-      source, {.arch = arch(), .cubin = !driver().is_simulator(), .name = name});
+std::string CudaDevice::compile(std::string_view source, const std::string& name) const {
+  return compile_cuda_cached(source,
+                             {.arch = arch(), .cubin = !driver().is_simulator(), .name = name});
 }
 
 CudaKernel CudaDevice::find_kernel(std::shared_ptr<CuModuleTag> module,

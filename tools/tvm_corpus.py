@@ -1,6 +1,6 @@
 """Generates programs, schedules and their results with TVM.
 
-usage: tvm_corpus.py FOLDER
+usage: tvm_corpus.py FOLDER [OPERATOR...]
 
 Each operator gets a folder with program.py and, for the parameter at position N, its input N.npy or
 its result N.want.npy. Some have traces in L.trace.py, and what TVM makes of them in L.scheduled.py.
@@ -130,14 +130,17 @@ def schedules(name: str, function: Any) -> Iterator[tuple[str, Any]]:
 
 def main() -> None:
     root = Path(sys.argv[1])
+    wanted = sys.argv[2:] or OPERATORS
     traces = 0
     for at, (name, operator) in enumerate(OPERATORS.items()):
+        if name not in wanted:
+            continue
         function = save_case(root / name, operator, "int64" if at % 2 else "int32")
         for label, schedule in schedules(name, function):
             (root / name / f"{label}.trace.py").write_text(str(schedule.trace))
             (root / name / f"{label}.scheduled.py").write_text(schedule.mod.script())
             traces += 1
-    print(f"{len(OPERATORS)} functions and {traces} traces from TVM {tvm.__version__}")
+    print(f"{len(wanted)} functions and {traces} traces from TVM {tvm.__version__}")
 
 
 if __name__ == "__main__":

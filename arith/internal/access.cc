@@ -37,7 +37,8 @@ class EffectFinder {
     if (block != nullptr) return visit_block(stmt, *block);
     const Store* store = stmt.as<Store>();
     if (store != nullptr) visit(store->value);
-    for_each_child(stmt, [&](const Expr& expr) { visit(expr); }, [&](const Body& body) { visit(body); });
+    for_each_child(
+        stmt, [&](const Expr& expr) { visit(expr); }, [&](const Body& body) { visit(body); });
     if (store != nullptr) note(effects.writes, store->buffer);
   }
 

@@ -68,7 +68,8 @@ class Collector {
       add_region(Region::whole(copy->destination), true);
       return;
     }
-    for_each_child(stmt, [&](const Expr& expr) { visit(expr); }, [](const Body&) {});
+    for_each_child(
+        stmt, [&](const Expr& expr) { visit(expr); }, [](const Body&) {});
     if (const Launch* launch = stmt.as<Launch>()) {
       for (const LaunchAxis& axis : launch->axes) {
         here_.loops.push_back({axis.var, {0, purify(axis.extent)}, axis.thread});
@@ -148,7 +149,8 @@ class Collector {
     };
     add_all(write ? *block.writes : *block.reads);
     // A reduction does not declare that it reads what it accumulates in.
-    if (!write && !block.init.empty()) guarded(!init_condition(block), [&] { add_all(*block.writes); });
+    if (!write && !block.init.empty())
+      guarded(!init_condition(block), [&] { add_all(*block.writes); });
   }
 
   void visit_store(const Store& store) {

@@ -103,7 +103,8 @@ bool is_private(Analyzer& analyzer, const Function& function, const Views& views
 }
 
 /// The accesses of `buffer`, without those whose conflicts another's include.
-std::vector<const Access*> distinct_accesses(const std::vector<Access>& accesses, const Buffer& buffer) {
+std::vector<const Access*> distinct_accesses(const std::vector<Access>& accesses,
+                                             const Buffer& buffer) {
   std::vector<const Access*> distinct;
   for (const bool write : {true, false}) {
     for (const Access& access : accesses) {
@@ -119,8 +120,8 @@ std::vector<const Access*> distinct_accesses(const std::vector<Access>& accesses
 }
 
 /// A conflict in which `first` runs in an earlier iteration of the outermost loop.
-std::optional<Conflict> conflict_across(Analyzer& analyzer, const Access& first, const Access& second,
-                                        bool allow_reductions) {
+std::optional<Conflict> conflict_across(Analyzer& analyzer, const Access& first,
+                                        const Access& second, bool allow_reductions) {
   if (allow_reductions && always_commute(first, second)) return std::nullopt;
   // A reduction's own init is part of it, provided that it comes in the first iteration.
   const bool starts = allow_reductions && first.in_init && !second.in_init && second.reduction &&
@@ -131,7 +132,8 @@ std::optional<Conflict> conflict_across(Analyzer& analyzer, const Access& first,
   });
 }
 
-std::optional<Conflict> conflict_among(Analyzer& analyzer, const std::vector<const Access*>& accesses,
+std::optional<Conflict> conflict_among(Analyzer& analyzer,
+                                       const std::vector<const Access*>& accesses,
                                        bool allow_reductions) {
   for (const Access* first : accesses) {
     for (const Access* second : accesses) {
@@ -158,7 +160,8 @@ std::optional<Conflict> find_conflict(Analyzer& analyzer, const Access& first, c
   const Verdict verdict = analyzer.satisfy(related);
   if (verdict.answer == Answer::no) return std::nullopt;
   const bool proved = verdict.answer == Answer::yes && a.unknowns.empty() && b.unknowns.empty();
-  return Conflict{first, second, proved, proved ? describe(a, b, verdict.point) : describe_doubt(a, b)};
+  return Conflict{first, second, proved,
+                  proved ? describe(a, b, verdict.point) : describe_doubt(a, b)};
 }
 
 bool always_commute(const Access& a, const Access& b) {

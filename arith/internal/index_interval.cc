@@ -123,10 +123,12 @@ class Evaluator {
     Terms chosen = {terms[0]};
     for (const Guard& guard : guards_) {
       const size_t size = guard.terms.size();
-      if (size > chosen.size() && size < terms.size() && ratio_in(guard, terms)) chosen = guard.terms;
+      if (size > chosen.size() && size < terms.size() && ratio_in(guard, terms))
+        chosen = guard.terms;
     }
     Terms inside, outside;
-    for (const Term& term : terms) (find_term(chosen, term.atom) ? inside : outside).push_back(term);
+    for (const Term& term : terms)
+      (find_term(chosen, term.atom) ? inside : outside).push_back(term);
     const Interval a = of_terms(inside);
     const Interval b = of_terms(outside);
     if (!a || !b) return std::nullopt;
@@ -178,7 +180,8 @@ class Evaluator {
     if (own_.occur_in(condition)) {
       return IndexInterval{min(a->lower, b->lower), max(a->upper, b->upper)};
     }
-    return IndexInterval{select(condition, a->lower, b->lower), select(condition, a->upper, b->upper)};
+    return IndexInterval{select(condition, a->lower, b->lower),
+                         select(condition, a->upper, b->upper)};
   }
 
   Interval of_division(const Expr& atom) {

@@ -78,7 +78,8 @@ class Inverter {
     const bool reversed = term.factor.as_int().value_or(0) < 0;
     Digit digit = {term.atom, reversed ? -term.factor : term.factor, reversed, {0, {}}};
     if (const AccessLoop* loop = own_.find(term.atom)) {
-      const Range range = {substitute(loop->range.min, values_), substitute(loop->range.extent, values_)};
+      const Range range = {substitute(loop->range.min, values_),
+                           substitute(loop->range.extent, values_)};
       if (!own_.occur_in(range.min)) digit.range.min = range.min;
       if (!own_.occur_in(range.min) && !own_.occur_in(range.extent)) digit.range = range;
     } else if (term.atom.op() == Op::floormod && !own_.occur_in(term.atom.operand(1))) {
@@ -101,7 +102,8 @@ class Inverter {
     for (const Digit& digit : digits.subspan(1)) {
       if (digit.range.extent.defined()) reach = reach + (digit.range.extent - 1) * digit.weight;
     }
-    return (reach >= digits[0].weight).is_constant(1) || (digits[0].weight.as_int() && !reach.as_int());
+    return (reach >= digits[0].weight).is_constant(1) ||
+           (digits[0].weight.as_int() && !reach.as_int());
   }
 
   void solve(const Expr& index, const Expr& target) {
@@ -122,7 +124,8 @@ class Inverter {
       } else {
         rest = rest % digit.weight;
       }
-      settle(digit.atom, analyzer_.simplify(digit.reversed ? origin(digit) - count : origin(digit) + count));
+      settle(digit.atom,
+             analyzer_.simplify(digit.reversed ? origin(digit) - count : origin(digit) + count));
     }
   }
 
@@ -166,7 +169,8 @@ class Inverter {
 
 }  // namespace
 
-Substitution invert_indices(Analyzer& analyzer, const Access& access, std::span<const Expr> element) {
+Substitution invert_indices(Analyzer& analyzer, const Access& access,
+                            std::span<const Expr> element) {
   return Inverter(analyzer, access).invert(element);
 }
 

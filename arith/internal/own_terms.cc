@@ -51,8 +51,9 @@ void OwnVars::add_terms(const Expr& expr, const Expr& factor, OwnTerms& sum) con
   } else if (expr.op() == Op::mul && !occur_in(expr.operand(0))) {
     add_terms(expr.operand(1), factor * expr.operand(0), sum);
   } else {
-    const auto same = std::find_if(sum.terms.begin(), sum.terms.end(),
-                                   [&](const OwnTerms::Term& t) { return identical(t.atom, expr); });
+    const auto same =
+        std::find_if(sum.terms.begin(), sum.terms.end(),
+                     [&](const OwnTerms::Term& t) { return identical(t.atom, expr); });
     if (same == sum.terms.end()) {
       sum.terms.push_back({expr, factor});
     } else {

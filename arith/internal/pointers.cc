@@ -29,7 +29,8 @@ bool points_into(const Stmt& top, const Buffer& owner, const Views& views) {
     if (found || !has_pointer(stmt)) return false;
     const Block* nested = stmt.same_as(top) ? nullptr : stmt.as<Block>();
     if (nested != nullptr && declares(*nested, owner, views)) return false;
-    for_each_child(stmt, [&](const Expr& expr) { walk(expr, search); }, [](const Body&) {});
+    for_each_child(
+        stmt, [&](const Expr& expr) { walk(expr, search); }, [](const Body&) {});
     return true;
   });
   return found;

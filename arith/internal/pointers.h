@@ -22,7 +22,8 @@ inline bool is_among(const Buffer& buffer, const std::vector<Buffer>& buffers) {
 
 /// If `expr` is a call, visits the buffers that its arguments point into. The mask of a pointer is
 /// only a hint, so an extern function is taken to read and write them all.
-void for_each_pointer(const Expr& expr, Callback<void(const Buffer&, bool reads, bool writes)> visit);
+void for_each_pointer(const Expr& expr,
+                      Callback<void(const Buffer&, bool reads, bool writes)> visit);
 
 /// The owners for which the declared regions of a block stand for accesses: all that it declares if
 /// it is trusted, and otherwise those that it takes a pointer into, other than in a nested block

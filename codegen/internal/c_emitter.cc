@@ -52,7 +52,8 @@ CProgram CEmitter::program() {
     line("return 0;");
     close();
     line("");
-    open(fmt::format("{}int {}(const lw_runtime* rt, void* const* args, void** results)", options_.standalone ? "static " : "", kEntrySymbol));
+    open(fmt::format("{}int {}(const lw_runtime* rt, void* const* args, void** results)",
+                     options_.standalone ? "static " : "", kEntrySymbol));
     line(listed("return " + name, interface.unpacked, ";"));
     close();
   });
@@ -126,8 +127,7 @@ void CEmitter::pack(const std::vector<Param>& params, bool indirect) {
   std::vector<std::string> addresses;
   for (const Param& param : params) {
     const bool is_buffer = param.buffer.defined();
-    const std::string value =
-        is_buffer ? "(void*)" + name_of(param.buffer) : name_of(param.scalar);
+    const std::string value = is_buffer ? "(void*)" + name_of(param.buffer) : name_of(param.scalar);
     if (is_buffer && !indirect) {
       addresses.push_back(value);
       continue;
@@ -148,7 +148,8 @@ void CEmitter::check_facts() {
     // A quotient is written as the facts allow, which must not happen before they are checked.
     const Expr unproved = rewrite(fact, [](const Expr& node) {
       if (op_info(node.op()).group != OpClass::integer || node.dtype() != DType::index) return node;
-      return cast(DType::index, map_operands(node, [](const Expr& side) { return cast(i64, side); }));
+      return cast(DType::index,
+                  map_operands(node, [](const Expr& side) { return cast(i64, side); }));
     });
     line(fmt::format("if ({}) return 2;", prefix("!", expression(unproved)).text));
   }
@@ -163,7 +164,7 @@ void CEmitter::hand_over_results() {
 }
 
 std::string CEmitter::listed(std::string_view head, const std::vector<std::string>& items,
-                   std::string_view tail) {
+                             std::string_view tail) {
   std::string text = fmt::format("{}({}){}", head, absl::StrJoin(items, ", "), tail);
   if (text.size() < 96) return text;
   return fmt::format("{}(\n    {}){}", head, absl::StrJoin(items, ",\n    "), tail);
@@ -188,6 +189,5 @@ std::vector<Param> entry_params(const Function& function) {
   }
   return params;
 }
-
 
 }  // namespace loopwright

@@ -42,7 +42,7 @@ std::string CEmitter::declare_extern(const Expr& call) {
 }
 
 std::string CEmitter::callback_definition(const Expr& call, const std::string& name,
-                                const std::vector<std::string>& types) {
+                                          const std::vector<std::string>& types) {
   std::string params;
   std::string addresses;
   for (size_t i = 0; i < types.size(); ++i) {

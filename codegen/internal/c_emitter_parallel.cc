@@ -22,8 +22,7 @@ std::vector<Param> CEmitter::captures(const Stmt& stmt) {
   std::vector<Param> found;
   std::unordered_set<std::string> seen;
   for (const Buffer& buffer : buffers) {
-    if (!inside.contains(buffer) && seen.insert(name_of(buffer)).second)
-      found.emplace_back(buffer);
+    if (!inside.contains(buffer) && seen.insert(name_of(buffer)).second) found.emplace_back(buffer);
   }
   // Shapes and strides may mention any size or scalar parameter.
   for (const Param& param : entry_params(function())) {

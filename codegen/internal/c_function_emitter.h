@@ -17,21 +17,23 @@ class CEmitter final : public CVectorEmitter {
   CEmitter(const Function& function, const CEmitOptions& options);
   CProgram program();
   std::string thunks(const std::vector<Expr>& calls);
+
  private:
-/// What an outlined function takes, and how its caller gets that from an array `args`.
-struct Interface {
-  std::vector<std::string> declared = {"const lw_runtime* rt"};
-  std::vector<std::string> unpacked = {"rt"};
-  std::vector<Param> packed;
+  /// What an outlined function takes, and how its caller gets that from an array `args`.
+  struct Interface {
+    std::vector<std::string> declared = {"const lw_runtime* rt"};
+    std::vector<std::string> unpacked = {"rt"};
+    std::vector<Param> packed;
 
-  void add(std::string declaration, std::string argument) {
-    declared.push_back(std::move(declaration));
-    unpacked.push_back(std::move(argument));
-  }
-};
+    void add(std::string declaration, std::string argument) {
+      declared.push_back(std::move(declaration));
+      unpacked.push_back(std::move(argument));
+    }
+  };
 
-/// `head(items)tail`, with one item a line if they do not fit on one.
-  static std::string listed(std::string_view head, const std::vector<std::string>& items, std::string_view tail = "");
+  /// `head(items)tail`, with one item a line if they do not fit on one.
+  static std::string listed(std::string_view head, const std::vector<std::string>& items,
+                            std::string_view tail = "");
 
   void statement(const Stmt& stmt) override;
   void for_loop(const Stmt& stmt, const For& loop);
@@ -78,7 +80,7 @@ struct Interface {
   /// is declared once for each, under an alias.
   std::string declare_extern(const Expr& call);
   std::string callback_definition(const Expr& call, const std::string& name,
-                                const std::vector<std::string>& types);
+                                  const std::vector<std::string>& types);
 
   const CEmitOptions& options_;
   std::string outlined_;

@@ -98,10 +98,13 @@ class Interpreted final : public Executable {
 
 class Native final : public Executable {
  public:
-  Native(const GeneratedCode& code, const Binaries& binaries, const Externs& externs, const CudaDevice* device)
+  Native(const GeneratedCode& code, const Binaries& binaries, const Externs& externs,
+         const CudaDevice* device)
       : device_(device), library_(load_library(binaries.host)) {
-    const std::shared_ptr<CuModuleTag> module = code.device.kernels.empty() ? nullptr : device->load_module(binaries.device);
-    for (const DeviceKernel& kernel : code.device.kernels) kernels_.push_back(device->find_kernel(module, kernel.name));
+    const std::shared_ptr<CuModuleTag> module =
+        code.device.kernels.empty() ? nullptr : device->load_module(binaries.device);
+    for (const DeviceKernel& kernel : code.device.kernels)
+      kernels_.push_back(device->find_kernel(module, kernel.name));
     entry_ = library_.find<EntryPoint>(kEntrySymbol);
     for (const Expr& call : code.host.callbacks)
       callbacks_.push_back({call, externs.callables().at(call.name())});
@@ -205,14 +208,17 @@ std::unique_ptr<Executable> make_interpreted(const Function& function, const Ext
   return std::make_unique<Interpreted>(function, externs);
 }
 
-Function lower_with(const Function& function, const Target& target, const CompileOptions& options, std::vector<Remark>* remarks) {
+Function lower_with(const Function& function, const Target& target, const CompileOptions& options,
+                    std::vector<Remark>* remarks) {
   PassContext context(target);
-  Function lowered = (options.pipeline ? *options.pipeline : Pipeline::lowering(target)).run(function, context);
+  Function lowered =
+      (options.pipeline ? *options.pipeline : Pipeline::lowering(target)).run(function, context);
   if (remarks != nullptr) *remarks = std::move(context.remarks);
   return lowered;
 }
 
-GeneratedCode generate(Function lowered, const Target& target, const Externs& externs, bool standalone) {
+GeneratedCode generate(Function lowered, const Target& target, const Externs& externs,
+                       bool standalone) {
   GeneratedCode code = {std::move(lowered)};
   CEmitOptions host = {.vector_bytes = target.vector_bytes(), .standalone = standalone};
   for (const auto& [name, callable] : externs.callables()) host.callbacks.push_back(name);
@@ -228,14 +234,17 @@ GeneratedCode generate(Function lowered, const Target& target, const Externs& ex
   return code;
 }
 
-Binaries build_binaries(const GeneratedCode& code, const Externs& externs, const CudaDevice* device) {
+Binaries build_binaries(const GeneratedCode& code, const Externs& externs,
+                        const CudaDevice* device) {
   if (device == nullptr) return {compile_with_externs(code.host.source, externs), ""};
   Binaries binaries = {compile_library({{code.host.source, ""}}), ""};
-  if (!code.device.kernels.empty()) binaries.device = device->compile(code.device.source, code.device.kernels[0].name + ".cu");
+  if (!code.device.kernels.empty())
+    binaries.device = device->compile(code.device.source, code.device.kernels[0].name + ".cu");
   return binaries;
 }
 
-std::unique_ptr<Executable> make_native(const GeneratedCode& code, const Binaries& binaries, const Externs& externs, const CudaDevice* device) {
+std::unique_ptr<Executable> make_native(const GeneratedCode& code, const Binaries& binaries,
+                                        const Externs& externs, const CudaDevice* device) {
   return std::make_unique<Native>(code, binaries, externs, device);
 }
 

@@ -38,9 +38,11 @@ struct GeneratedCode {
   CProgram host;
   DeviceModule device;  ///< Empty for the CPU.
 };
-Function lower_with(const Function& function, const Target& target, const CompileOptions& options, std::vector<Remark>* remarks = nullptr);
+Function lower_with(const Function& function, const Target& target, const CompileOptions& options,
+                    std::vector<Remark>* remarks = nullptr);
 /// `standalone` is that of CEmitOptions.
-GeneratedCode generate(Function lowered, const Target& target, const Externs& externs, bool standalone = false);
+GeneratedCode generate(Function lowered, const Target& target, const Externs& externs,
+                       bool standalone = false);
 
 /// What the compilers make of GeneratedCode: a shared library, and a cubin or PTX.
 struct Binaries {
@@ -48,9 +50,11 @@ struct Binaries {
   std::string device;
 };
 /// `device` is null for the CPU.
-Binaries build_binaries(const GeneratedCode& code, const Externs& externs, const CudaDevice* device);
+Binaries build_binaries(const GeneratedCode& code, const Externs& externs,
+                        const CudaDevice* device);
 
 /// Loads the binaries of `code`. `device` must outlive the result.
-std::unique_ptr<Executable> make_native(const GeneratedCode& code, const Binaries& binaries, const Externs& externs, const CudaDevice* device);
+std::unique_ptr<Executable> make_native(const GeneratedCode& code, const Binaries& binaries,
+                                        const Externs& externs, const CudaDevice* device);
 
 }  // namespace loopwright

@@ -27,7 +27,9 @@ Buffer written_buffer(const Block& block, int64_t number) {
 
 bool take_from_buffer(Block& block, Temporaries& temporaries) {
   const auto found = temporaries.find(written_buffer(block, 0));
-  if (found == temporaries.end() || found->second.empty() || block.annotations.find(kKey) != nullptr) return false;
+  if (found == temporaries.end() || found->second.empty() ||
+      block.annotations.find(kKey) != nullptr)
+    return false;
   std::vector<Attribute> entries;
   for (const auto& [axis, factor, offset] : std::exchange(found->second, {})) {
     entries.push_back(Attribute::list({0, axis, factor, offset}));
@@ -40,7 +42,8 @@ bool give_to_buffer(Block& block, Temporaries& temporaries) {
   const Attribute* entries = block.annotations.find(kKey);
   if (entries == nullptr) return false;
   const auto is_small = [](const Attribute& number) {
-    return number.kind() == Attribute::Kind::integer && number.as_int() == static_cast<int>(number.as_int());
+    return number.kind() == Attribute::Kind::integer &&
+           number.as_int() == static_cast<int>(number.as_int());
   };
   for (const Attribute& entry : entries->items()) {
     const std::vector<Attribute>& numbers = entry.items();
@@ -78,7 +81,8 @@ Function convert(const Function& function, bool (*edit)(Block&, Temporaries&)) {
   std::unordered_map<Buffer, Buffer> rebuilt;
   const auto rebuild = [&](const Buffer& buffer) {
     const auto found = temporaries.find(buffer);
-    if (found == temporaries.end() || found->second == buffer.info().stride_alignments) return buffer;
+    if (found == temporaries.end() || found->second == buffer.info().stride_alignments)
+      return buffer;
     Buffer& twin = rebuilt[buffer];
     if (!twin.defined()) {
       BufferInfo info = buffer.info();

@@ -16,12 +16,18 @@ namespace {
 template <class T>
 bool compare(Op op, T a, T b) {
   switch (op) {
-    case Op::eq: return a == b;
-    case Op::ne: return a != b;
-    case Op::lt: return a < b;
-    case Op::le: return a <= b;
-    case Op::gt: return a > b;
-    default: return a >= b;
+    case Op::eq:
+      return a == b;
+    case Op::ne:
+      return a != b;
+    case Op::lt:
+      return a < b;
+    case Op::le:
+      return a <= b;
+    case Op::gt:
+      return a > b;
+    default:
+      return a >= b;
   }
 }
 
@@ -35,47 +41,88 @@ bool compare(Op op, const Scalar& a, const Scalar& b) {
 /// sqrt in every narrower format.
 double evaluate_float(Op op, double x, double y) {
   switch (op) {
-    case Op::neg: return -x;
-    case Op::abs: return std::fabs(x);
-    case Op::add: return x + y;
-    case Op::sub: return x - y;
-    case Op::mul: return x * y;
-    case Op::div: return x / y;
-    case Op::min: return std::fmin(x, y);
-    case Op::max: return std::fmax(x, y);
-    case Op::floor: return std::floor(x);
-    case Op::ceil: return std::ceil(x);
-    case Op::trunc: return std::trunc(x);
-    case Op::round: return std::nearbyint(x);
-    case Op::sqrt: return std::sqrt(x);
-    case Op::rsqrt: return 1 / std::sqrt(x);
-    case Op::exp: return std::exp(x);
-    case Op::exp2: return std::exp2(x);
-    case Op::exp10: return std::pow(10.0, x);
-    case Op::log: return std::log(x);
-    case Op::log2: return std::log2(x);
-    case Op::log10: return std::log10(x);
-    case Op::log1p: return std::log1p(x);
-    case Op::sin: return std::sin(x);
-    case Op::cos: return std::cos(x);
-    case Op::tan: return std::tan(x);
-    case Op::asin: return std::asin(x);
-    case Op::acos: return std::acos(x);
-    case Op::atan: return std::atan(x);
-    case Op::sinh: return std::sinh(x);
-    case Op::cosh: return std::cosh(x);
-    case Op::tanh: return std::tanh(x);
-    case Op::asinh: return std::asinh(x);
-    case Op::acosh: return std::acosh(x);
-    case Op::atanh: return std::atanh(x);
-    case Op::erf: return std::erf(x);
-    case Op::sigmoid: return 1 / (1 + std::exp(-x));
-    case Op::pow: return std::pow(x, y);
-    case Op::atan2: return std::atan2(x, y);
-    case Op::fmod: return std::fmod(x, y);
-    case Op::copysign: return std::copysign(x, y);
-    case Op::hypot: return std::hypot(x, y);
-    default: cannot_evaluate(op);
+    case Op::neg:
+      return -x;
+    case Op::abs:
+      return std::fabs(x);
+    case Op::add:
+      return x + y;
+    case Op::sub:
+      return x - y;
+    case Op::mul:
+      return x * y;
+    case Op::div:
+      return x / y;
+    case Op::min:
+      return std::fmin(x, y);
+    case Op::max:
+      return std::fmax(x, y);
+    case Op::floor:
+      return std::floor(x);
+    case Op::ceil:
+      return std::ceil(x);
+    case Op::trunc:
+      return std::trunc(x);
+    case Op::round:
+      return std::nearbyint(x);
+    case Op::sqrt:
+      return std::sqrt(x);
+    case Op::rsqrt:
+      return 1 / std::sqrt(x);
+    case Op::exp:
+      return std::exp(x);
+    case Op::exp2:
+      return std::exp2(x);
+    case Op::exp10:
+      return std::pow(10.0, x);
+    case Op::log:
+      return std::log(x);
+    case Op::log2:
+      return std::log2(x);
+    case Op::log10:
+      return std::log10(x);
+    case Op::log1p:
+      return std::log1p(x);
+    case Op::sin:
+      return std::sin(x);
+    case Op::cos:
+      return std::cos(x);
+    case Op::tan:
+      return std::tan(x);
+    case Op::asin:
+      return std::asin(x);
+    case Op::acos:
+      return std::acos(x);
+    case Op::atan:
+      return std::atan(x);
+    case Op::sinh:
+      return std::sinh(x);
+    case Op::cosh:
+      return std::cosh(x);
+    case Op::tanh:
+      return std::tanh(x);
+    case Op::asinh:
+      return std::asinh(x);
+    case Op::acosh:
+      return std::acosh(x);
+    case Op::atanh:
+      return std::atanh(x);
+    case Op::erf:
+      return std::erf(x);
+    case Op::sigmoid:
+      return 1 / (1 + std::exp(-x));
+    case Op::pow:
+      return std::pow(x, y);
+    case Op::atan2:
+      return std::atan2(x, y);
+    case Op::fmod:
+      return std::fmod(x, y);
+    case Op::copysign:
+      return std::copysign(x, y);
+    case Op::hypot:
+      return std::hypot(x, y);
+    default:
+      cannot_evaluate(op);
   }
 }
 
@@ -104,29 +151,46 @@ uint64_t evaluate_integer(Op op, const Scalar& a, const Scalar& b) {
   const uint64_t count = y & (width - 1);
   const bool negative = is_signed(a.dtype()) && a.as_int() < 0;
   switch (op) {
-    case Op::neg: return 0 - x;
-    case Op::abs: return negative ? 0 - x : x;
-    case Op::add: return x + y;
-    case Op::sub: return x - y;
-    case Op::mul: return x * y;
+    case Op::neg:
+      return 0 - x;
+    case Op::abs:
+      return negative ? 0 - x : x;
+    case Op::add:
+      return x + y;
+    case Op::sub:
+      return x - y;
+    case Op::mul:
+      return x * y;
     case Op::floordiv:
     case Op::floormod:
     case Op::truncdiv:
-    case Op::truncmod: return divide(op, a, b);
-    case Op::min: return compare(Op::lt, a, b) ? x : y;
-    case Op::max: return compare(Op::lt, a, b) ? y : x;
+    case Op::truncmod:
+      return divide(op, a, b);
+    case Op::min:
+      return compare(Op::lt, a, b) ? x : y;
+    case Op::max:
+      return compare(Op::lt, a, b) ? y : x;
     case Op::logical_not:
-    case Op::bit_not: return a.dtype() == boolean ? x ^ 1 : ~x;
+    case Op::bit_not:
+      return a.dtype() == boolean ? x ^ 1 : ~x;
     case Op::logical_and:
-    case Op::bit_and: return x & y;
+    case Op::bit_and:
+      return x & y;
     case Op::logical_or:
-    case Op::bit_or: return x | y;
-    case Op::bit_xor: return x ^ y;
-    case Op::shl: return x << count;
-    case Op::shr: return negative ? ~(~x >> count) : x >> count;
-    case Op::popcount: return std::popcount(x << (64 - width));
-    case Op::clz: return x == 0 ? width : std::countl_zero(x << (64 - width));
-    default: cannot_evaluate(op);
+    case Op::bit_or:
+      return x | y;
+    case Op::bit_xor:
+      return x ^ y;
+    case Op::shl:
+      return x << count;
+    case Op::shr:
+      return negative ? ~(~x >> count) : x >> count;
+    case Op::popcount:
+      return std::popcount(x << (64 - width));
+    case Op::clz:
+      return x == 0 ? width : std::countl_zero(x << (64 - width));
+    default:
+      cannot_evaluate(op);
   }
 }
 

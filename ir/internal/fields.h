@@ -10,17 +10,28 @@ namespace loopwright {
 template <class Visit>
 decltype(auto) with_fields(const Stmt& stmt, Visit visit) {
   switch (stmt.kind()) {
-    case StmtKind::loop: return visit(*stmt.as<For>());
-    case StmtKind::block: return visit(*stmt.as<Block>());
-    case StmtKind::branch: return visit(*stmt.as<If>());
-    case StmtKind::store: return visit(*stmt.as<Store>());
-    case StmtKind::evaluate: return visit(*stmt.as<Evaluate>());
-    case StmtKind::let: return visit(*stmt.as<Let>());
-    case StmtKind::alloc: return visit(*stmt.as<Alloc>());
-    case StmtKind::free: return visit(*stmt.as<Free>());
-    case StmtKind::view: return visit(*stmt.as<View>());
-    case StmtKind::copy: return visit(*stmt.as<Copy>());
-    case StmtKind::launch: break;
+    case StmtKind::loop:
+      return visit(*stmt.as<For>());
+    case StmtKind::block:
+      return visit(*stmt.as<Block>());
+    case StmtKind::branch:
+      return visit(*stmt.as<If>());
+    case StmtKind::store:
+      return visit(*stmt.as<Store>());
+    case StmtKind::evaluate:
+      return visit(*stmt.as<Evaluate>());
+    case StmtKind::let:
+      return visit(*stmt.as<Let>());
+    case StmtKind::alloc:
+      return visit(*stmt.as<Alloc>());
+    case StmtKind::free:
+      return visit(*stmt.as<Free>());
+    case StmtKind::view:
+      return visit(*stmt.as<View>());
+    case StmtKind::copy:
+      return visit(*stmt.as<Copy>());
+    case StmtKind::launch:
+      break;
   }
   return visit(*stmt.as<Launch>());
 }

@@ -19,14 +19,20 @@ bool overflows_index(Op op, std::span<const Expr> operands) {
   const int64_t b = *operands.back().as_int();
   int64_t ignored = 0;
   switch (op) {
-    case Op::add: return __builtin_add_overflow(a, b, &ignored);
-    case Op::sub: return __builtin_sub_overflow(a, b, &ignored);
-    case Op::mul: return __builtin_mul_overflow(a, b, &ignored);
+    case Op::add:
+      return __builtin_add_overflow(a, b, &ignored);
+    case Op::sub:
+      return __builtin_sub_overflow(a, b, &ignored);
+    case Op::mul:
+      return __builtin_mul_overflow(a, b, &ignored);
     case Op::neg:
-    case Op::abs: return a == INT64_MIN;
+    case Op::abs:
+      return a == INT64_MIN;
     case Op::floordiv:
-    case Op::truncdiv: return a == INT64_MIN && b == -1;
-    default: return false;
+    case Op::truncdiv:
+      return a == INT64_MIN && b == -1;
+    default:
+      return false;
   }
 }
 
@@ -42,16 +48,23 @@ Expr fold_commutative(const Expr& a, const Expr& b, int64_t neutral, std::option
 /// Only integer and bool constants match here, so floats keep their IEEE meaning.
 Expr fold_identity(Op op, const Expr& a, const Expr& b) {
   switch (op) {
-    case Op::add: return fold_commutative(a, b, 0, std::nullopt);
+    case Op::add:
+      return fold_commutative(a, b, 0, std::nullopt);
     case Op::mul:
-    case Op::logical_and: return fold_commutative(a, b, 1, 0);
-    case Op::logical_or: return fold_commutative(a, b, 0, 1);
-    case Op::sub: return b.is_constant(0) ? a : Expr();
+    case Op::logical_and:
+      return fold_commutative(a, b, 1, 0);
+    case Op::logical_or:
+      return fold_commutative(a, b, 0, 1);
+    case Op::sub:
+      return b.is_constant(0) ? a : Expr();
     case Op::floordiv:
-    case Op::truncdiv: return b.is_constant(1) ? a : Expr();
+    case Op::truncdiv:
+      return b.is_constant(1) ? a : Expr();
     case Op::floormod:
-    case Op::truncmod: return b.is_constant(1) && !a.has_effect() ? constant(a.dtype(), 0) : Expr();
-    default: return {};
+    case Op::truncmod:
+      return b.is_constant(1) && !a.has_effect() ? constant(a.dtype(), 0) : Expr();
+    default:
+      return {};
   }
 }
 

@@ -10,10 +10,13 @@ namespace {
 
 bool has_init(const Stmt& stmt) { return (stmt.summary().flags & detail::Summary::kInit) != 0; }
 
-bool has_pointer(const Stmt& stmt) { return (stmt.summary().flags & detail::Summary::kPointer) != 0; }
+bool has_pointer(const Stmt& stmt) {
+  return (stmt.summary().flags & detail::Summary::kPointer) != 0;
+}
 
 bool holds(const Body& body, const Stmt& child) {
-  return std::any_of(body.begin(), body.end(), [&](const Stmt& stmt) { return stmt.same_as(child); });
+  return std::any_of(body.begin(), body.end(),
+                     [&](const Stmt& stmt) { return stmt.same_as(child); });
 }
 
 /// Whether `stmt` declares something that `users` need.
@@ -124,7 +127,8 @@ Body expand(const Body& body, Path& path) {
     const For* loop = stmt.as<For>();
     if (loop != nullptr && loop->range.extent.as_int().value_or(0) <= 0) {
       Body inits = empty_reduction_inits(path);
-      if (!inits.empty()) result.push_back(stmt.with(If{loop->range.extent <= 0, std::move(inits)}));
+      if (!inits.empty())
+        result.push_back(stmt.with(If{loop->range.extent <= 0, std::move(inits)}));
     }
     Stmt inner = map_bodies(stmt, [&](const Body& child) { return expand(child, path); });
     path.pop_back();

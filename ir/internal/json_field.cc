@@ -65,12 +65,14 @@ nlohmann::json parse_json(std::string_view text, const Location& origin) {
   }
 }
 
-JsonField::JsonField(const nlohmann::json& value, const JsonField& parent, const char* key, size_t index)
+JsonField::JsonField(const nlohmann::json& value, const JsonField& parent, const char* key,
+                     size_t index)
     : value_(&value), parent_(&parent), key_(key), index_(index) {}
 
 std::string JsonField::path() const {
   if (parent_ == nullptr) return "";
-  return parent_->path() + (key_ != nullptr ? fmt::format(".{}", key_) : fmt::format("[{}]", index_));
+  return parent_->path() +
+         (key_ != nullptr ? fmt::format(".{}", key_) : fmt::format("[{}]", index_));
 }
 
 void JsonField::fail(Error error) const {
@@ -120,8 +122,8 @@ bool JsonField::flag() const {
 }
 
 int64_t JsonField::integer(int64_t least, int64_t greatest) const {
-  const bool whole = value_->is_number_integer() &&
-                     (!value_->is_number_unsigned() || value_->get<int64_t>() >= 0);
+  const bool whole =
+      value_->is_number_integer() && (!value_->is_number_unsigned() || value_->get<int64_t>() >= 0);
   if (!whole || value_->get<int64_t>() < least || value_->get<int64_t>() > greatest) {
     fail(fmt::format("expected an integer from {} to {}", least, greatest));
   }

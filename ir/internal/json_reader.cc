@@ -35,7 +35,9 @@ Scalar number(DType type, const Field& field) {
   const nlohmann::json& value = field.value();
   if (type == boolean) return Scalar::from_bool(field.flag());
   if (is_float(type)) {
-    return Scalar::from_float(type, value.is_number() ? value.get<double>() : known(field, float_from_text(field.string()), "float"));
+    return Scalar::from_float(type, value.is_number()
+                                        ? value.get<double>()
+                                        : known(field, float_from_text(field.string()), "float"));
   }
   const bool negative = !value.is_number_unsigned() && field.integer() < 0;
   const auto bits = value.get<uint64_t>();
@@ -101,7 +103,8 @@ class Reader {
   Var declare_var(const Field& field) {
     field.allow({"name", "type", "spelled"});
     const std::optional<Field> spelled = field.find("spelled");
-    Var var(field["name"].string(), type_of(field["type"]), spelled && type_of(*spelled) == i64 ? i64 : i32);
+    Var var(field["name"].string(), type_of(field["type"]),
+            spelled && type_of(*spelled) == i64 ? i64 : i32);
     bind(field["name"], {.value = var});
     return var;
   }
@@ -111,7 +114,8 @@ class Reader {
   }
 
   Buffer declare_buffer(const Field& field) {
-    field.allow({"name", "dtype", "shape", "scope", "strides", "alignment", "stride_alignments", "swizzle"});
+    field.allow({"name", "dtype", "shape", "scope", "strides", "alignment", "stride_alignments",
+                 "swizzle"});
     const Field dtype = field["dtype"];
     BufferInfo info{field["name"].string(), known(dtype, parse_dtype(dtype.string()), "dtype"),
                     list(field, "shape", &Reader::expr)};
@@ -120,7 +124,8 @@ class Reader {
     if (const auto alignment = field.find("alignment")) info.alignment = small(*alignment);
     info.stride_alignments = list(field, "stride_alignments", &Reader::stride_alignment);
     if (const auto swizzle = field.find("swizzle")) {
-      info.swizzle = {small((*swizzle)["bits"]), small((*swizzle)["base"]), small((*swizzle)["shift"])};
+      info.swizzle = {small((*swizzle)["bits"]), small((*swizzle)["base"]),
+                      small((*swizzle)["shift"])};
     }
     Buffer declared(std::move(info));
     bind(field["name"], {.buffer = declared});
@@ -129,7 +134,8 @@ class Reader {
 
   Buffer buffer(const Field& field) {
     const Symbol* symbol = symbols_.find(field.string());
-    if (symbol == nullptr || !symbol->buffer.defined()) field.fail(field.string() + " is no buffer in scope");
+    if (symbol == nullptr || !symbol->buffer.defined())
+      field.fail(field.string() + " is no buffer in scope");
     return symbol->buffer;
   }
 
@@ -137,7 +143,8 @@ class Reader {
     if (field.value().is_boolean()) return bool_constant(field.flag());
     if (!field.value().is_string()) return field.integer();
     const Symbol* symbol = symbols_.find(field.string());
-    if (symbol == nullptr || !symbol->value.defined()) field.fail(field.string() + " is no variable in scope");
+    if (symbol == nullptr || !symbol->value.defined())
+      field.fail(field.string() + " is no variable in scope");
     return symbol->value;
   }
 
@@ -163,7 +170,8 @@ class Reader {
       case Op::address:
         return make_access(op, buffer(field["buffer"]), operands);
       case Op::pointer:
-        return make_access(op, buffer(field["buffer"]), operands, static_cast<int>(field["access"].integer(0, 3)));
+        return make_access(op, buffer(field["buffer"]), operands,
+                           static_cast<int>(field["access"].integer(0, 3)));
       case Op::stride:
         return make_access(op, buffer(field["buffer"]), operands, small(field["axis"]));
       case Op::cast:
@@ -198,11 +206,13 @@ class Reader {
     const Field name = field["kind"];
     const auto& kinds = json_format::kStatements;
     const auto* found = std::find(std::begin(kinds), std::end(kinds), name.string());
-    if (found == std::end(kinds)) name.fail(fmt::format("\"{}\" is no kind of statement", name.string()));
+    if (found == std::end(kinds))
+      name.fail(fmt::format("\"{}\" is no kind of statement", name.string()));
     const size_t mark = symbols_.open_scope();
     Stmt stmt = statement_of(static_cast<StmtKind>(found - std::begin(kinds)), field);
     const StmtKind kind = stmt.kind();
-    if (kind != StmtKind::let && kind != StmtKind::alloc && kind != StmtKind::view) symbols_.close_scope(mark);
+    if (kind != StmtKind::let && kind != StmtKind::alloc && kind != StmtKind::view)
+      symbols_.close_scope(mark);
     return stmt;
   } catch (const Error& error) {
     field.fail(error);
@@ -218,7 +228,8 @@ class Reader {
         field.allow({"kind", "condition", "then", "else"});
         return If{expr(field["condition"]), body(field, "then"), body(field, "else")};
       case StmtKind::store:
-        return Store{buffer(field["buffer"]), list(field, "indices", &Reader::expr), expr(field["value"])};
+        return Store{buffer(field["buffer"]), list(field, "indices", &Reader::expr),
+                     expr(field["value"])};
       case StmtKind::evaluate:
         return Evaluate{expr(field["value"])};
       case StmtKind::let:
@@ -233,11 +244,14 @@ class Reader {
         return Copy{buffer(field["destination"]), buffer(field["source"])};
       default:
         field.allow({"kind", "name", "axes", "body"});
-        return Launch{field["name"].string(), list(field, "axes", &Reader::launch_axis), body(field, "body")};
+        return Launch{field["name"].string(), list(field, "axes", &Reader::launch_axis),
+                      body(field, "body")};
     }
   }
 
-  static Thread thread(const Field& field) { return known(field, parse_thread(field.string()), "thread axis"); }
+  static Thread thread(const Field& field) {
+    return known(field, parse_thread(field.string()), "thread axis");
+  }
 
   For loop(const Field& field) {
     field.allow({"kind", "var", "min", "extent", "mode", "thread", "annotations", "body"});
@@ -258,7 +272,8 @@ class Reader {
   }
 
   Block block(const Field& field) {
-    field.allow({"kind", "name", "iters", "predicate", "reads", "writes", "trusted", "annotations", "init", "body"});
+    field.allow({"kind", "name", "iters", "predicate", "reads", "writes", "trusted", "annotations",
+                 "init", "body"});
     Block out{.name = field["name"].string(), .iters = list(field, "iters", &Reader::iterator)};
     if (const auto predicate = field.find("predicate")) out.predicate = expr(*predicate);
     if (field.find("reads")) out.reads = list(field, "reads", &Reader::region);
@@ -293,7 +308,8 @@ class Reader {
 Module read_document(const Field& document) {
   const std::optional<Field> format = document.find("format");
   if (!format || format->string() != json_format::kName) {
-    document.fail(fmt::format(R"(this JSON is no program: its "format" is not "{}")", json_format::kName));
+    document.fail(
+        fmt::format(R"(this JSON is no program: its "format" is not "{}")", json_format::kName));
   }
   if (const int64_t version = document["version"].integer(1); version > json_format::kVersion) {
     throw Error(ErrorCode::unsupported,

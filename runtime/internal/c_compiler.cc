@@ -36,7 +36,10 @@ std::string find_compiler() {
 std::vector<std::string> base_command() {
   // A multiply-add may fuse, and neither errno nor traps are part of the IR's arithmetic. The
   // vectorizer turns the emitter's loops over lanes into instructions.
-  std::vector<std::string> command = {find_compiler(), "-O2", "-ftree-vectorize", "-ffp-contract=fast", "-fno-math-errno", "-fno-trapping-math", "-Wno-psabi"};
+  std::vector<std::string> command = {find_compiler(),    "-O2",
+                                      "-ftree-vectorize", "-ffp-contract=fast",
+                                      "-fno-math-errno",  "-fno-trapping-math",
+                                      "-Wno-psabi"};
   command.insert(command.end(), host_features().c_flags.begin(), host_features().c_flags.end());
   // -Bsymbolic: a user's function wins over one of the same name in the process.
   command.insert(command.end(), {"-pipe", "-fPIC", "-shared", "-Wl,-Bsymbolic"});
@@ -105,7 +108,8 @@ std::string compile_library(const std::vector<CSource>& sources) {
   const bool cacheable = std::none_of(sources.begin(), sources.end(), has_local_include);
   const std::string key = cache_key(command, sources);
   const KernelCache cache;
-  if (std::optional<std::string> image = cacheable ? cache.find(key) : std::nullopt) return *std::move(image);
+  if (std::optional<std::string> image = cacheable ? cache.find(key) : std::nullopt)
+    return *std::move(image);
   const TemporaryFolder folder;
   run_compiler(command, sources, folder, folder / "kernel.so");
   std::string image = read_file(folder / "kernel.so");
@@ -121,7 +125,8 @@ SharedLibrary load_library(std::string_view image) {
   };
   SharedLibrary library = load_from(TemporaryFolder());
   // The temporary folder may be mounted so that nothing in it can be executed.
-  if (!library.loaded() && !KernelCache().folder().empty()) library = load_from(TemporaryFolder(KernelCache().folder()));
+  if (!library.loaded() && !KernelCache().folder().empty())
+    library = load_from(TemporaryFolder(KernelCache().folder()));
   if (!library.loaded()) explain_failed_load(library.error());
   return library;
 }

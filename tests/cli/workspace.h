@@ -31,9 +31,9 @@ class Workspace {
 
   Outcome run(const std::vector<std::string>& arguments, std::string_view input = {}) const {
     write(".in", input);
-    std::vector<std::string> command = {
-        "/bin/sh", "-c", R"(cd "$0" && "$@" <.in >.out 2>.err; echo $?)", folder_.path(),
-        LOOPWRIGHT_COMMAND};
+    std::vector<std::string> command = {"/bin/sh", "-c",
+                                        R"(cd "$0" && "$@" <.in >.out 2>.err; echo $?)",
+                                        folder_.path(), LOOPWRIGHT_COMMAND};
     command.insert(command.end(), arguments.begin(), arguments.end());
     return {std::stoi(run_process(command).output), read(".out"), read(".err")};
   }

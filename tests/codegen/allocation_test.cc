@@ -38,7 +38,8 @@ def axpy(a: T.float32, x: T.handle, y: T.handle):
     T.assume(n >= 2)
     for i in T.parallel(n):
         Y[i] = Y[i] + a * X[i + 1]
-)"), Target::cpu(), {.threads = 2});
+)"),
+                                Target::cpu(), {.threads = 2});
   const Tensor x = Tensor::of<float>({3}, {0, 1, 2});
   const Tensor y = Tensor::zeros(f32, {2});
   kernel(1, x, y);

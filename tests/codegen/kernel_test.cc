@@ -76,7 +76,8 @@ class OnHost : public testing::TestWithParam<const char*> {
 
 TEST_P(OnHost, SizesComeFromShapesAndStrides) {
   const Tensor wide = Tensor::zeros(f32, {2, 3});
-  compile(scale(), target())(Tensor::of<float>({2, 5}, {0, 1, 2, 3, 4, 5, 6, 7, 8, 9}), wide.view({2, 2}, {3, 1}, 1), 2, 1);
+  compile(scale(), target())(Tensor::of<float>({2, 5}, {0, 1, 2, 3, 4, 5, 6, 7, 8, 9}),
+                             wide.view({2, 2}, {3, 1}, 1), 2, 1);
   EXPECT_EQ(wide.to_vector<float>(), (Floats{0, 1, 5, 0, 11, 15}));
 }
 
@@ -85,21 +86,49 @@ TEST_P(OnHost, AWrongArgumentIsNamed) {
   const Tensor x = Tensor::zeros(f32, {3, 5});
   const Tensor y = Tensor::zeros(f32, {3, 2});
   EXPECT_TRUE(throws([&] { kernel(x, y); }, kBad, {"4 arguments", "factor"}));
-  EXPECT_TRUE(throws([&] { kernel(Tensor::zeros(f64, {3, 5}), y, 1, 1); }, kBad, {"\"X\"", "dtype", "float64"}));
+  EXPECT_TRUE(throws(
+      [&] {
+        kernel(Tensor::zeros(f64, {3, 5}), y, 1, 1);
+      },
+      kBad, {"\"X\"", "dtype", "float64"}));
   EXPECT_TRUE(throws([&] { kernel(x, Tensor::zeros(f32, {6}), 1, 1); }, kBad, {"\"Y\"", "rank"}));
-  EXPECT_TRUE(throws([&] { kernel(x, Tensor::zeros(f32, {4, 2}), 1, 1); }, kBad, {"\"Y\"", "shape", "rows = 3 (from \"X\")"}));
-  EXPECT_TRUE(throws([&] { kernel(Tensor::zeros(f32, {3, 6}), y, 1, 1); }, kBad, {"\"X\"", "shape"}));
+  EXPECT_TRUE(throws(
+      [&] {
+        kernel(x, Tensor::zeros(f32, {4, 2}), 1, 1);
+      },
+      kBad, {"\"Y\"", "shape", "rows = 3 (from \"X\")"}));
+  EXPECT_TRUE(throws(
+      [&] {
+        kernel(Tensor::zeros(f32, {3, 6}), y, 1, 1);
+      },
+      kBad, {"\"X\"", "shape"}));
   EXPECT_TRUE(throws([&] { kernel(x.view({3, 5}, {1, 3}), y, 1, 1); }, kBad, {"\"X\"", "strides"}));
   EXPECT_TRUE(throws([&] { kernel(x, y.view({3, 2}, {1, 3}), 1, 1); }, kBad, {"\"Y\"", "strides"}));
   EXPECT_TRUE(throws([&] { kernel(x, y.view({3, 2}, {1, 1}), 1, 1); }, kBad, {"\"Y\"", "overlap"}));
-  EXPECT_TRUE(throws([&] { kernel(x, x.view({3, 2}), 1, 1); }, kBad, {"\"Y\"", "overlaps", "\"X\""}));
-  EXPECT_TRUE(throws([&] { kernel(x, Tensor::wrap(y.raw_data(), f32, {3, 2}, {}, Device::cuda()), 1, 1); }, kBad, {"\"Y\"", "device", "cuda:0"}));
-  EXPECT_TRUE(throws([&] { kernel(x, Tensor::wrap(static_cast<char*>(y.raw_data()) + 1, f32, {3, 2}), 1, 1); }, kBad, {"\"Y\"", "misaligned"}));
+  EXPECT_TRUE(throws(
+      [&] {
+        kernel(x, x.view({3, 2}), 1, 1);
+      },
+      kBad, {"\"Y\"", "overlaps", "\"X\""}));
+  EXPECT_TRUE(throws(
+      [&] {
+        kernel(x, Tensor::wrap(y.raw_data(), f32, {3, 2}, {}, Device::cuda()), 1, 1);
+      },
+      kBad, {"\"Y\"", "device", "cuda:0"}));
+  EXPECT_TRUE(throws(
+      [&] {
+        kernel(x, Tensor::wrap(static_cast<char*>(y.raw_data()) + 1, f32, {3, 2}), 1, 1);
+      },
+      kBad, {"\"Y\"", "misaligned"}));
   EXPECT_TRUE(throws([&] { kernel(x, Tensor(), 1, 1); }, kBad, {"\"Y\"", "undefined"}));
   EXPECT_TRUE(throws([&] { kernel(x, y, x, 1); }, kBad, {"\"factor\"", "number"}));
   EXPECT_TRUE(throws([&] { kernel(x, y, 1, 200); }, kBad, {"\"shift\"", "200"}));
   EXPECT_TRUE(throws([&] { kernel(x, y, 1, 0.5); }, kBad, {"\"shift\"", "0.5"}));
-  EXPECT_TRUE(throws([&] { kernel(x.view({3, 3}), y.view({3, 1}), 1, 1); }, kBad, {"n % 2 == 0", "n = 1"}));
+  EXPECT_TRUE(throws(
+      [&] {
+        kernel(x.view({3, 3}), y.view({3, 1}), 1, 1);
+      },
+      kBad, {"n % 2 == 0", "n = 1"}));
 }
 
 TEST_P(OnHost, ColumnsOfOneMatrixDoNotOverlap) {
@@ -110,21 +139,28 @@ def move(x: T.handle, y: T.handle):
     Y = T.match_buffer(y, (2, 2), "float32", strides=(4, 1))
     for i, j in T.grid(2, 2):
         Y[i, j] = X[i, j]
-)"), target());
+)"),
+                                target());
   const Tensor both = Tensor::of<float>({2, 4}, {0, 1, 2, 3, 4, 5, 6, 7});
   kernel(both.view({2, 2}, {4, 1}, 2), both.view({2, 2}, {4, 1}));
   EXPECT_EQ(both.to_vector<float>(), (Floats{2, 3, 2, 3, 6, 7, 6, 7}));
-  EXPECT_TRUE(throws([&] { kernel(both.view({2, 2}, {4, 1}, 1), both.view({2, 2}, {4, 1})); }, kBad, {"overlaps"}));
+  EXPECT_TRUE(throws(
+      [&] {
+        kernel(both.view({2, 2}, {4, 1}, 1), both.view({2, 2}, {4, 1}));
+      },
+      kBad, {"overlaps"}));
 }
 
 TEST_P(OnHost, ResultsOutliveTheKernelAndKeepArgumentsAlive) {
-  const std::vector<Tensor> sums = compile(reversed_sums(), target(), {.threads = 3})(Tensor::of<float>({2, 3}, {1, 2, 4, 8, 16, 32}));
+  const std::vector<Tensor> sums = compile(
+      reversed_sums(), target(), {.threads = 3})(Tensor::of<float>({2, 3}, {1, 2, 4, 8, 16, 32}));
   EXPECT_EQ(sums.at(0).to_vector<float>(), (Floats{10, 8, 10, 80, 64, 80}));
   EXPECT_EQ(compile(reversed_sums(), target())(Tensor::zeros(f32, {0, 3})).at(0).size(), 0);
 
   FunctionBuilder f("flip");
   f.result(f.transpose("Flipped", f.input("X", f32, {2, 3})));
-  const std::vector<Tensor> flipped = compile(f.build(), target())(Tensor::of<float>({2, 3}, {0, 1, 2, 3, 4, 5}));
+  const std::vector<Tensor> flipped =
+      compile(f.build(), target())(Tensor::of<float>({2, 3}, {0, 1, 2, 3, 4, 5}));
   EXPECT_EQ(flipped.at(0).to_vector<float>(), (Floats{0, 3, 1, 4, 2, 5}));
 }
 
@@ -137,21 +173,31 @@ TEST_P(OnHost, ExternFunctionsComeFromCOrFromCpp) {
   };
   EXPECT_EQ(run(Externs().link_source(kStep)), (Floats{3, 4, 5}));
   const float bias = 10;
-  EXPECT_EQ(run(Externs().add("step", [&](const float* row, int64_t n, double w) { return w * row[n - 1] + bias; })), (Floats{13, 14, 15}));
-  EXPECT_TRUE(throws([&] { run(Externs().add("step", [](float*) { return 0; })); }, kBad, {"\"step\"", "3"}));
-  EXPECT_THROW(run(Externs().add("step", [](void*, int, float) -> float { throw std::range_error("no"); })), std::range_error);
+  EXPECT_EQ(run(Externs().add("step", [&](const float* row, int64_t n,
+                                          double w) { return w * row[n - 1] + bias; })),
+            (Floats{13, 14, 15}));
+  EXPECT_TRUE(throws([&] { run(Externs().add("step", [](float*) { return 0; })); }, kBad,
+                     {"\"step\"", "3"}));
+  EXPECT_THROW(
+      run(Externs().add("step", [](void*, int, float) -> float { throw std::range_error("no"); })),
+      std::range_error);
 }
 
 TEST_P(OnHost, AMissingExternFunctionIsNamed) {
-  const Function function = parse_function("@T.prim_func\ndef f(X: T.Buffer((1,), \"int32\")):\n  X[0] = T.call_extern(\"int32\", \"nowhere\")");
-  EXPECT_TRUE(throws([&] { compile(function, target()); }, ErrorCode::compile, {"\"nowhere\"", "--link"}));
+  const Function function = parse_function(
+      "@T.prim_func\ndef f(X: T.Buffer((1,), \"int32\")):\n  X[0] = T.call_extern(\"int32\", "
+      "\"nowhere\")");
+  EXPECT_TRUE(
+      throws([&] { compile(function, target()); }, ErrorCode::compile, {"\"nowhere\"", "--link"}));
 }
 
-INSTANTIATE_TEST_SUITE_P(Kernel, OnHost, testing::Values("interp", "cpu"), [](const auto& given) { return std::string(given.param); });
+INSTANTIATE_TEST_SUITE_P(Kernel, OnHost, testing::Values("interp", "cpu"),
+                         [](const auto& given) { return std::string(given.param); });
 
 TEST(Kernel, ManyThreadsMayCallOne) {
   const Kernel kernel = compile(reversed_sums(), Target::cpu(), {.threads = 4});
-  const Reference reference(reversed_sums(), make_arguments(reversed_sums(), {{{"m", 37}, {"n", 301}}}));
+  const Reference reference(reversed_sums(),
+                            make_arguments(reversed_sums(), {{{"m", 37}, {"n", 301}}}));
   std::atomic<int> exact = 0;
   std::vector<std::thread> callers;
   for (int i = 0; i < 4; ++i) {
@@ -167,26 +213,34 @@ TEST(Kernel, AFailedAllocationIsAnError) {
   const Var n("n");
   const Buffer small("Small", f32, {n});
   const Buffer cube("Cube", f32, {n, n, n});
-  const Function function = Function{.name = "f", .params = {n}, .sizes = {n}}.with_body({Alloc{small, Storage::host}, Alloc{cube, Storage::host}, Free{cube}, Free{small}});
+  const Function function = Function{.name = "f", .params = {n}, .sizes = {n}}.with_body(
+      {Alloc{small, Storage::host}, Alloc{cube, Storage::host}, Free{cube}, Free{small}});
   const Kernel kernel = compile(function, Target::cpu(), {.pipeline = Pipeline()});
-  EXPECT_TRUE(throws([&] { kernel(100000); }, ErrorCode::limit, {"4000000000000000 bytes", "\"Cube\""}));
+  EXPECT_TRUE(
+      throws([&] { kernel(100000); }, ErrorCode::limit, {"4000000000000000 bytes", "\"Cube\""}));
   // The size is 2^68, which wraps to 0.
   EXPECT_TRUE(throws([&] { kernel(1 << 22); }, ErrorCode::limit, {"\"Cube\""}));
   EXPECT_NO_THROW(kernel(3));
 }
 
 TEST(Kernel, NamesCannotBecomeCode) {
-  for (const char* name : {"int", "größe", "a b\"); abort(); /*\n\\", "rt", "lw_entry", "__linux__", "args", "1", "f32x16", "int64_t", ""}) {
+  for (const char* name : {"int", "größe", "a b\"); abort(); /*\n\\", "rt", "lw_entry", "__linux__",
+                           "args", "1", "f32x16", "int64_t", ""}) {
     const Var i(name);
     const Buffer x(name, f32, {4});
     const Buffer t(name, f32, {4});
     const Function function = Function{.name = name, .params = {x}}.with_body(
-        {Alloc{t, Storage::host}, For{i, {0, 4}, {store(t, {i}, x(i) + 1), store(x, {i}, t(i))}, LoopKind::parallel}, Free{t}});
+        {Alloc{t, Storage::host},
+         For{i, {0, 4}, {store(t, {i}, x(i) + 1), store(x, {i}, t(i))}, LoopKind::parallel},
+         Free{t}});
     const Tensor data = Tensor::zeros(f32, {4});
     compile(function, Target::cpu(), {.pipeline = Pipeline()})(data);
     EXPECT_EQ(data.to_vector<float>(), Floats(4, 1)) << name;
   }
-  const auto call = [] { compile(Function{.name = "f"}.with_body({Evaluate{call_extern(i32, "abort(); abs", {})}}), Target::cpu()); };
+  const auto call = [] {
+    compile(Function{.name = "f"}.with_body({Evaluate{call_extern(i32, "abort(); abs", {})}}),
+            Target::cpu());
+  };
   EXPECT_TRUE(throws(call, ErrorCode::invalid_program, {"extern function"}));
 }
 
@@ -206,24 +260,28 @@ def sums(x: T.handle, y: T.handle):
     Y = T.match_buffer(y, (m,), "float32")
     for i in range(m):
         Y[i] = T.float32(0)
-        for k in range()" + loop + "):\n            Y[i] = Y[i] + " + term + "\n");
+        for k in range()" +
+                        loop + "):\n            Y[i] = Y[i] + " + term + "\n");
 }
 
 TEST(Reference, AcceptsReassociationAndCatchesOneMissingTerm) {
   const Function forward = row_sums("n", "X[i, k]");
   const Kernel backward = compile(row_sums("n", "X[i, n - 1 - k]"), Target::cpu());
   const Kernel short_one = compile(row_sums("n - 1", "X[i, k]"), Target::cpu());
-  for (const Sizes& sizes : {Sizes{{"m", 50}, {"n", 100}}, Sizes{{"m", 1}, {"n", 20000}}, Sizes{{"m", 200}, {"n", 50000}}}) {
+  for (const Sizes& sizes : {Sizes{{"m", 50}, {"n", 100}}, Sizes{{"m", 1}, {"n", 20000}},
+                             Sizes{{"m", 200}, {"n", 50000}}}) {
     const Reference reference(forward, make_arguments(forward, {sizes}));
     EXPECT_EQ(reference.target().to_string(), sizes.at("m") == 200 ? "cpu" : "interp");
     EXPECT_GT(reference.check(backward), 0);
-    EXPECT_TRUE(throws([&] { reference.check(short_one); }, ErrorCode::check_failed, {"elements of Y", "Y["}));
+    EXPECT_TRUE(throws([&] { reference.check(short_one); }, ErrorCode::check_failed,
+                       {"elements of Y", "Y["}));
   }
 }
 
 TEST(Reference, AcceptsCancellationAndCatchesNan) {
   const Function forward = row_sums("n", "X[i, k]");
-  const std::vector<ParamValue> arguments = make_arguments(forward, {.values = {{"X", Tensor::of<float>({1, 4}, {1e4F, 1e-4F, -1e4F, 2e-4F})}}});
+  const std::vector<ParamValue> arguments = make_arguments(
+      forward, {.values = {{"X", Tensor::of<float>({1, 4}, {1e4F, 1e-4F, -1e4F, 2e-4F})}}});
   const Reference reference(forward, arguments);
   EXPECT_GT(reference.check(compile(row_sums("n", "X[i, n - 1 - k]"), Target::interp())), 1e-4);
   const Kernel poisoned = compile(row_sums("n", "T.sqrt(X[i, k])"), Target::interp());
@@ -231,11 +289,13 @@ TEST(Reference, AcceptsCancellationAndCatchesNan) {
 }
 
 TEST(Arguments, AreMadeFromSizesAndInputs) {
-  const std::map<std::string, ParamValue> scalars = {{"factor", Scalar::from_float(f64, 2)}, {"shift", Scalar::from_int(i64, 1)}};
+  const std::map<std::string, ParamValue> scalars = {{"factor", Scalar::from_float(f64, 2)},
+                                                     {"shift", Scalar::from_int(i64, 1)}};
   KnownArguments known = {.values = scalars};
   EXPECT_TRUE(throws([&] { make_arguments(scale(), known); }, kBad, {"\"rows\"", "--size"}));
   known.values["X"] = Tensor::zeros(f32, {3, 9});
-  EXPECT_EQ(sizes_of(scale(), make_arguments(scale(), known)), (Sizes{{"rows", 3}, {"n", 4}, {"pitch", 4}}));
+  EXPECT_EQ(sizes_of(scale(), make_arguments(scale(), known)),
+            (Sizes{{"rows", 3}, {"n", 4}, {"pitch", 4}}));
   known.sizes = {{"pitch", 7}};
   EXPECT_EQ(std::get<Tensor>(make_arguments(scale(), known)[1]).strides(), (Tensor::Shape{7, 1}));
   known.sizes = {{"rows", 2}};
@@ -251,7 +311,8 @@ def gather(X: T.Buffer((3,), "float32"), I: T.Buffer((50,), "int32"), Y: T.Buffe
     for i in range(50):
         Y[i] = X[I[i]]
 )");
-  EXPECT_THAT(std::get<Tensor>(make_arguments(gather)[1]).to_vector<int32_t>(), testing::AllOf(testing::Each(testing::AnyOf(0, 1, 2)), testing::Contains(2)));
+  EXPECT_THAT(std::get<Tensor>(make_arguments(gather)[1]).to_vector<int32_t>(),
+              testing::AllOf(testing::Each(testing::AnyOf(0, 1, 2)), testing::Contains(2)));
 }
 
 /// Sets an environment variable while it lives.
@@ -274,7 +335,8 @@ TEST(SavedKernel, LoadsWithNoCompilerUnlessItIsDamaged) {
   save_kernel(folder / "outer.kernel", compile(with_extern(), Target::cpu(), {.externs = externs}));
   const Reference reference(with_extern(), make_arguments(with_extern()), externs);
   const Setting no_compiler("LOOPWRIGHT_CC", "no-such-compiler");
-  EXPECT_TRUE(throws([] { compile(scale(), Target::cpu()); }, ErrorCode::compile, {"no-such-compiler"}));
+  EXPECT_TRUE(
+      throws([] { compile(scale(), Target::cpu()); }, ErrorCode::compile, {"no-such-compiler"}));
   EXPECT_LT(reference.check(load_kernel(folder / "outer.kernel")), 1e-6);
   const std::string bytes = read_file(folder / "outer.kernel");
   for (const size_t size : {size_t{0}, size_t{22}, bytes.size() - 1}) {
@@ -286,7 +348,8 @@ TEST(SavedKernel, LoadsWithNoCompilerUnlessItIsDamaged) {
 TEST(Export, BuildsWithCcAloneAndRuns) {
   const TemporaryFolder folder;
   for (const Function& function : {scale(), reversed_sums()}) {
-    for (const ExportedFile& file : export_source(function, Target::cpu())) write_file(folder / file.name, file.text);
+    for (const ExportedFile& file : export_source(function, Target::cpu()))
+      write_file(folder / file.name, file.text);
   }
   write_file(folder / "main.c", R"(#include <stdio.h>
 #include "reversed_sums.h"
@@ -298,19 +361,26 @@ int main(void) {
   printf("%g %g %g %d", flat[0], flat[4], y[1], scale(x, y, 3, 1, 1, 1, 2));
   reversed_sums_free(storage);
 })");
-  const ProcessResult built = run_process({*find_program("cc"), "-Wall", "-Werror", folder / "main.c", folder / "scale.c", folder / "reversed_sums.c", "-pthread", "-o", folder / "main"});
+  const ProcessResult built =
+      run_process({*find_program("cc"), "-Wall", "-Werror", folder / "main.c", folder / "scale.c",
+                   folder / "reversed_sums.c", "-pthread", "-o", folder / "main"});
   ASSERT_TRUE(built.succeeded) << built.output;
   EXPECT_EQ(run_process({folder / "main"}).output, "10 64 13 2");
   EXPECT_TRUE(throws([] { export_source(scale(), Target::cpu(), "a b"); }, kBad, {"a_b"}));
 }
 
 TEST(Export, BuildsWithNvccAlone) {
-  const std::optional<std::string> nvcc = find_program("nvcc") ? find_program("nvcc") : find_program("/usr/local/cuda/bin/nvcc");
+  const std::optional<std::string> nvcc =
+      find_program("nvcc") ? find_program("nvcc") : find_program("/usr/local/cuda/bin/nvcc");
   if (!nvcc) GTEST_SKIP() << "nvcc is not installed";
   const TemporaryFolder folder;
-  for (const ExportedFile& file : export_source(reversed_sums(), Target::cuda())) write_file(folder / file.name, file.text);
-  write_file(folder / "main.c", "#include \"reversed_sums.h\"\nint main(void) { float* flat; void* storage; return reversed_sums(0, -1, 0, &flat, &storage); }");
-  const ProcessResult built = run_process({*nvcc, "-arch=sm_80", folder / "main.c", folder / "reversed_sums.cu", "-o", folder / "main"});
+  for (const ExportedFile& file : export_source(reversed_sums(), Target::cuda()))
+    write_file(folder / file.name, file.text);
+  write_file(folder / "main.c",
+             "#include \"reversed_sums.h\"\nint main(void) { float* flat; void* storage; return "
+             "reversed_sums(0, -1, 0, &flat, &storage); }");
+  const ProcessResult built = run_process({*nvcc, "-arch=sm_80", folder / "main.c",
+                                           folder / "reversed_sums.cu", "-o", folder / "main"});
   EXPECT_TRUE(built.succeeded);
   EXPECT_EQ(built.output, "");
 }

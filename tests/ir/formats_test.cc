@@ -201,10 +201,13 @@ TEST(Text, BareReadsAndWritesTogetherDeclareNothing) {
 
 TEST(Text, SpellsStrideAlignmentsAsTvmDoes) {
   const std::string note = R"(T.sblock_attr({"buffer_dim_align": [[0, 0, 32, 8]]}))";
-  const Function function = parse_function(with_body("B = T.alloc_buffer((8, 8))\nwith T.block():\n  " + note + "\n  B[0, 0] = 1"));
-  EXPECT_THAT(function.body()[0].as<Alloc>()->buffer.info().stride_alignments, testing::ElementsAre(StrideAlignment{0, 32, 8}));
+  const Function function = parse_function(
+      with_body("B = T.alloc_buffer((8, 8))\nwith T.block():\n  " + note + "\n  B[0, 0] = 1"));
+  EXPECT_THAT(function.body()[0].as<Alloc>()->buffer.info().stride_alignments,
+              testing::ElementsAre(StrideAlignment{0, 32, 8}));
   EXPECT_TRUE(function.body()[1].as<Block>()->annotations.empty());
-  EXPECT_THAT(to_text(function), testing::AllOf(HasSubstr(note), testing::Not(HasSubstr("stride_align"))));
+  EXPECT_THAT(to_text(function),
+              testing::AllOf(HasSubstr(note), testing::Not(HasSubstr("stride_align"))));
 }
 
 TEST(Text, ReadsPythonsShorthands) {

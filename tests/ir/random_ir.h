@@ -52,8 +52,8 @@ class RandomIr {
   }
 
   std::string name() {
-    return pick<std::string>({"i", "i", "i_1", "n", "T", "root", "", "2x", "a b", "if", "range", "ü",
-                              "q\"\\\n", "min", "True", "tir", "T__handle", "$float"});
+    return pick<std::string>({"i", "i", "i_1", "n", "T", "root", "", "2x", "a b", "if", "range",
+                              "ü", "q\"\\\n", "min", "True", "tir", "T__handle", "$float"});
   }
   DType dtype() { return static_cast<DType>(below(static_cast<int>(DType::index))); }
   DType value_type() { return chance(2) ? pick<DType>({DType::index, i32, i64}) : dtype(); }
@@ -84,7 +84,9 @@ class RandomIr {
   }
 
   Buffer buffer(std::string hint) {
-    const auto extent = [&] { return chance(2) ? Expr(1 + below(9)) : pick(sizes_) * 2 + below(2); };
+    const auto extent = [&] {
+      return chance(2) ? Expr(1 + below(9)) : pick(sizes_) * 2 + below(2);
+    };
     BufferInfo info{std::move(hint), dtype(), several(below(3), extent)};
     info.scope = pick<std::string>({"global", "shared.dyn", "local", "my \"sram\""});
     if (chance(4)) info.strides = several(info.shape.size(), extent);
@@ -99,8 +101,10 @@ class RandomIr {
     if (chance(2)) return constant(type, below(7) - 3);
     if (chance(4)) return Expr(chance(2) ? Scalar::lowest(type) : Scalar::highest(type));
     const uint64_t bits = random_();
-    if (is_float(type) && chance(4)) return Expr(Scalar::from_float(type, pick<double>({NAN, -NAN, HUGE_VAL, -0.0})));
-    return Expr(is_float(type) ? Scalar::load(type, &bits).cast(type) : Scalar::from_uint(type, bits));
+    if (is_float(type) && chance(4))
+      return Expr(Scalar::from_float(type, pick<double>({NAN, -NAN, HUGE_VAL, -0.0})));
+    return Expr(is_float(type) ? Scalar::load(type, &bits).cast(type)
+                               : Scalar::from_uint(type, bits));
   }
 
   Expr leaf(Type type) {
@@ -124,7 +128,8 @@ class RandomIr {
       case 1:
         return make_access(Op::address, of, indices(of, 1, depth));
       case 2:
-        return make_access(Op::pointer, of, several(2, [&] { return expr(DType::index, 0); }), below(4));
+        return make_access(Op::pointer, of, several(2, [&] { return expr(DType::index, 0); }),
+                           below(4));
       case 3:
         return pointer_to(of, chance(2) ? 0 : pick(sizes_) + 1);
       default:
@@ -137,7 +142,9 @@ class RandomIr {
     const auto op = static_cast<Op>(below(static_cast<int>(chance(2) ? Op::isnan : Op::intrinsic)));
     const OpInfo& info = op_info(op);
     const Buffer of = pick(buffers_);
-    const auto operands = [&](Type each, int count) { return several(count, [&] { return expr(each, depth); }); };
+    const auto operands = [&](Type each, int count) {
+      return several(count, [&] { return expr(each, depth); });
+    };
     switch (op) {
       case Op::load:
         return make_access(op, of, indices(of, of.rank() > 0 ? type.lanes : 1, depth));
@@ -198,7 +205,9 @@ class RandomIr {
   }
 
   For loop(int depth, bool kernel) {
-    For out{.range = range(), .kind = static_cast<LoopKind>(chance(2) ? 0 : below(5)), .annotations = annotations()};
+    For out{.range = range(),
+            .kind = static_cast<LoopKind>(chance(2) ? 0 : below(5)),
+            .annotations = annotations()};
     if (out.kind == LoopKind::thread_bound) out.thread = static_cast<Thread>(1 + below(9));
     out.var = bind();
     loops_.push_back({out.var, out.range, out.var});
@@ -213,7 +222,8 @@ class RandomIr {
     out.iters = several(below(4), [&] {
       return loops_.empty() || chance(3) ? BlockIter{{}, range(), index()} : pick(loops_);
     });
-    for (BlockIter& iter : out.iters) iter = {bind(), iter.domain, iter.binding, static_cast<IterKind>(below(3))};
+    for (BlockIter& iter : out.iters)
+      iter = {bind(), iter.domain, iter.binding, static_cast<IterKind>(below(3))};
     if (chance(2)) out.reads = regions();
     if (chance(2)) out.writes = regions();
     if (chance(3)) out.init = statements(0, kernel);
@@ -232,10 +242,13 @@ class RandomIr {
   View view() {
     const Buffer source = pick(buffers_);
     if (chance(2)) return {buffer(name()), source, {}, pick(sizes_) + index()};
-    const std::vector<Range> window = several(source.rank(), [&] { return Range{index(), pick(sizes_)}; });
+    const std::vector<Range> window = several(source.rank(), [&] {
+      return Range{index(), pick(sizes_)};
+    });
     std::vector<Expr> shape;
     for (const Range& each : window) shape.push_back(each.extent);
-    return {Buffer(name(), source.dtype(), shape, chance(2) ? source.scope() : Scope()), source, window};
+    return {Buffer(name(), source.dtype(), shape, chance(2) ? source.scope() : Scope()), source,
+            window};
   }
 
   void add_simple(Body& out, bool kernel) {
@@ -243,9 +256,11 @@ class RandomIr {
     const int lanes = of.rank() > 0 && chance(3) ? 4 : 1;
     switch (below(8)) {
       case 0:
-        return out.push_back(Evaluate{chance(2) ? call_intrinsic(DType::none, "sync_threads") : expr(i32, 1)});
+        return out.push_back(
+            Evaluate{chance(2) ? call_intrinsic(DType::none, "sync_threads") : expr(i32, 1)});
       case 1:
-        return out.push_back(Evaluate{make_call(Op::call_extern, DType::none, name(), several(3, [&] { return argument(1); }))});
+        return out.push_back(Evaluate{make_call(Op::call_extern, DType::none, name(),
+                                                several(3, [&] { return argument(1); }))});
       case 2: {
         const Expr value = expr({value_type(), lanes}, 2);
         return out.push_back(Let{bind(value.type()), value});
@@ -278,7 +293,9 @@ class RandomIr {
       if (kind < 3) out.push_back(loop(depth - 1, kernel));
       if (kind == 3 || (kind == 4 && kernel)) out.push_back(block(depth - 1, kernel));
       if (kind == 4 && !kernel) out.push_back(launch(depth - 1));
-      if (kind == 5) out.push_back(If{expr(boolean, 2), statements(depth - 1, kernel), statements(depth - 1, kernel)});
+      if (kind == 5)
+        out.push_back(
+            If{expr(boolean, 2), statements(depth - 1, kernel), statements(depth - 1, kernel)});
       vars_.resize(before);
       if (kind > 5) add_simple(out, kernel);
     }

@@ -136,7 +136,9 @@ TEST(KernelCache, TrimmingDropsTheLeastRecentlyUsed) {
   EXPECT_TRUE(cache.find("a") && !cache.find("b") && cache.find("c"));
 }
 
-SharedLibrary build(const std::vector<CSource>& sources) { return load_library(compile_library(sources)); }
+SharedLibrary build(const std::vector<CSource>& sources) {
+  return load_library(compile_library(sources));
+}
 
 TEST(CCompiler, LinksSourcesAndSeesChangesToTheirHeaders) {
   const TemporaryFolder folder;
@@ -150,11 +152,7 @@ TEST(CCompiler, LinksSourcesAndSeesChangesToTheirHeaders) {
 }
 
 TEST(CCompiler, NamesTheFileOrTheMissingFunction) {
-  EXPECT_TRUE(throws(
-      [] {
-        build({{"\nint f( {", "mine.c"}});
-      },
-      ErrorCode::compile, {"mine.c:2"}));
+  EXPECT_TRUE(throws([] { build({{"\nint f( {", "mine.c"}}); }, ErrorCode::compile, {"mine.c:2"}));
   EXPECT_TRUE(throws(
       [] {
         build({{"int absent(void); int f(void) { return absent(); }", ""}});

@@ -79,8 +79,8 @@ class Widener {
       if (mask_.defined() || value.type().lanes > 1 || uses(store.value, store.buffer)) {
         give_up("its lanes write one element");
       }
-      return obstacle_.empty() ? Body{stmt.with(Store{element.buffer, {element.index}, value})}
-                               : Body{};
+      if (!obstacle_.empty()) return Body{};
+      return Body{stmt.with(Store{element.buffer, {element.index}, value})};
     }
     const bool distinct =
         element.index.op() == Op::ramp && analyzer_.proves(element.index.operand(1) != 0);

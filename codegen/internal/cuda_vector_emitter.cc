@@ -13,6 +13,16 @@ namespace {
 
 constexpr int kWidestAccess = 16;
 
+/// The compiler cuts some plain assignments into four stores, whatever their type's alignment.
+constexpr std::string_view kStoreWide = R"(template <class Vector>
+static __device__ __forceinline__ void lw_store_wide(void* to, Vector value) {
+  uint32_t words[4];
+  memcpy(words, &value, 16);
+  asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" :: "l"(__cvta_generic_to_global(to)),
+               "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]) : "memory");
+}
+)";
+
 int alignment_of(Type type) {
   const auto bytes = static_cast<unsigned>(type.lanes * size_of(type.dtype));
   return std::has_single_bit(bytes) ? std::min<int>(kWidestAccess, static_cast<int>(bytes))
@@ -64,6 +74,12 @@ void CudaVectorEmitter::vector_store(const Store& store) {
     }
   }
   if (const std::optional<Expr> first = wide_access(store.buffer, store.indices)) {
+    if (views().owner(store.buffer).scope().kind() == Scope::Kind::global &&
+        value.type().lanes * size_of(value.dtype()) == kWidestAccess) {
+      require("lw_store_wide", [] { return std::string(kStoreWide); });
+      return line(fmt::format("lw_store_wide(&{}, {});", element(store.buffer, *first).text,
+                              name_of(lanes)));
+    }
     return line(
         fmt::format("*({}*)&{} = {};", type, element(store.buffer, *first).text, name_of(lanes)));
   }

@@ -99,17 +99,30 @@ TEST_P(AutoSchedule, ALongSumIsSplitForIdleProcessors) {
   EXPECT_EQ(check().kernels.size(), is_simulated() ? 2 : 0);
 }
 
+TEST_P(AutoSchedule, AProductIsAddedToWhatItsOutputHolds) {
+  prepare(program(R"(
+def update(A: T.Buffer((20, 12), "float32"), B: T.Buffer((12, 30), "float32"),
+           C: T.Buffer((20, 30), "float32")):
+    for i, j, r in T.grid(20, 30, 12):
+        with T.block("C"):
+            vi, vj, vr = T.axis.remap("SSR", [i, j, r])
+            C[vi, vj] = C[vi, vj] + A[vi, vr] * B[vr, vj]
+)"));
+  EXPECT_TRUE(took("software_pipeline"));
+  check();
+}
+
 TEST_P(AutoSchedule, ConvolutionsPadAsTheyFetch) {
   prepare(specialize(workloads::convolution(true), {{"b", 2}, {"h", 6}, {"c", 16}, {"f", 32}}));
   expect_tidy(check());
-  prepare(specialize(workloads::convolution(false), {{"b", 2}, {"h", 7}, {"c", 3}, {"f", 20}}));
+  prepare(specialize(workloads::convolution(false), {{"b", 2}, {"h", 7}, {"c", 17}, {"f", 20}}));
   EXPECT_TRUE(took("software_pipeline"));
   EXPECT_EQ(check().kernels.size(), is_simulated() ? 1 : 0);
 }
 
 TEST_P(AutoSchedule, MatrixTimesVector) {
   for (const bool transposed : {false, true}) {
-    prepare(workloads::matrix_vector(transposed));
+    prepare(workloads::matrix_vector(transposed), GpuMachine());
     EXPECT_TRUE(took("threadIdx.y"));
     const Seen seen = check({{"m", 64}, {"n", 512}});
     if (!transposed && is_simulated()) {
@@ -181,6 +194,7 @@ def scale(x: T.handle, y: T.handle):
 
 TEST_P(AutoSchedule, DeviceTensorsGetWideAccessesIfTheyAreAligned) {
   prepare(program(kScale));
+  expect_tidy(check({{"m", 24}, {"n", 64}}));
   check({{"m", 7}, {"n", 45}});
   const CudaDevice& device = *kernel_->device();
   const Tensor host = Tensor::random(f32, {1025});

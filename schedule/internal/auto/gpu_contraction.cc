@@ -7,6 +7,7 @@
 // adjacent pieces or the same one, so no bank conflicts.
 
 #include <algorithm>
+#include <numeric>
 
 #include "loopwright/schedule/internal/auto/gpu_rules.h"
 #include "loopwright/schedule/internal/auto/graph.h"
@@ -20,6 +21,8 @@ constexpr int64_t kWarpRows = 4;
 constexpr int64_t kWarpColumns = 8;
 /// The elements along k that adjacent threads fetch: a whole sector of float32.
 constexpr int64_t kRun = 8;
+constexpr int64_t kDeep = 32;
+constexpr int64_t kMaxDepth = 36;
 constexpr int64_t kBanks = 32;
 constexpr int kStages = 2;
 /// With fewer rows or columns, too little is reused to pay for tiles.
@@ -68,6 +71,20 @@ void shrink_to(Side& side, int64_t size) {
   }
 }
 
+int64_t shared_bytes(const Contraction& roles, const Tiling& tiling) {
+  return kStages * tiling.depth *
+         ((tiling.m.extent() + kBanks) * size_of(roles.lhs.buffer.dtype()) +
+          (tiling.n.extent() + kBanks) * size_of(roles.rhs.buffer.dtype()));
+}
+
+/// A fetch through a window works out its place from k, which a deeper tile pays for less often. If
+/// the tile holds whole windows, the places are the same in every tile.
+int64_t depth_for_windows(const Pattern& pattern) {
+  const int64_t taps = pattern.points(std::span(pattern.contraction->k).subspan(1));
+  const int64_t whole = taps > kMaxDepth ? kDeep : std::lcm(taps, kSquare);
+  return whole > kMaxDepth ? kDeep : kMaxDepth / whole * whole;
+}
+
 /// The largest tile that the sizes fill, halved up to twice if processors would be idle.
 Tiling choose_tiling(const Pattern& pattern, const GpuMachine& machine) {
   const Problem problem(pattern);
@@ -79,13 +96,11 @@ Tiling choose_tiling(const Pattern& pattern, const GpuMachine& machine) {
   const auto is_few = [&] { return problem.blocks(tiling) < machine.multiprocessors; };
   if (is_few() && tiling.m.warps > 2) tiling.m.warps /= 2;
   if (is_few() && tiling.n.warps > 1) tiling.n.warps /= 2;
-  return tiling;
-}
-
-int64_t shared_bytes(const Contraction& roles, const Tiling& tiling) {
-  return kStages * tiling.depth *
-         ((tiling.m.extent() + kBanks) * size_of(roles.lhs.buffer.dtype()) +
-          (tiling.n.extent() + kBanks) * size_of(roles.rhs.buffer.dtype()));
+  if (!pattern.contraction->sliding || pattern.contraction->k.size() == 1) return tiling;
+  Tiling deep = tiling;
+  deep.depth = depth_for_windows(pattern);
+  const bool leaves_room = 2 * shared_bytes(*pattern.contraction, deep) <= machine.shared_bytes;
+  return leaves_room && problem.k >= 4 * deep.depth ? deep : tiling;
 }
 
 /// Into how many equal parts the first reduced axis is cut, so that each processor gets a block.
@@ -242,7 +257,7 @@ class ContractionTiler {
     const auto [n_block, n_warp, n_square, n_thread, n_own] =
         split(loops.end()[-2], tiling_.n, n_warps_);
     const auto [tile, step] =
-        s_.split(loops.back(), choose(s_, tiling_.depth, {kRun, 2 * kRun, 4 * kRun}));
+        s_.split(loops.back(), choose(s_, tiling_.depth, {kRun, 2 * kRun, kDeep}));
     s_.reorder(m_block, n_block, m_square, n_square, m_warp, n_warp, m_thread, n_thread, tile, step,
                m_own, n_own);
     tile_ = tile;
@@ -305,13 +320,13 @@ class ContractionTiler {
   Factor m_warps_, n_warps_;
 };
 
-/// Has another block compute `parts` partial sums, as a batch. Empty if it is no contraction.
-std::optional<Pattern> split_sum(Schedule& schedule, const Pattern& pattern, int64_t parts,
-                                 const Sizes& hints) {
+/// Has another block compute `parts` partial sums, as a batch.
+Pattern split_sum(Schedule& schedule, const Pattern& pattern, int64_t parts, const Sizes& hints) {
   const LoopRef k = loops_of(schedule, pattern)[pattern.contraction->k.front()];
-  const Pattern partial =
-      classify(schedule, schedule.rfactor(schedule.split(k, {parts, kRest})[0], 0), hints);
-  return is_unscheduled(partial) && partial.contraction ? std::optional(partial) : std::nullopt;
+  const BlockRef block = schedule.rfactor(schedule.split(k, {parts, kRest})[0], 0);
+  Pattern partial = classify(schedule, block, hints);
+  if (is_unscheduled(partial) && partial.contraction) return partial;
+  throw Error(ErrorCode::refused, "the parts are no contraction");
 }
 
 }  // namespace
@@ -324,16 +339,16 @@ bool tile_contraction(Schedule& schedule, const Pattern& pattern, const GpuMachi
       shared_bytes(*pattern.contraction, tiling) > machine.shared_bytes) {
     return false;
   }
+  const auto tile = [&](const Pattern& tiled) {
+    ContractionTiler(schedule, tiled, tiling, hints).run();
+  };
   const auto in_parts = [&](int64_t parts) {
-    return try_steps(schedule, [&] {
-      const std::optional<Pattern> tiled =
-          parts > 1 ? split_sum(schedule, pattern, parts, hints) : pattern;
-      if (!tiled) throw Error(ErrorCode::refused, "the parts are no contraction");
-      ContractionTiler(schedule, *tiled, tiling, hints).run();
-    });
+    return try_steps(schedule, [&] { tile(split_sum(schedule, pattern, parts, hints)); });
   };
   const int64_t parts = choose_parts(pattern, tiling, machine);
-  return in_parts(parts) || (parts > 1 && in_parts(1));
+  // A sum that starts from what its output holds cannot be padded, but its only part can.
+  return (parts > 1 && in_parts(parts)) || try_steps(schedule, [&] { tile(pattern); }) ||
+         in_parts(1);
 }
 
 }  // namespace loopwright::automatic

@@ -141,7 +141,9 @@ class RowKernel {
     rows_ = reduction.pattern.points(reduction.rows);
     for (const Stage& stage : stages_) {
       if (stage.columns.empty()) continue;
-      lanes_ = std::min(lanes_, widest_lanes(stage.pattern));
+      // `and` and `or` stop early, so they load one element at a time.
+      const bool is_logical = stage.pattern.output().buffer.dtype() == boolean;
+      lanes_ = std::min(lanes_, is_logical ? 1 : widest_lanes(stage.pattern));
       for (const Operand& input : stage.pattern.inputs) {
         if (!absl::c_linear_search(held_, input.buffer) && can_hold(input.buffer)) {
           held_.push_back(input.buffer);

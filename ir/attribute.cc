@@ -10,8 +10,9 @@ namespace {
 
 template <class Entries>
 auto position(Entries& entries, std::string_view key) {
-  return std::partition_point(entries.begin(), entries.end(),
-                              [key](const Annotations::Entry& entry) { return entry.key < key; });
+  return std::partition_point(
+      entries.begin(), entries.end(),
+      [key](const Annotations::Entry& entry) { return entry.key.compare(key) < 0; });
 }
 
 }  // namespace

@@ -77,7 +77,11 @@ class Witnesses {
     serves = serves && all_of(run.conditions);
     Expr open = bool_constant(true);
     for (const Expr& conjunct : conjuncts(serves)) {
-      if (!analyzer_.proves(conjunct)) open = open && conjunct;
+      // The simplifier cancels divisions by sizes that the solver may give up on.
+      if (analyzer_.proves(conjunct) || (exactly && analyzer_.simplify(conjunct).is_constant(1))) {
+        continue;
+      }
+      open = open && conjunct;
     }
     if (open.is_constant(1)) return true;
     if (exactly && given.unknowns.empty()) {

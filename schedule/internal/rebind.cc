@@ -25,6 +25,19 @@ Expr simplified(Analyzer& analyzer, const Expr& expr, bool keep_variables) {
   return keep_variables && free_vars(simple).size() != free_vars(expr).size() ? expr : simple;
 }
 
+/// Whether the bindings divide both by a constant and by a variable.
+bool mix_divisors(std::span<const BlockIter> iters) {
+  bool by_constant = false;
+  bool by_variable = false;
+  for (const BlockIter& iter : iters) {
+    walk(iter.binding, [&](const Expr& expr) {
+      if (expr.op() != Op::floordiv && expr.op() != Op::floormod) return;
+      (expr.operand(1).as_int() ? by_constant : by_variable) = true;
+    });
+  }
+  return by_constant && by_variable;
+}
+
 }  // namespace
 
 bool has_division(const Expr& expr) {
@@ -64,6 +77,8 @@ Stmt simplify_bindings(Analyzer& analyzer, const Stmt& stmt) {
   for (Expr& guard : guards) guard = simplified(analyzer, guard, reduces);
   block.predicate = all_of(guards);
   for (BlockIter& iter : block.iters) iter.binding = simplified(analyzer, iter.binding, reduces);
+  // Such bindings can be inverted only while they are plainly the digits of one fused loop.
+  if (mix_divisors(block.iters)) block.iters = stmt.as<Block>()->iters;
   return stmt.with(std::move(block));
 }
 

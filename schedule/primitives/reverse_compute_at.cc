@@ -24,8 +24,24 @@ struct Problem {
   const BlockSpace& space() const { return motion.space(); }
 };
 
+/// The guards that all the writes share and that are decided outside the producer's own loops.
+Expr producer_runs(const Problem& problem) {
+  Expr runs = bool_constant(true);
+  for (const Expr& guard : conjuncts(all_of(problem.writes[0].conditions))) {
+    const auto has_it = [&](const Access& write) {
+      const std::vector<Expr> guards = conjuncts(all_of(write.conditions));
+      return !OwnVars(write).occur_in(guard) &&
+             std::any_of(guards.begin(), guards.end(),
+                         [&](const Expr& other) { return identical(other, guard); });
+    };
+    if (std::all_of(problem.writes.begin(), problem.writes.end(), has_it)) runs = runs && guard;
+  }
+  return runs;
+}
+
 Nest nest_for(Problem& problem, const AxisDemands& demands) {
   Nest nest(problem.keep_unit_loops);
+  nest.guard(producer_runs(problem));
   for (size_t axis = 0; axis < problem.space().axes().size(); ++axis) {
     const Range& domain = problem.space().axes()[axis].range;
     if (demands.is_always_open(axis)) {

@@ -265,6 +265,31 @@ def main(A: T.Buffer((4, 6), "int32"), C: T.Buffer((18,), "int32")):
   EXPECT_TRUE(refused(reading_from("B[3, 5] % 2"), kStep, {"before the declaration of part"}));
 }
 
+TEST(ReverseComputeAt, FollowsAFusedLoopOfSymbolicExtents) {
+  for (const std::string shape : {"n, m, n", "n, m, 4", "m, n, 64"}) {
+    const Function f = program(R"(
+def main(a: T.handle, c: T.handle):
+    n = T.int32()
+    m = T.int32()
+    A = T.match_buffer(a, ()" + shape +
+                               R"(), "int32")
+    C = T.match_buffer(c, ()" + shape +
+                               R"(), "int32")
+    for i, j, k in T.grid()" + shape +
+                               R"():
+        with T.block("C"):
+            vi, vj, vk = T.axis.remap("SSS", [i, j, k])
+            C[vi, vj, vk] = A[vi, vj, vk] * 2
+)");
+    const std::string text = accepted(f, R"(
+outer, inner = sch.split(sch.fuse(*sch.get_loops("C")), [None, 32])
+sch.reverse_compute_at(sch.cache_write("C", 0, "local"), inner)
+sch.parallel(outer))",
+                                      {{{"n", 3}, {"m", 5}}});
+    EXPECT_THAT(text, testing::Not(testing::HasSubstr("C_local_in"))) << shape;
+  }
+}
+
 TEST(ReverseComputeAt, AConsumerWithAHaloWaitsForItsLastElement) {
   for (const char* value : {kClamped, kGuarded}) {
     EXPECT_THAT(accepted(two_stages(value), kPlaceC, lengths()), HasSubstr("for ax0 in range(5):"));

@@ -72,9 +72,10 @@ void shrink_to(Side& side, int64_t size) {
 }
 
 int64_t shared_bytes(const Contraction& roles, const Tiling& tiling) {
-  return kStages * tiling.depth *
-         ((tiling.m.extent() + kBanks) * size_of(roles.lhs.buffer.dtype()) +
-          (tiling.n.extent() + kBanks) * size_of(roles.rhs.buffer.dtype()));
+  const auto row = [](const Side& side, const Operand& operand) {
+    return (std::max(side.extent(), kBanks) + kSquare) * size_of(operand.buffer.dtype());
+  };
+  return kStages * tiling.depth * (row(tiling.m, roles.lhs) + row(tiling.n, roles.rhs));
 }
 
 /// A fetch through a window works out its place from k, which a deeper tile pays for less often. If

@@ -13,37 +13,40 @@ def reduce_rows(row: Any, r: Any, out: Any, width: int) -> None:
     """Keeps `width` partial results of the reduction `row`, in each row of `out`."""
     outer, inner = hl.RVar("outer"), hl.RVar("inner")
     partial_results = row.update().split(r.x, outer, inner, width).rfactor(inner, lane)
-    partial_results.compute_at(out, y).vectorize(lane).update().vectorize(lane)
-    row.compute_at(out, y).update().atomic().vectorize(inner)
+    partial_results.compute_at(out, yi).vectorize(lane).store_in(hl.MemoryType.Register)
+    partial_results.update().reorder(lane, outer).vectorize(lane)
+    row.compute_at(out, yi).update().atomic().vectorize(inner, width)
 
 
-def softmax(lanes: int, vectors: int, data: Any) -> Any:
+def softmax(lanes: int, variant: tuple[int, Any], data: Any) -> Any:
+    vectors, exp = variant
     top, e, total, out = (hl.Func(name) for name in ("top", "e", "total", "out"))
     r = hl.RDom([(0, data.width())])
     top[y] = hl.f32(float("-inf"))
     top[y] = hl.max(top[y], data[r.x, y])
-    e[x, y] = hl.exp(data[x, y] - top[y])
+    e[x, y] = exp(data[x, y] - top[y])
     total[y] = hl.f32(0)
     total[y] += e[r.x, y]
     out[x, y] = e[x, y] / total[y]
-    out.vectorize(x, lanes * vectors).parallel(y, 16)
-    e.compute_at(out, y).vectorize(x, lanes * vectors)
+    out.vectorize(x, lanes * vectors).split(y, y, yi, 16).parallel(y)
+    e.compute_at(out, yi).vectorize(x, lanes * vectors)
     for row in top, total:
         reduce_rows(row, r, out, lanes * vectors)
     return out
 
 
 def layer_norm(lanes: int, vectors: int, data: Any, gain: Any, bias: Any) -> Any:
-    total, squares, out = (hl.Func(name) for name in ("total", "squares", "out"))
+    total, squares, scale, out = (hl.Func(name) for name in ("total", "squares", "scale", "out"))
     r = hl.RDom([(0, data.width())])
     total[y] = hl.f32(0)
     total[y] += data[r.x, y]
-    mean = total[y] / data.width()
+    mean = total[y] * hl.f32(1 / data.width())
     squares[y] = hl.f32(0)
     squares[y] += (data[r.x, y] - mean) * (data[r.x, y] - mean)
-    scale = 1 / hl.sqrt(squares[y] / data.width() + hl.f32(1e-5))
-    out[x, y] = (data[x, y] - mean) * scale * gain[x] + bias[x]
-    out.vectorize(x, lanes * vectors).parallel(y, 16)
+    scale[y] = 1 / hl.sqrt(squares[y] / data.width() + hl.f32(1e-5))
+    out[x, y] = (data[x, y] - mean) * scale[y] * gain[x] + bias[x]
+    scale.compute_at(out, yi)
+    out.vectorize(x, lanes * vectors).split(y, y, yi, 16).parallel(y)
     for row in total, squares:
         reduce_rows(row, r, out, lanes * vectors)
     return out
@@ -123,7 +126,7 @@ def int8_convolution(
 
 
 OPERATORS: dict[str, tuple[Callable[..., Any], list[Any]]] = {
-    "softmax": (softmax, [2, 4]),
+    "softmax": (softmax, [(1, hl.exp), (4, hl.exp), (4, hl.fast_exp)]),
     "layer_norm": (layer_norm, [2, 4]),
     "blur": (blur, [False, True]),
     "transpose": (transpose, [16, 64, 256]),

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 import tvm
-from tvm import te
+from tvm import te, topi
 
 
 def start(*tensors: Any) -> Any:
@@ -35,13 +35,16 @@ def by_rows(sch: Any, width: int, producers: list[str], reductions: set[str]) ->
     return sch
 
 
-def softmax(lanes: int, vectors: int, x: Any) -> Any:
+def softmax(lanes: int, fast: bool, x: Any) -> Any:
     r, q = (te.reduce_axis((0, x.shape[1])) for _ in range(2))
     top = te.compute(x.shape[:1], lambda i: te.max(x[i, r], r), "top")
-    e = te.compute(x.shape, lambda i, j: te.exp(x[i, j] - top[i]), "E")
+    shifted = te.compute(x.shape, lambda i, j: x[i, j] - top[i], "shifted")
+    e = topi.fast_exp(shifted) if fast else topi.exp(shifted)
     total = te.compute(x.shape[:1], lambda i: te.sum(e[i, q], q), "total")
     y = te.compute(x.shape, lambda i, j: e[i, j] / total[i], "Y")
-    return by_rows(start(x, y), lanes * vectors, ["total", "E", "top"], {"total", "top"})
+    sch = start(x, y)
+    sch.compute_inline("shifted")
+    return by_rows(sch, lanes * 4, ["total", e.op.name, "top"], {"total", "top"})
 
 
 def layer_norm(lanes: int, vectors: int, x: Any, gain: Any, bias: Any) -> Any:
@@ -162,10 +165,10 @@ def int8_convolution(
 
 
 OPERATORS: dict[str, tuple[Callable[..., Any], list[Any]]] = {
-    "softmax": (softmax, [1, 4]),
+    "softmax": (softmax, [False, True]),
     "layer_norm": (layer_norm, [2, 4]),
     "blur": (blur, [1, 8, 32]),
-    "transpose": (transpose, [16, 64]),
+    "transpose": (transpose, [16, 64, 256]),
     "convolution": (convolution, [(4, 4), (2, 7), (2, 4)]),
     "int8_convolution": (int8_convolution, [(4, 4), (4, 8), (8, 4)]),
 }
@@ -181,5 +184,6 @@ def candidates(
     for variant in variants:
         placeholders = [te.placeholder(array.shape, str(array.dtype)) for array in inputs]
         kernel = tvm.compile(define(lanes, variant, *placeholders).mod, target=target).jit()["main"]
-        tensors = [tvm.runtime.tensor(array) for array in [*inputs, output * 0]]
-        yield partial(kernel, *tensors), tensors[-1].numpy
+        output[...] = 0
+        tensors = [tvm.runtime.from_dlpack(array) for array in [*inputs, output]]
+        yield partial(kernel, *tensors), output.copy

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "loopwright/runtime/error.h"
+#include "loopwright/runtime/internal/huge_pages.h"
 
 namespace loopwright {
 namespace {
@@ -121,6 +122,7 @@ Tensor Tensor::empty(DType dtype, Shape shape) {
     throw Error(ErrorCode::limit,
                 fmt::format("cannot allocate {} bytes for {}", bytes, describe(dtype, shape)));
   }
+  prefer_huge_pages(data, bytes);
   return wrap(data, dtype, std::move(shape), {}, {}, std::shared_ptr<void>(data, std::free));
 }
 

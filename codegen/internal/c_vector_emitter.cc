@@ -337,6 +337,7 @@ Code CVectorEmitter::vector_math(Op op, Type type, const Code& operand) {
     const bool uses_exp = text.find("$exp") != std::string_view::npos;
     return absl::StrReplaceAll(std::string(text),
                                {{"$floats", type_name(type)},
+                                {"$lanes", std::to_string(type.lanes)},
                                 {"$ints", type_name({i32, type.lanes})},
                                 {"$words", type_name({u32, type.lanes})},
                                 {"$select", name_in(blend(type, {}, {}, {}))},

@@ -9,17 +9,26 @@ namespace {
 // exp(a) = 2^n exp(r), with |r| <= ln(2) / 2. Adding 1.5 * 2^23 rounds to an integer, and leaves n
 // in the low bits. ln(2) has two parts so that the first product is exact. 2^n is applied in two
 // halves, so that overflow and subnormals come out of the last multiplication. The comparisons are
-// false for NaN, which passes through.
+// false for NaN, which passes through. AVX-512 clamps and scales in fewer steps, to the same bits.
 constexpr const char* kExp = R"(const $floats low = $splat(-104.0f), high = $splat(89.0f);
+#if defined(__AVX512F__) && $lanes == 16
+__asm__("vmaxps %0, %1, %0; vminps %0, %2, %0" : "+&v"(a) : "v"(low), "v"(high));
+#else
 a = $select(low > a, low, a);
 a = $select(high < a, high, a);
+#endif
 const $floats shifted = a * 1.442695f + 12582912.0f, n = shifted - 12582912.0f;
 const $floats r = a - n * 0.693359375f + n * 2.1219444e-4f;
 $floats p = r * 0.0013820742f + 0.008368676f;
 p = ((p * r + 0.041668266f) * r + 0.16666521f) * r + 0.49999994f;
 p = p * (r * r) + r + 1.0f;
+#if defined(__AVX512F__) && $lanes == 16
+__asm__("vscalefps %2, %1, %0" : "=v"(p) : "v"(p), "v"(n));
+return p;
+#else
 const $words biased = ($words)shifted - (0x4b400000u - 254), first = biased >> 1;
-return p * ($floats)(first << 23) * ($floats)((biased - first) << 23);)";
+return p * ($floats)(first << 23) * ($floats)((biased - first) << 23);
+#endif)";
 
 // a = 2^e (1 + f), with 1 + f within a factor of sqrt(2) of 1. A subnormal is scaled up first.
 constexpr const char* kLog = R"(const $ints tiny = a < 0x1p-126f;

@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <new>
 
+#include "loopwright/runtime/internal/huge_pages.h"
 #include "loopwright/runtime/tensor.h"
 
 namespace loopwright {
@@ -62,6 +63,7 @@ void* HostHeap::allocate(int64_t bytes) {
   }
   auto* start = static_cast<char*>(std::malloc(bytes + sizeof(Header) + Tensor::kAlignment));
   if (start == nullptr) return nullptr;
+  prefer_huge_pages(start, bytes);
   char* pointer = start + sizeof(Header);
   pointer += -reinterpret_cast<uintptr_t>(pointer) % Tensor::kAlignment;
   new (&header_of(pointer)) Header{start, bytes};

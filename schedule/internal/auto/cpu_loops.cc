@@ -14,6 +14,7 @@ constexpr int64_t kTasksPerThread = 8;
 constexpr int64_t kChunk = 1 << 13;
 /// Enough independent sums to hide the latency of an addition.
 constexpr int64_t kAccumulators = 4;
+constexpr int64_t kStencilRows = 4;
 
 std::vector<LoopRef> handles(std::span<const SizedLoop> loops) {
   std::vector<LoopRef> result;
@@ -44,6 +45,9 @@ class BlockVectorizer {
     if (!along || loops_[*along].size == 1) return select(pattern_.spatial_axes());
     if (const std::optional<size_t> across = transposed_axis(*along)) {
       return in_squares(*along, *across);
+    }
+    if (pattern_.kind == Kind::stencil && *along > 0 && loops_[*along - 1].size > kStencilRows) {
+      return in_strips(*along);
     }
     return along_output(*along);
   }
@@ -96,16 +100,30 @@ class BlockVectorizer {
     return std::nullopt;
   }
 
+  Sample squares_along(size_t axis) {
+    return choose(s_, std::clamp<int64_t>(loops_[axis].size / 4, 1, 16), {1, 2, 4, 8, 16});
+  }
+
   /// Squares of one vector a side, which are transposed in registers, within tiles for the cache.
   std::vector<SizedLoop> in_squares(size_t along, size_t across) {
     std::vector<SizedLoop> outer = select(pattern_.spatial_axes(), {along, across});
     const SizedLoop line = split_off(s_, loops_[across], side());
     const SizedLoop lane = split_off(s_, loops_[along], side());
-    const SizedLoop down = split_off(s_, loops_[across], choose(s_, 1, {2, 4, 8, 16}));
-    const SizedLoop right = split_off(s_, loops_[along], choose(s_, 4, {1, 2, 8, 16}));
+    const SizedLoop down = split_off(s_, loops_[across], squares_along(across));
+    const SizedLoop right = split_off(s_, loops_[along], squares_along(along));
     outer.insert(outer.end(), {loops_[across], loops_[along]});
     arrange(outer, {down, right, line, lane});
     s_.unroll(line.loop);
+    return outer;
+  }
+
+  /// A few rows go together, so that the compiler finds the loads and values that they share.
+  std::vector<SizedLoop> in_strips(size_t along) {
+    const SizedLoop row = split_off(s_, loops_[along - 1], choose(s_, kStencilRows, {1, 2, 8}));
+    const SizedLoop lane = split_off(s_, loops_[along], lanes_);
+    const std::vector<SizedLoop> outer = select(pattern_.spatial_axes(), {along});
+    arrange(outer, {loops_[along], row, lane});
+    s_.unroll(row.loop);
     return outer;
   }
 
@@ -219,8 +237,10 @@ void factor_out_lanes(const Cpu& cpu, const Pattern& pattern) {
   const int64_t size = pattern.axes[*axis].size;
   const int64_t width = std::gcd(size, lanes_of(cpu.machine, pattern));
   if (width < kAccumulators || size < kAccumulators * width) return;
-  const LoopRef lane = cpu.schedule.split(loops_of(cpu.schedule, pattern)[*axis], width)[1];
-  cpu.schedule.rfactor(lane, static_cast<int>(pattern.output().indices.size()));
+  try_steps(cpu.schedule, [&] {
+    const LoopRef lane = cpu.schedule.split(loops_of(cpu.schedule, pattern)[*axis], width)[1];
+    cpu.schedule.rfactor(lane, static_cast<int>(pattern.output().indices.size()));
+  });
 }
 
 void schedule_alone(const Cpu& cpu, const Pattern& pattern) {

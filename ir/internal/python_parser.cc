@@ -23,7 +23,7 @@ int compare_indent(const Token& token, Indent other) {
   if (wide != (token.indent.narrow <=> other.narrow)) {
     fail_at(token, "tabs and spaces are mixed so that the nesting depends on the width of a tab");
   }
-  return wide < 0 ? -1 : wide > 0 ? 1 : 0;
+  return std::is_lt(wide) ? -1 : std::is_gt(wide) ? 1 : 0;
 }
 
 class Parser {

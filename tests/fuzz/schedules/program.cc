@@ -47,7 +47,7 @@ def main(a: T.handle, w: T.handle, o: T.handle, p: T.handle):
   }
 
   void add_stage() {
-    switch (dice_.roll(0, 15)) {
+    switch (dice_.roll(0, 16)) {
       case 0:
       case 1:
         return row_reduction();
@@ -64,6 +64,8 @@ def main(a: T.handle, w: T.handle, o: T.handle, p: T.handle):
         return padded_stencil();
       case 8:
         return dice_.one_in(2) ? argmax() : triangle();
+      case 9:
+        return biased_contraction();
       default:
         return elementwise();
     }
@@ -172,6 +174,14 @@ def main(a: T.handle, w: T.handle, o: T.handle, p: T.handle):
   void contraction() {
     const std::string term = source() + "[vi, vr] * W[vr, vj]";
     nest({m_, n_, n_}, "SSR", fold(new_matrix() + "[vi, vj]", term));
+  }
+
+  void biased_contraction() {
+    const std::string term = source() + "[vi, vr] * W[vr, vj]";
+    const std::string product = temporary(m_ + ", " + n_) + "[vi, vj]";
+    nest({m_, n_, n_}, "SSR", fold(product, term));
+    const std::string bias = dice_.one_in(2) ? "P[vi]" : read();
+    nest({m_, n_}, "SS", {fmt::format("{}[vi, vj] = {} + {}", new_matrix(), product, bias)});
   }
 
   void in_place() {

@@ -19,6 +19,7 @@ struct Recipe {
   const char* primitive;
   int weight;
   const char* arguments;
+  const char* prelude = "";  ///< A line that sets the scene for it.
 };
 
 constexpr Recipe kRecipes[] = {
@@ -44,7 +45,8 @@ constexpr Recipe kRecipes[] = {
     {"cache_index", 1, "$B, \"global\""},
     {"read_at", 2, "$L, $B, $Z, $S"},
     {"write_at", 2, "$L, $B, 0, $S"},
-    {"rolling_buffer", 3, "$B, 0"},
+    {"rolling_buffer", 1, "$B, 0"},
+    {"rolling_buffer", 3, "$B, 0", "sch.compute_at($B, sch.split($Y, factors=[None, 2])[0])\n"},
     {"compute_at", 14, "$B, $Y, preserve_unit_loops=$U, index=$I"},
     {"reverse_compute_at", 12, "$X, $L, preserve_unit_loops=$U, index=$I"},
     {"compute_inline", 3, "$B"},
@@ -134,38 +136,38 @@ RandomStep random_step(Dice& dice, const Function& function) {
   find_sites(function.root, 0, sites);
   const int last = static_cast<int>(sites.size()) - 1;
   const Recipe& recipe = random_recipe(dice);
+  const std::string text =
+      fmt::format("{}sch.{}({})", recipe.prelude, recipe.primitive, recipe.arguments);
   // A step on two blocks mostly takes one and the next, which is likely its consumer.
-  const std::string_view pattern = recipe.arguments;
-  const bool pair = pattern.find("$X") != pattern.npos || pattern.find("$Y") != pattern.npos;
+  const bool pair = text.find("$X") != text.npos || text.find("$Y") != text.npos;
   const int chosen = dice.roll(0, pair ? std::max(last - 1, 0) : last);
   const Site& site = sites[chosen];
   const Site& other = sites[dice.one_in(4) ? dice.roll(0, last) : std::min(chosen + 1, last)];
   const auto any_loop = [&](const Site& of) { return dice.roll(0, std::max(of.loops - 1, 0)); };
   const int loop = any_loop(site);
   const std::string k = std::to_string(dice.roll(1, 5));
-  const std::string arguments = absl::StrReplaceAll(
-      recipe.arguments,
-      {{"$B", site.block},
-       {"$L", site.loop(loop)},
-       {"$M", site.loop(std::max(0, std::min(loop + 1, site.loops - 1)))},
-       {"$N", site.loop(dice.one_in(2) ? any_loop(site) : -1)},
-       {"$X", other.block},
-       {"$Y", other.loop(any_loop(other))},
-       {"$K", k},
-       {"$F", dice.pick({"[None, " + k + "]", "[None, " + k + "]", "[" + k + ", None]",
-                         "[None, 2, " + k + "]", "[3, 4]"})},
-       {"$P", "[" + absl::StrJoin(permutation(dice, site.iters), ", ") + "]"},
-       {"$G", "[" + absl::StrJoin(std::vector<std::string>(site.iters, k), ", ") + "]"},
-       {"$T", dice.pick({"\"blockIdx.x\"", "\"blockIdx.y\"", "\"threadIdx.x\"", "\"threadIdx.x\"",
-                         "\"threadIdx.y\"", "\"vthread.x\""})},
-       {"$S", dice.pick({"\"global\"", "\"shared\"", "\"local\""})},
-       {"$D", dice.pick({"\"read\"", "\"write\""})},
-       {"$Z", dice.pick({"0", "0", "1"})},
-       {"$U", dice.pick({"False", "True"})},
-       {"$I", dice.pick({"-1", "-1", "-2", "0", "1"})},
-       {"$J", iterator_map(dice, site.iters)},
-       {"$A", layout(dice)}});
-  return {recipe.primitive, fmt::format("sch.{}({})", recipe.primitive, arguments)};
+  const std::string line = absl::StrReplaceAll(
+      text, {{"$B", site.block},
+             {"$L", site.loop(loop)},
+             {"$M", site.loop(std::max(0, std::min(loop + 1, site.loops - 1)))},
+             {"$N", site.loop(dice.one_in(2) ? any_loop(site) : -1)},
+             {"$X", other.block},
+             {"$Y", other.loop(any_loop(other))},
+             {"$K", k},
+             {"$F", dice.pick({"[None, " + k + "]", "[None, " + k + "]", "[" + k + ", None]",
+                               "[None, 2, " + k + "]", "[3, 4]"})},
+             {"$P", "[" + absl::StrJoin(permutation(dice, site.iters), ", ") + "]"},
+             {"$G", "[" + absl::StrJoin(std::vector<std::string>(site.iters, k), ", ") + "]"},
+             {"$T", dice.pick({"\"blockIdx.x\"", "\"blockIdx.y\"", "\"threadIdx.x\"",
+                               "\"threadIdx.x\"", "\"threadIdx.y\"", "\"vthread.x\""})},
+             {"$S", dice.pick({"\"global\"", "\"shared\"", "\"local\""})},
+             {"$D", dice.pick({"\"read\"", "\"write\""})},
+             {"$Z", dice.pick({"0", "0", "1"})},
+             {"$U", dice.pick({"False", "True"})},
+             {"$I", dice.pick({"-1", "-1", "-2", "0", "1"})},
+             {"$J", iterator_map(dice, site.iters)},
+             {"$A", layout(dice)}});
+  return {recipe.primitive, line};
 }
 
 void add_fuzzed_intrinsic(Schedule& schedule) {

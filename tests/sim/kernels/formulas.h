@@ -23,6 +23,7 @@ PORTABLE void integers_of_type(uint64_t x, uint64_t y, int64_t*& out) {
   const auto b = static_cast<T>(y);
   const T divisor = b == 0 || b == static_cast<T>(-1) ? 3 : b;
   const uint64_t shift = y % (8 * sizeof(T));
+  const auto half_of_a = a / 2;
   const T results[] = {static_cast<T>(x + y),
                        static_cast<T>(x * y - (x ^ ~y)),
                        static_cast<T>(a / divisor),
@@ -33,8 +34,8 @@ PORTABLE void integers_of_type(uint64_t x, uint64_t y, int64_t*& out) {
                        static_cast<T>(x << shift),
                        static_cast<T>(a >> 2 & 31),
                        a < b ? a : b,
-                       static_cast<T>(static_cast<float>(a / 2)),
-                       static_cast<T>(static_cast<double>(a / 2))};
+                       static_cast<T>(static_cast<float>(half_of_a)),
+                       static_cast<T>(static_cast<double>(half_of_a))};
   for (const T result : results) *out++ = static_cast<int64_t>(result);
 }
 

@@ -58,10 +58,11 @@ function(loopwright_add_program name)
   target_link_libraries(${name} PRIVATE ${ARG_USES} fmt::fmt ${ARG_PRIVATE})
 endfunction()
 
-# loopwright_add_tests(<folder> [USES <folder>...] [PRIVATE <lib>...])
-# Makes the binary <folder>_test from the sources of the current folder.
+# loopwright_add_tests(<folder> [EXCEPT <pattern>] [USES <folder>...] [PRIVATE <lib>...])
+# Makes the binary <folder>_test from the sources of the current folder. ctest runs all its tests
+# but those that match the pattern.
 function(loopwright_add_tests name)
-  cmake_parse_arguments(ARG "" "" "USES;PRIVATE" ${ARGN})
+  cmake_parse_arguments(ARG "" "EXCEPT" "USES;PRIVATE" ${ARGN})
   file(GLOB sources CONFIGURE_DEPENDS *.cc)
   set(target ${name}_test)
   loopwright_add_program(${target} SOURCES ${sources} USES ${ARG_USES}
@@ -70,6 +71,7 @@ function(loopwright_add_tests name)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   # Optimizing assertions would triple the time that tests take to compile.
   target_compile_options(${target} PRIVATE -O0)
-  gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+  gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+    TEST_FILTER "*-${ARG_EXCEPT}"
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} PROPERTIES TIMEOUT 600)
 endfunction()

@@ -1,4 +1,5 @@
-loopwright_add_tests(sim USES sim)
+# `./dev triton` runs the tests of Triton's kernels, which it generates first.
+loopwright_add_tests(sim EXCEPT Triton.* USES sim)
 
 # NVIDIA's libraries take long to compile, so the build does it once. Each kernel file becomes
 # NAME.ptx, and the quick ones also NAME_debug.ptx, which has real calls and generic addresses.

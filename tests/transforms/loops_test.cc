@@ -78,8 +78,7 @@ TEST(Vectorize, KeepsTheResultOfEveryKindOfStatement) {
            "C[i] = A[T.max(0, T.min(i - 2, n))]",
            "C[i] = T.Select(I[i] < T.uint8(100) and i % 2 == 0, A[i], T.float32(1))",
            "if i < n:\n            C[i] = A[i]",
-           "if A[i] > T.float32(0):\n            C[i] = A[i]\n        else:\n            C[i] = "
-           "A[0]",
+           "if A[i] > 0.0:\n            C[i] = A[i]\n        else:\n            C[i] = A[0]",
            "x = A[i] * A[i]\n        C[i] = x + x",
            "for r in range(n):\n            C[i] = C[i] + A[r]",
            "for r in range(i):\n            C[i] = C[i] + A[r]",

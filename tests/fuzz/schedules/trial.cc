@@ -122,11 +122,10 @@ std::optional<Failure> Experiment::finish() {
   });
   // Running parallel loops backwards shows one that is wrongly parallel.
   check("parallel", [&] {
-    const bool claimed =
-        checks_.unchecked_parallel || unless_refused([&] {
-          return Pipeline({builtin_pass("check_loops")}).run(function(), Target::cpu());
-        });
-    return claimed ? compare(function(), true) : "";
+    if (checks_.unchecked_parallel) return compare(function(), true);
+    const auto checked = unless_refused(
+        [&] { return Pipeline({builtin_pass("check_loops")}).run(function(), Target::cpu()); });
+    return checked ? compare(*checked, true) : "";
   });
   if (checks_.lowered) {
     check("lowered", [&] {

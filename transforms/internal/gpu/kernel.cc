@@ -62,8 +62,8 @@ class AxisFinder {
   void add(const Stmt& stmt, bool around_all) {
     const For& loop = *stmt.as<For>();
     Expr extent = host_bound(stmt);
-    const auto [known, is_new] =
-        axes_.try_emplace(loop.thread, loop.thread, loop.var.fresh(loop.var.name()), extent);
+    const auto [known, is_new] = axes_.try_emplace(
+        loop.thread, LaunchAxis{loop.thread, loop.var.fresh(loop.var.name()), extent});
     if (!is_new) extent = max(known->second.extent, extent);
     known->second.extent = around_all ? extent : max(extent, 1);
   }

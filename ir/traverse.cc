@@ -31,22 +31,32 @@ struct ChildSetter : FieldVisitor {
   Body* next_body;
 };
 
-void for_each_body(const Stmt& stmt, Callback<void(const Body&)> visit) {
-  for_each_child(
-      stmt, [](const Expr&) {}, visit);
+template <class Visit>
+struct BodyVisitor : FieldVisitor {
+  template <class AnyBody>
+  void body(AnyBody& child) const {
+    visit(child);
+  }
+
+  Visit visit;
+};
+
+/// A template, as searches of a long body spend their time here.
+template <class Visit>
+void for_each_body(const Stmt& stmt, Visit visit) {
+  BodyVisitor<Visit> visitor{{}, visit};
+  visit_fields(stmt, visitor);
 }
 
-/// Extends `path` down to the statement for which `found` holds; `bit` is among its mentions.
-bool extend_path(Path& path, const Stmt& stmt, uint64_t bit, Callback<bool(const Stmt&)> found) {
-  if ((stmt.summary().mentions & bit) == 0) return false;
-  path.push_back(stmt);
+/// Finds the path down to the statement for which `found` holds; `bit` is among its mentions.
+bool find_path(Path& path, const Stmt& stmt, uint64_t bit, Callback<bool(const Stmt&)> found) {
   bool done = found(stmt);
   for_each_body(stmt, [&](const Body& body) {
     for (size_t at = 0; at < body.size() && !done; ++at) {
-      done = extend_path(path, body[at], bit, found);
+      done = (body[at].summary().mentions & bit) != 0 && find_path(path, body[at], bit, found);
     }
   });
-  if (!done) path.pop_back();
+  if (done) path.insert(path.begin(), stmt);
   return done;
 }
 
@@ -142,7 +152,7 @@ Body rewrite(const Body& body, Callback<Body(const Stmt&)> replace) {
 
 Path path_to(const Stmt& root, const Var& loop) {
   Path path;
-  extend_path(path, root, loop.summary().mentions, [&](const Stmt& stmt) {
+  find_path(path, root, loop.summary().mentions, [&](const Stmt& stmt) {
     return stmt.kind() == StmtKind::loop && stmt.as<For>()->var.same_as(loop);
   });
   return path;
@@ -150,7 +160,7 @@ Path path_to(const Stmt& root, const Var& loop) {
 
 Path path_to(const Stmt& root, const BlockId& block) {
   Path path;
-  extend_path(path, root, detail::mention_bit(block.identity()), [&](const Stmt& stmt) {
+  find_path(path, root, detail::mention_bit(block.identity()), [&](const Stmt& stmt) {
     return stmt.kind() == StmtKind::block && stmt.as<Block>()->id == block;
   });
   return path;
@@ -158,12 +168,18 @@ Path path_to(const Stmt& root, const BlockId& block) {
 
 Stmt replace_at(std::span<const Stmt> path, const Body& replacement) {
   const Stmt& old = path.back();
-  Stmt parent = map_bodies(path[path.size() - 2], [&](Body body) {
+  const auto splice = [&](Body& body) {
     const auto at =
         std::find_if(body.begin(), body.end(), [&](const Stmt& stmt) { return stmt.same_as(old); });
-    if (at != body.end()) body.insert(body.erase(at), replacement.begin(), replacement.end());
-    return body;
-  });
+    if (at == body.end()) return;
+    if (replacement.size() == 1) {
+      *at = replacement[0];
+    } else {
+      body.insert(body.erase(at), replacement.begin(), replacement.end());
+    }
+  };
+  BodyVisitor<decltype(splice)> splicer{{}, splice};
+  Stmt parent = edit_fields(path[path.size() - 2], splicer);
   return path.size() == 2 ? parent : replace_at(path.first(path.size() - 1), {parent});
 }
 

@@ -183,6 +183,16 @@ class Blockizer {
 
   /// The values that `expr` takes over `loops`; no extent if they are not known.
   Range range_over(Analyzer& analyzer, std::vector<AccessLoop> loops, const Expr& expr) const {
+    // A loop that the value does not depend on must not narrow it: an init runs where it is empty.
+    Expr needed = expr;
+    for (size_t at = loops.size(); at > 0; --at) {
+      const AccessLoop& loop = loops[at - 1];
+      if (uses(needed, loop.var)) {
+        needed = needed + loop.range.min + loop.range.extent;
+      } else {
+        loops.erase(loops.begin() + static_cast<std::ptrdiff_t>(at - 1));
+      }
+    }
     const Var end("end");
     const Access values{
         .buffer = Buffer("values", u8, {end}), .indices = {expr}, .loops = std::move(loops)};

@@ -86,6 +86,21 @@ TEST(Blockize, WrapsAnyLoopOfATiledReduction) {
   accepted(program(kMatmul), tile + "sch.fuse(io, jo)\nsch.blockize(ii)", size_grid());
 }
 
+TEST(Blockize, KeepsTheRowWhoseReductionIsEmpty) {
+  accepted(program(R"(
+def triangle(A: T.Buffer((4, 4)), C: T.Buffer((4,))):
+    for i in range(4):
+        for j in range(i):
+            with T.block("C"):
+                vi = T.axis.spatial(4, i)
+                vj = T.axis.reduce(4, j)
+                with T.init():
+                    C[vi] = 0
+                C[vi] = C[vi] + A[vi, vj]
+)"),
+           "sch.blockize(sch.split(sch.get_loops('C')[0], [None, 4])[1])");
+}
+
 TEST(Blockize, WrapsBlocksThatFollowEachOther) {
   EXPECT_THAT(accepted(program(kMatmul), pad + "sch.blockize(['A_pad', 'B_pad'])", size_grid()),
               HasSubstr("\"outer_A_pad_B_pad_\""));

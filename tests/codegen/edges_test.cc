@@ -41,5 +41,23 @@ def f(A: T.Buffer((3, n), "{0}"), C: T.Buffer((n,), "{0}")):
   }
 }
 
+TEST(Edges, NeighbouringGuardedLoadsSurviveTheCompilersVectorizer) {
+  const Function function = parse_function(R"(
+m = TypeVar("m")
+@T.prim_func
+def pad(A: T.Buffer((m, 2), "int32"), C: T.Buffer((m, 2), "int32")):
+    padded = T.alloc_buffer((m + 2, 2), "int32")
+    for i, j in T.grid(m + 2, 2):
+        padded[i, j] = T.if_then_else(1 <= i and i < m + 1, A[i - 1, j], 0)
+    for i, j in T.grid(m, 2):
+        C[i, j] = padded[i, j] + padded[i + 1, j] + padded[i + 2, j]
+)");
+  const Kernel kernel = compile(function, Target::cpu());
+  for (int64_t m = 0; m <= 40; ++m) {
+    const std::vector<ParamValue> arguments = make_arguments(function, {.sizes = {{"m", m}}});
+    EXPECT_EQ(Reference(function, arguments).check(kernel), 0) << m;
+  }
+}
+
 }  // namespace
 }  // namespace loopwright

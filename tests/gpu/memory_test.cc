@@ -36,6 +36,19 @@ def mixed(A: T.Buffer((8,), "int32"), Unused: T.Buffer((8,), "int32"), Part: T.B
   EXPECT_TRUE(agrees(mixed));
 }
 
+TEST_P(Memory, AWidenedLoadStaysInsideSharedMemory) {
+  EXPECT_TRUE(agrees(program(R"(
+def least(A: T.Buffer((10, 7), "int32"), C: T.Buffer((8, 7), "int32")):
+    for i, j, r in T.grid(8, 7, 3):
+        with T.block("C"):
+            vi, vj, vr = T.axis.remap("SSR", [i, j, r])
+            with T.init():
+                C[vi, vj] = vi
+            C[vi, vj] = T.min(A[vi + vr, vj], C[vi, vj])
+)"),
+                     "sch.read_at(sch.get_loops('C')[1], 'C', 0, 'shared')"));
+}
+
 TEST_P(Memory, ParametersWithStrides) {
   EXPECT_TRUE(agrees(program(R"(
 def padded(a: T.handle, b: T.handle):

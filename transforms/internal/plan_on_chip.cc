@@ -97,11 +97,13 @@ class OnChipPlanner {
     const ArenaPlan plan = pack_arena(requests);
     check_capacity(scope, plan, requests, allocs);
 
+    // The CUDA compiler may widen a load to the whole aligned 16 bytes around it.
+    const int64_t bytes = target_.is_gpu() ? (plan.bytes + 15) / 16 * 16 : plan.bytes;
     std::string name = scope + "_arena";
     std::replace(name.begin(), name.end(), '.', '_');
     const Buffer arena(BufferInfo{.name = std::move(name),
                                   .dtype = u8,
-                                  .shape = {plan.bytes},
+                                  .shape = {bytes},
                                   .scope = scope,
                                   .alignment = static_cast<int>(alignment)});
     for (size_t at = 0; at < allocs.size(); ++at) {

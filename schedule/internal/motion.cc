@@ -37,6 +37,27 @@ bool covers_all(Analyzer& analyzer, std::span<const Access> given, std::span<con
                      [&](const Access& access) { return covers(analyzer, given, access); });
 }
 
+/// Whether an init that stands in for an empty loop may meet a point that has runs, or another such
+/// init. `runs` and `inits` are those of one place of `block`.
+bool may_restart(Analyzer& analyzer, const Block& block, Access runs, std::vector<Access> inits) {
+  std::erase_if(inits, [&](const Access& init) { return starts_with_loops(init, runs.loops); });
+  for (size_t at = 0; at < block.iters.size(); ++at) {
+    if (block.iters[at].kind == IterKind::reduce) runs.indices[at] = 0;
+  }
+  if (conflict_between(analyzer, inits, {&runs, 1})) return true;
+  const auto in_turn = [](const Access& a, const Access& b, size_t shared) {
+    return earlier_iteration(a, b, shared);
+  };
+  for (size_t at = 0; at < inits.size(); ++at) {
+    const std::span<const Access> one(&inits[at], 1);
+    if (conflict_between(analyzer, one, one, in_turn) ||
+        conflict_between(analyzer, one, std::span(inits).subspan(at + 1))) {
+      return true;
+    }
+  }
+  return false;
+}
+
 /// Whether a declaration depends on data, so that it means something else at another place.
 bool reads_memory(const Stmt& declaration) {
   bool reads = false;
@@ -107,7 +128,15 @@ void Motion::check_same_inits(std::span<const Stmt> path) {
   const std::vector<Access> before = runs_.inits(own_part(from_));
   const std::vector<Access> after = runs_.inits(path);
   if (before.size() == 1 && after.size() == 1) return;
-  if (covers_all(analyzer_, before, after) && covers_all(analyzer_, after, before)) return;
+  if (covers_all(analyzer_, before, after) && covers_all(analyzer_, after, before)) {
+    // The same points are initialized, but coverage does not say how often.
+    if (!may_restart(analyzer_, block(), runs_.runs(own_part(from_)), before) &&
+        !may_restart(analyzer_, block(), runs_.runs(path), after)) {
+      return;
+    }
+    throw refusal("could repeat the init of block \"{}\" where a reduction loop is empty",
+                  block().name);
+  }
   throw refusal("could change whether the init of block \"{}\" runs when a loop is empty",
                 block().name)
       .with_help("state with T.assume that its reduction is not empty");

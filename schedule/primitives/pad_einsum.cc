@@ -129,7 +129,14 @@ class EinsumPadding {
     if (!plain)
       throw refusal("needs each point of block \"{}\" to compute one element anew", old_.name);
     for (const size_t at : grown_) {
-      if (reduces(old_.iters[at])) check_adds_zero(old_.iters[at].var);
+      const BlockIter& iter = old_.iters[at];
+      if (reduces(iter)) {
+        check_adds_zero(iter.var);
+      } else if (!uses(output_, iter.var)) {
+        throw refusal("would have the padding of {} overwrite {}", iter.var.name(),
+                      to_string(output_))
+            .with_help(fmt::format("give {} a padding of 1", iter.var.name()));
+      }
     }
   }
 

@@ -237,6 +237,18 @@ sch.pad_einsum("C", [1, 4, 4, 4])
            size_grid());
 }
 
+TEST(PadEinsum, RefusesToGrowAUnitIteratorThatTheOutputLacks) {
+  const Function f = program(R"(
+def f(A: T.Buffer((1, 5)), C: T.Buffer((5,))):
+    for i, j in T.grid(1, 5):
+        with T.block("C"):
+            vi, vj = T.axis.remap("SS", [i, j])
+            C[vj] = A[vi, vj]
+)");
+  EXPECT_TRUE(refused(f, "sch.pad_einsum('C', [3, 3])", {"padding of vi", "C[vj]"}));
+  accepted(f, "sch.pad_einsum('C', [1, 3])");
+}
+
 TEST(PadEinsum, RefusesPaddingThatWouldCount) {
   const auto text_with = [](const std::string& update) {
     return R"(

@@ -214,6 +214,29 @@ TEST(ReverseComputeAt, CoversTheWholeOutput) {
   accepted(two_stages("B[n - 1 - vi]"), kPlaceC, lengths());
 }
 
+TEST(ReverseComputeAt, AnEmptyTileDoesNotRestartAReduction) {
+  const Function f = program(R"(
+def main(A: T.Buffer((6, 4), "int32"), C: T.Buffer((6,), "int32")):
+    B = T.alloc_buffer((6, 4), "int32")
+    for i, j in T.grid(6, 4):
+        with T.block("B"):
+            vi, vj = T.axis.remap("SS", [i, j])
+            B[vi, vj] = A[vi, vj] * 2
+    for i, j in T.grid(6, 4):
+        with T.block("C"):
+            vi, vj = T.axis.remap("SR", [i, j])
+            with T.init():
+                C[vi] = 0
+            C[vi] = C[vi] + B[vi, 3 - vj]
+)");
+  const auto steps = [](const std::string& factors) {
+    return "sch.reverse_compute_at('C', sch.split(sch.get_loops('B')[1], " + factors + ")[0])";
+  };
+  accepted(f, steps("[1, 4]"));
+  // The first of the three tiles holds the whole row.
+  accepted(f, steps("[3, 4]"));
+}
+
 TEST(ReverseComputeAt, TilesThatAreNoBoxes) {
   accepted(two_stages("B[vi]"), kTileB + "sch.reorder(xi, xo)\nsch.reverse_compute_at('C', xi)",
            lengths());

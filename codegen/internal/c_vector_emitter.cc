@@ -401,9 +401,13 @@ Code CVectorEmitter::splat(Type type, const Code& value) {
 Code CVectorEmitter::blend(Type type, const Code& condition, const Code& then_value,
                            const Code& else_value) {
   const Type mask_type = {signed_type(size_of(type.dtype)), type.lanes};
-  return lanewise("lw_select_" + suffix(type), type, {mask_type, type, type},
-                  {condition, then_value, else_value},
-                  [](const std::vector<Code>& lane) { return ternary(lane[0], lane[1], lane[2]); });
+  const std::vector<Type> params = {mask_type, type, type};
+  const std::vector<Code> operands = {condition, then_value, else_value};
+  // By bits, since a loop over the lanes would need the if-conversion that GCC is denied.
+  return helper("lw_select_" + suffix(type), type, params, operands, [&] {
+    return fmt::format("return ({0})((a & ({1})b) | (~a & ({1})c));", type_name(type),
+                       type_name(mask_type));
+  });
 }
 
 Code CVectorEmitter::convert_lanes(Type to, const Code& value) {

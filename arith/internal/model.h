@@ -1,8 +1,10 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "loopwright/arith/internal/terms.h"
@@ -23,16 +25,20 @@ class Model {
  public:
   /// Gives the atom the next column.
   void add(AtomId atom) {
-    if (atom >= std::ssize(column_of_)) column_of_.resize(2 * atom + 32, -1);
-    column_of_[atom] = static_cast<int>(atoms_.size());
     atoms_.push_back(atom);
+    earlier_.push_back(std::exchange(latest_[atom % kBuckets], static_cast<int>(atoms_.size())));
   }
-  bool has(AtomId atom) const { return atom < std::ssize(column_of_) && column_of_[atom] >= 0; }
+  bool has(AtomId atom) const { return column(atom) >= 0; }
   bool has(const Linear& value) const {
     return std::all_of(value.terms().begin(), value.terms().end(),
                        [&](const Term& term) { return has(term.atom); });
   }
-  int column(AtomId atom) const { return column_of_[atom]; }
+  /// -1 if the atom has none.
+  int column(AtomId atom) const {
+    int place = latest_[atom % kBuckets];
+    while (place > 0 && atoms_[place - 1] != atom) place = earlier_[place - 1];
+    return place - 1;
+  }
   std::span<const AtomId> atoms() const { return atoms_; }
 
   void set_point(std::vector<int64_t> point) { point_ = std::move(point); }
@@ -47,7 +53,11 @@ class Model {
 
  private:
   std::vector<AtomId> atoms_;
-  std::vector<int> column_of_;
+  // A chained hash table of columns + 1. A problem has few of the analyzer's atoms, so a table
+  // indexed by atom would make each query cost as much as the whole function has variables.
+  static constexpr int kBuckets = 64;
+  std::array<int, kBuckets> latest_ = {};
+  absl::InlinedVector<int, kBuckets> earlier_;
   std::vector<int64_t> point_;
 };
 

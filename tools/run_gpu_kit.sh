@@ -4,6 +4,7 @@
 set -euo pipefail
 cd "$(dirname "$0")"
 export LD_LIBRARY_PATH=$PWD/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+export PATH=$PATH:$PWD
 
 status=0
 ./gpu_test --gtest_brief=1 "$@" || status=$?

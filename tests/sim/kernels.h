@@ -26,7 +26,7 @@ class CompiledKernels : public testing::Test {
 #ifdef PTX_FOLDER
   static constexpr std::string_view kFolder = PTX_FOLDER;
 #else
-  static constexpr std::string_view kFolder;
+  static constexpr std::string_view kFolder = {};
 #endif
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "loopwright/ir/internal/same_exprs.h"
 #include "loopwright/ir/operators.h"
 #include "loopwright/ir/traverse.h"
 
@@ -14,10 +15,6 @@ std::vector<Expr> source_indices(const View& view, std::span<const Expr> indices
   const std::vector<size_t> axes = window_axes(view);
   for (size_t at = 0; at < axes.size(); ++at) source[axes[at]] = source[axes[at]] + indices[at];
   return source;
-}
-
-bool same_exprs(std::span<const Expr> a, std::span<const Expr> b) {
-  return std::equal(a.begin(), a.end(), b.begin(), b.end(), identical);
 }
 
 /// The indices in `owner` of a strided view that starts with it and only permutes its dimensions or

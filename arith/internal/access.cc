@@ -3,14 +3,11 @@
 #include <algorithm>
 
 #include "loopwright/arith/internal/pointers.h"
+#include "loopwright/ir/internal/same_exprs.h"
 #include "loopwright/ir/operators.h"
 
 namespace loopwright {
 namespace {
-
-bool same_exprs(std::span<const Expr> a, std::span<const Expr> b) {
-  return std::equal(a.begin(), a.end(), b.begin(), b.end(), identical);
-}
 
 Range substitute(const Range& range, const Substitution& values) {
   return {substitute(range.min, values), substitute(range.extent, values)};

@@ -7,6 +7,7 @@
 #include <bit>
 
 #include "loopwright/arith/analyzer.h"
+#include "loopwright/ir/internal/same_exprs.h"
 #include "loopwright/schedule/internal/auto/gpu_rules.h"
 #include "loopwright/schedule/internal/auto/graph.h"
 #include "loopwright/schedule/internal/auto/steps.h"
@@ -42,10 +43,6 @@ std::vector<Expr> extents_of(const Pattern& pattern, std::span<const size_t> axe
   std::vector<Expr> extents;
   for (const size_t at : axes) extents.push_back(pattern.axes[at].extent);
   return extents;
-}
-
-bool same_exprs(std::span<const Expr> a, std::span<const Expr> b) {
-  return std::equal(a.begin(), a.end(), b.begin(), b.end(), identical);
 }
 
 bool reduces_rows(const Schedule& schedule, const Pattern& pattern) {

@@ -8,7 +8,7 @@
 #include "loopwright/arith/internal/coverage.h"
 #include "loopwright/arith/internal/facts.h"
 #include "loopwright/arith/internal/footprint.h"
-#include "loopwright/arith/internal/pointers.h"
+#include "loopwright/ir/internal/pointers.h"
 #include "loopwright/ir/operators.h"
 #include "loopwright/ir/text.h"
 
@@ -22,7 +22,7 @@ std::vector<Access> accesses_of_one_run(const Stmt& stmt, const Views& views) {
   run.predicate = bool_constant(true);
   std::vector<Access> accesses = collect_accesses({stmt.with(std::move(run))}, views);
 
-  walk_while(stmt, [&](const Stmt& inner) {
+  walk_pruned(stmt, [&](const Stmt& inner) {
     if (const Alloc* alloc = inner.as<Alloc>()) {
       std::erase_if(accesses, [&](const Access& access) { return access.buffer == alloc->buffer; });
     }

@@ -52,7 +52,7 @@ class StmtSimplifier {
 
   bool may_run_only_inits(const Stmt& stmt, const For& loop) {
     bool reduction = false;
-    walk_while(stmt, [&](const Stmt& inner) {
+    walk_pruned(stmt, [&](const Stmt& inner) {
       const Block* block = inner.as<Block>();
       reduction |= block != nullptr && !block->init.empty() && reduces_over(*block, loop.var);
       return !reduction && block == nullptr &&

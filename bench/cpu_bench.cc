@@ -12,6 +12,7 @@
 #include <sstream>
 #include <thread>
 
+#include "loopwright/runtime/internal/host.h"
 #include "loopwright/runtime/internal/process.h"
 #include "openblas.h"
 #include "side_by_side.h"
@@ -45,7 +46,7 @@ double least_seconds(Callback<void()> run, int threads) {
     run();
     return now(threads) - start;
   };
-  return collect(sample, {.seconds = kRoundSeconds, .min_samples = 2, .warmup = 0}).min;
+  return summarize(sample, {.seconds = kRoundSeconds, .min_samples = 2, .warmup = 0}).min;
 }
 
 /// A case, compiled and run once.

@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "cublas.h"
+#include "loopwright/runtime/internal/cuda_context.h"
 #include "machine_code.h"
 #include "support/gpu_workloads.h"
 
@@ -133,10 +134,11 @@ std::array<double, 2> device_seconds(const CudaDevice& device, Callback<void()> 
   for (int round = 0; round < 2 * kRounds; ++round) {
     const Callback<void()> work = round % 2 == 0 ? ours : peer;
     work();
-    const auto start = device.record(nullptr);
+    const auto start = CudaContext::of(device).record(nullptr);
     for (int call = 0; call < kCalls; ++call) work();
-    const auto end = device.record(nullptr);
-    seconds[round % 2].push_back(device.seconds_between(start.get(), end.get()) / kCalls);
+    const auto end = CudaContext::of(device).record(nullptr);
+    seconds[round % 2].push_back(CudaContext::of(device).seconds_between(start.get(), end.get()) /
+                                 kCalls);
   }
   return {Statistics::of(seconds[0]).median, Statistics::of(seconds[1]).median};
 }
@@ -156,9 +158,9 @@ std::array<double, 2> beside_cublas(const Workload& workload, const CudaDevice& 
 std::array<double, 2> beside_copy(size_t traffic, const CudaDevice& device, Callback<void()> ours) {
   const Tensor from = device.upload(Tensor::zeros(u8, {static_cast<int64_t>(traffic / 2)}));
   const Tensor to = device.empty(u8, from.shape());
-  const auto address = [](const Tensor& t) { return reinterpret_cast<CuDevicePtr>(t.raw_data()); };
   return device_seconds(device, ours, [&] {
-    device.copy_on_device(address(to), address(from), from.bytes(), nullptr);
+    CudaContext::of(device).copy_on_device(device_address(to.raw_data()),
+                                           device_address(from.raw_data()), from.bytes(), nullptr);
   });
 }
 
@@ -168,7 +170,7 @@ bool print_times(const Workload& workload) {
   const Schedule schedule = auto_schedule(workload.at(workload.sizes), target, workload.sizes);
   check_small(workload, schedule.trace(), target);
   const Kernel kernel = compile(schedule.function(), target);
-  const CudaDevice& device = *kernel.device();
+  const CudaDevice& device = *kernel.cuda_device();
   std::vector<ParamValue> arguments = workload.arguments(workload.sizes);
   size_t traffic = 0;
   for (ParamValue& argument : arguments) {
@@ -179,7 +181,9 @@ bool print_times(const Workload& workload) {
   const bool copies = workload.product.empty();
   const auto [ours, peer] =
       copies ? beside_copy(traffic, device, call) : beside_cublas(workload, device, call);
-  const double goal = copies ? 0.85 : workload.type() == f16 && device.arch() >= 90 ? 0.6 : 0.9;
+  const double goal = copies                                                        ? 0.85
+                      : workload.type() == f16 && device.compute_capability() >= 90 ? 0.6
+                                                                                    : 0.9;
   fmt::print("{:>11}{:>11} {:<7}{:>6.2f}{:>7.2f}", format_seconds(ours), format_seconds(peer),
              copies ? "copy" : "cuBLAS", peer / ours, goal);
   return peer / ours >= goal;

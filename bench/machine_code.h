@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "loopwright/runtime/error.h"
-#include "loopwright/runtime/file.h"
+#include "loopwright/runtime/internal/file.h"
 #include "loopwright/runtime/internal/process.h"
 #include "loopwright/runtime/nvrtc.h"
 
@@ -19,8 +19,9 @@ namespace loopwright::bench {
 class MachineCode {
  public:
   MachineCode(const std::string& source, int arch)
-      : output_(
-            compile_cuda(source, {.arch = arch, .cubin = true, .flags = {"--ptxas-options=-v"}})) {}
+      : output_(compile_cuda(
+            source, {.compute_capability = arch, .cubin = true, .flags = {"--ptxas-options=-v"}})) {
+  }
 
   /// The largest stack frame of any kernel. It holds spilled registers, and the arrays that could
   /// not be registers.

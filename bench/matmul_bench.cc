@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "../examples/matmul_schedules.h"
+#include "loopwright/runtime/internal/host.h"
 #include "openblas.h"
 #include "side_by_side.h"
 

@@ -5,6 +5,7 @@
 
 #include <cstdlib>
 #include <string>
+#include "loopwright/runtime/internal/host.h"
 
 namespace loopwright::bench {
 

@@ -62,7 +62,7 @@ void compare() {
       kernel.call(arguments);
       return static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
     };
-    return collect(sample).min;
+    return summarize(sample).min;
   };
   const double cpu = best_seconds(compile(matmul, Target::cpu(), {.threads = 1}));
   fmt::print("256^3 float32 matmul, least processor time of one core (none is a GPU time)\n");

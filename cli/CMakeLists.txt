@@ -3,5 +3,4 @@ find_package(CLI11 CONFIG REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 loopwright_add_program(loopwright SOURCES ${sources} USES ${LOOPWRIGHT_FOLDERS}
   PRIVATE CLI11::CLI11 absl::strings nlohmann_json::nlohmann_json)
-set_source_files_properties(main.cc PROPERTIES
-  COMPILE_DEFINITIONS LOOPWRIGHT_VERSION="${PROJECT_VERSION}" COMPILE_OPTIONS -O0)
+set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS -O0)

@@ -20,7 +20,7 @@ Json to_json(const Statistics& times) {
 
 void print_json(const Kernel& kernel, Json report) {
   report["device"] = kernel.device_name();
-  report["target"] = kernel.target().to_string();
+  report["target"] = to_string(kernel.target());
   fmt::print("{}\n", report.dump(2, ' ', false, Json::error_handler_t::replace));
 }
 
@@ -41,9 +41,8 @@ void count(const PreparedCall& prepared, bool as_json) {
   const Statistics simulating = measure(once, {.max_samples = 1, .warmup = 0});
   if (!as_json) {
     fmt::print("{} on {}: counts for one call; the simulator cannot tell a GPU's time\n",
-               kernel.function().name, kernel.target().to_string());
-    for (const KernelProfile& profile : simulator.profiles())
-      fmt::print("\n{}", to_string(profile));
+               kernel.function().name, to_string(kernel.target()));
+    for (const KernelProfile& profile : simulator.profiles()) fmt::print("\n{}", to_text(profile));
     return;
   }
   Json report = {{"median_seconds", simulating.median},
@@ -71,7 +70,7 @@ void bench_command(const BenchOptions& options) {
       report.update({{"transfers", to_json(timing.transfers)}, {"call", to_json(timing.call)}});
     return print_json(kernel, std::move(report));
   }
-  fmt::print("{} on {} ({})\n", kernel.function().name, kernel.target().to_string(),
+  fmt::print("{} on {} ({})\n", kernel.function().name, to_string(kernel.target()),
              kernel.device_name());
   if (on_gpu) {
     print_times("kernels", timing.compute);

@@ -9,7 +9,7 @@
 #include "loopwright/ir/internal/json_field.h"
 #include "loopwright/ir/operators.h"
 #include "loopwright/ir/text.h"
-#include "loopwright/runtime/file.h"
+#include "loopwright/runtime/internal/file.h"
 #include "options.h"
 
 namespace loopwright::cli {

@@ -30,7 +30,7 @@ Externs externs_of(const std::vector<std::string>& links) {
 Target call_target(const ProgramOptions& options) {
   if (!options.target.empty()) return target_of(options);
   const Target target = target_of(options, default_target());
-  fmt::print(stderr, "using the target {}, since {} GPU answers\n", target.to_string(),
+  fmt::print(stderr, "using the target {}, since {} GPU answers\n", to_string(target),
              target.is_gpu() ? "a" : "no");
   return target;
 }

@@ -4,7 +4,7 @@
 
 #include "call.h"
 #include "loopwright/codegen/export.h"
-#include "loopwright/runtime/file.h"
+#include "loopwright/runtime/internal/file.h"
 
 namespace loopwright::cli {
 namespace {

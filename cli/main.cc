@@ -6,6 +6,7 @@
 
 #include "commands.h"
 #include "loopwright/runtime/error.h"
+#include "loopwright/runtime/version.h"
 
 namespace loopwright::cli {
 namespace {
@@ -75,7 +76,9 @@ void add_command(CLI::App& app, const Command& command) {
 
 int run(int argc, char** argv) {
   CLI::App app("Schedules, compiles, runs and checks tensor programs.", "loopwright");
-  app.set_version_flag("--version", "loopwright " LOOPWRIGHT_VERSION);
+  app.set_version_flag("--version",
+                       fmt::format("loopwright {}.{}.{}", LOOPWRIGHT_VERSION_MAJOR,
+                                   LOOPWRIGHT_VERSION_MINOR, LOOPWRIGHT_VERSION_PATCH));
   app.require_subcommand(0, 1);
   app.get_formatter()->column_width(34);
   const std::vector<Command> all = commands();

@@ -6,7 +6,6 @@
 
 #include "loopwright/arith/region.h"
 #include "loopwright/ir/text.h"
-#include "loopwright/runtime/file.h"
 #include "loopwright/transforms/auto_schedule.h"
 
 namespace loopwright::cli {
@@ -44,7 +43,7 @@ Target target_of(const ProgramOptions& options, const Target& fallback) {
 TensorIntrinsics load_intrinsics(const ProgramOptions& options) {
   TensorIntrinsics all;
   for (const std::string& path : options.intrinsics) {
-    for (auto& [name, intrinsic] : intrinsics_of(load_module(path)))
+    for (auto& [name, intrinsic] : tensor_intrinsics_of(load_module(path)))
       all[name] = std::move(intrinsic);
   }
   return all;
@@ -54,8 +53,7 @@ void apply_schedule(Schedule& schedule, const ProgramOptions& options, const Tar
   if (options.schedule == "auto") {
     auto_schedule(schedule, target, sizes_of(options));
   } else if (!options.schedule.empty()) {
-    schedule.apply_text(read_file(options.schedule, kMaxProgramBytes),
-                        options.schedule == "-" ? "<stdin>" : options.schedule);
+    schedule.apply_file(options.schedule);
   }
 }
 
@@ -67,7 +65,7 @@ Schedule load_program(const ProgramOptions& options, const Target& target) {
   for (const Function& function : module.functions) check_blocks(function);
   Schedule schedule(std::move(module), options.seed);
   if (!options.function.empty()) schedule.work_on(options.function);
-  schedule.add_intrinsics(load_intrinsics(options));
+  schedule.add_tensor_intrinsics(load_intrinsics(options));
   apply_schedule(schedule, options, target);
   return schedule;
 }
@@ -75,7 +73,7 @@ Schedule load_program(const ProgramOptions& options, const Target& target) {
 void report(std::span<const Remark> remarks) {
   for (const Remark& remark : remarks) {
     fmt::print(stderr, "remark: {}\n", remark.message);
-    if (remark.location.known()) fmt::print(stderr, "  --> {}\n", remark.location.to_string());
+    if (remark.location.known()) fmt::print(stderr, "  --> {}\n", to_string(remark.location));
   }
 }
 

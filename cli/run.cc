@@ -39,7 +39,7 @@ Tensor as_tensor(const ParamValue& value) {
 std::string preview(const Tensor& tensor) {
   std::vector<std::string> items;
   for (int64_t i = 0; i < std::min(tensor.size(), kShownElements); ++i)
-    items.push_back(tensor.get(i).to_string());
+    items.push_back(to_string(tensor.get(i)));
   if (tensor.size() > kShownElements) items.emplace_back("...");
   return fmt::format("{} = [{}]", tensor.type_string(), absl::StrJoin(items, ", "));
 }
@@ -58,7 +58,7 @@ void run_command(const RunOptions& options) {
   values.insert(values.end(), results.begin(), results.end());
 
   std::string summary = fmt::format("ran {} on {} ({})\n", function.name,
-                                    kernel.target().to_string(), kernel.device_name());
+                                    to_string(kernel.target()), kernel.device_name());
   const std::vector<std::string> names = value_names(function);
   for (size_t i = 0; i < values.size(); ++i) {
     if (i >= arguments.size() || kernel.writes(i))
@@ -67,7 +67,7 @@ void run_command(const RunOptions& options) {
   if (reference) {
     summary += fmt::format(
         "check passed: the greatest difference from the unscheduled program on {} is {:.3g}\n",
-        reference->target().to_string(), reference->compare(arguments, results));
+        to_string(reference->target()), reference->compare(arguments, results));
   }
   bool stdout_has_data = false;
   for (size_t i = 0; i < saved.size(); ++i) {

@@ -6,7 +6,7 @@
 #include <filesystem>
 
 #include "counts.h"
-#include "loopwright/runtime/file.h"
+#include "loopwright/runtime/internal/file.h"
 #include "loopwright/runtime/internal/process.h"
 #include "loopwright/runtime/npy.h"
 #include "loopwright/runtime/nvrtc.h"
@@ -103,9 +103,9 @@ std::string compile_with_nvcc(const std::string& nvcc, const std::string& source
   fs::create_directory_symlink(includes, work / "includes");
   write_file(work / "source.cu",
              fmt::format("#line 1 \"{}\"\n{}", absl::Utf8SafeCEscape(options.name), source));
-  const ProcessResult result =
-      run_process({nvcc, "-ptx", "-lineinfo", fmt::format("-arch=compute_{}", options.arch),
-                   "-I" + work / "includes", work / "source.cu", "-o", work / "source.ptx"});
+  const ProcessResult result = run_process(
+      {nvcc, "-ptx", "-lineinfo", fmt::format("-arch=compute_{}", options.compute_capability),
+       "-I" + work / "includes", work / "source.cu", "-o", work / "source.ptx"});
   if (!result.succeeded) {
     throw Error(ErrorCode::compile, "nvcc cannot compile " + options.name)
         .with_witness(result.output);
@@ -118,7 +118,7 @@ std::string compile_source(const std::string& path, std::string source, int arch
   if (source.starts_with("\xEF\xBB\xBF")) source.erase(0, 3);
   const fs::path folder = fs::absolute(path).parent_path();
   const NvrtcOptions options = {
-      .arch = architecture, .name = path, .flags = {"-I" + folder.string()}};
+      .compute_capability = architecture, .name = path, .flags = {"-I" + folder.string()}};
   try {
     return compile_cuda(source, options).image;
   } catch (const Error&) {
@@ -135,7 +135,7 @@ void print_counts(const KernelProfile& profile, const SimOptions& options) {
     fmt::print("{}\n",
                json_of(profile).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
   } else if (options.counts) {
-    fmt::print("{}", to_string(profile));
+    fmt::print("{}", to_text(profile));
   } else {
     const SimCounters& total = profile.total;
     fmt::print("{}: no fault; {} instructions, {} sectors loaded, {} stored, {} bank conflicts\n",
@@ -147,7 +147,7 @@ void print_counts(const KernelProfile& profile, const SimOptions& options) {
 }  // namespace
 
 void sim_command(const SimOptions& options) {
-  SimulatorOptions device = {.architecture = parse_architecture(options.arch)};
+  SimulatorOptions device = {.compute_capability = parse_architecture(options.arch)};
   if (options.max_steps != 0) device.step_budget = options.max_steps;
   if (options.json) device.print = [](std::string_view text) { fmt::print(stderr, "{}", text); };
   SimLaunch launch = {
@@ -165,7 +165,7 @@ void sim_command(const SimOptions& options) {
 
   std::string ptx = read_file(options.path, kMaxSourceBytes);
   if (options.path.ends_with(".cu")) {
-    ptx = compile_source(options.path, std::move(ptx), device.architecture);
+    ptx = compile_source(options.path, std::move(ptx), device.compute_capability);
     launch.file = "the PTX of " + options.path;
   }
   for (SimArgument& argument : launch.arguments) {

@@ -5,7 +5,7 @@
 #include <csignal>
 
 #include "call.h"
-#include "loopwright/runtime/file.h"
+#include "loopwright/runtime/internal/file.h"
 #include "loopwright/tune/internal/isolate.h"
 
 namespace loopwright::cli {
@@ -26,7 +26,7 @@ Target tuning_target(ProgramOptions options) {
   constexpr double kPatienceSeconds = 60;
   if (options.target.empty()) {
     const Isolated found =
-        run_isolated([] { return default_target().to_string(); }, kPatienceSeconds);
+        run_isolated([] { return to_string(default_target()); }, kPatienceSeconds);
     options.target = found.succeeded ? found.text : "cpu";
     fmt::print(stderr, "target: {}\n", options.target);
   }

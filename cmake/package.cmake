@@ -1,8 +1,5 @@
 # The target that users link, and its installation and packages.
 
-include(CMakePackageConfigHelpers)
-include(GNUInstallDirs)
-
 list(TRANSFORM LOOPWRIGHT_FOLDERS PREPEND loopwright_ OUTPUT_VARIABLE libraries)
 
 add_library(loopwright_all INTERFACE)
@@ -13,14 +10,17 @@ target_link_libraries(loopwright_all INTERFACE ${libraries})
 set(umbrella ${PROJECT_BINARY_DIR}/include/all)
 file(MAKE_DIRECTORY ${umbrella}/loopwright)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/loopwright.h ${umbrella}/loopwright/loopwright.h SYMBOLIC)
-target_include_directories(loopwright_all INTERFACE
-  $<BUILD_INTERFACE:${umbrella}> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_include_directories(loopwright_all INTERFACE $<BUILD_INTERFACE:${umbrella}>)
 
 if(NOT LOOPWRIGHT_INSTALL)
   return()
 endif()
 
-install(TARGETS loopwright_all ${libraries} EXPORT loopwright-targets)
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+install(TARGETS loopwright_all ${libraries} EXPORT loopwright-targets
+  INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 if(TARGET loopwright)
   install(TARGETS loopwright)
 endif()
@@ -45,6 +45,6 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
   set(CPACK_DEBIAN_PACKAGE_SECTION libdevel)
   set(CPACK_DEBIAN_PACKAGE_DEPENDS
-    "gcc | c-compiler, libc6-dev, libstdc++6, libabsl-dev, libdlpack-dev, libfmt-dev")
+    "gcc | c-compiler, libc6-dev, libstdc++6, libabsl-dev, libfmt-dev")
   include(CPack)
 endif()

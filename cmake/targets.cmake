@@ -38,8 +38,8 @@ function(loopwright_add_library name)
   loopwright_set_options(${target})
   loopwright_expose_headers(${target} ${name})
   list(TRANSFORM ARG_USES PREPEND loopwright_)
-  # Only our sources include it, so an installed copy does not need it.
-  list(TRANSFORM ARG_PRIVATE REPLACE "^nlohmann_json::.*" "$<BUILD_INTERFACE:\\0>")
+  # These are headers that only our sources include, so an installed copy does not need them.
+  list(TRANSFORM ARG_PRIVATE REPLACE "^(dlpack|nlohmann_json)::.*" "$<BUILD_INTERFACE:\\0>")
   target_link_libraries(${target}
     PUBLIC ${ARG_USES} ${ARG_PUBLIC}
     PRIVATE fmt::fmt absl::flat_hash_map absl::flat_hash_set absl::inlined_vector absl::int128

@@ -7,9 +7,9 @@
 #include <unordered_map>
 
 #include "loopwright/codegen/internal/signature.h"
+#include "loopwright/ir/internal/view.h"
 #include "loopwright/ir/operators.h"
 #include "loopwright/ir/traverse.h"
-#include "loopwright/ir/view.h"
 
 namespace loopwright {
 namespace {
@@ -28,8 +28,8 @@ void expect_name(const std::vector<Named>& items, const std::string& name, const
 
 /// `tensor`'s elements in new memory with the given strides, which are not negative.
 Tensor with_strides(const Tensor& tensor, const Tensor::Shape& strides) {
-  const Tensor::Extent extent =
-      Tensor::wrap(tensor.raw_data(), tensor.dtype(), tensor.shape(), strides).extent();
+  const Tensor::Addresses extent =
+      Tensor::wrap(tensor.raw_data(), tensor.dtype(), tensor.shape(), strides).addresses();
   const auto span = static_cast<int64_t>(extent.end - extent.begin) / size_of(tensor.dtype());
   Tensor result = Tensor::zeros(tensor.dtype(), {span}).view(tensor.shape(), strides);
   result.copy_from(tensor);
@@ -196,7 +196,7 @@ std::vector<ParamValue> make_arguments(const Function& function, const KnownArgu
   return arguments;
 }
 
-Sizes sizes_of(const Function& function, std::span<const ParamValue> arguments) {
+Sizes infer_sizes(const Function& function, ParamValues arguments) {
   const Signature signature(function);
   std::vector<Scalar> values(signature.slots().size());
   signature.solve(arguments, values);
@@ -206,7 +206,7 @@ Sizes sizes_of(const Function& function, std::span<const ParamValue> arguments) 
   return sizes;
 }
 
-std::vector<ParamValue> clone_arguments(std::span<const ParamValue> arguments) {
+std::vector<ParamValue> clone_arguments(ParamValues arguments) {
   std::vector<ParamValue> copies(arguments.begin(), arguments.end());
   for (ParamValue& copy : copies) {
     auto* tensor = std::get_if<Tensor>(&copy);

@@ -11,9 +11,9 @@ namespace loopwright {
 
 /// What is known of a call's arguments.
 struct KnownArguments {
-  Sizes sizes;
+  Sizes sizes = {};
   /// Tensors and scalars, by the parameter's name. They give the sizes that `sizes` leaves out.
-  std::map<std::string, ParamValue> values;
+  std::map<std::string, ParamValue> values = {};
   uint64_t seed = 0;
 };
 
@@ -25,9 +25,9 @@ struct KnownArguments {
 std::vector<ParamValue> make_arguments(const Function& function, const KnownArguments& known = {});
 
 /// The values that the sizes of `function` have in a call with `arguments`.
-Sizes sizes_of(const Function& function, std::span<const ParamValue> arguments);
+Sizes infer_sizes(const Function& function, ParamValues arguments);
 
 /// Copies of the tensors, with the same strides.
-std::vector<ParamValue> clone_arguments(std::span<const ParamValue> arguments);
+std::vector<ParamValue> clone_arguments(ParamValues arguments);
 
 }  // namespace loopwright

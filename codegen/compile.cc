@@ -7,13 +7,14 @@
 namespace loopwright {
 
 Target default_target() {
-  return CudaDevice::available() ? Target::cuda("sm_" + std::to_string(CudaDevice::open().arch()))
-                                 : Target::cpu();
+  return CudaDevice::available()
+             ? Target::cuda("sm_" + std::to_string(CudaDevice::open().compute_capability()))
+             : Target::cpu();
 }
 
 Kernel compile(const Function& function, const Target& target, const CompileOptions& options) {
   verify(function);
-  return Kernel(std::make_shared<Kernel::State>(function, target, options));
+  return Kernel::State::kernel(std::make_shared<Kernel::State>(function, target, options));
 }
 
 std::string emit(const Function& function, const Target& target, const CompileOptions& options,

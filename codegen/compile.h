@@ -10,16 +10,16 @@
 namespace loopwright {
 
 struct CompileOptions {
-  Externs externs;
+  Externs externs = {};
   /// How many threads parallel loops use. Zero is one for each core that the process may use.
   int threads = 0;
   /// The passes to lower with, instead of Pipeline::lowering(target). The interpreter runs none.
-  std::optional<Pipeline> pipeline;
+  std::optional<Pipeline> pipeline = {};
   /// Which GPU `cuda` runs on.
   int gpu = 0;
   /// The simulator that `sim` runs on, instead of a new one. Kernels that share one can share
   /// device tensors.
-  std::optional<Simulator> simulator;
+  std::optional<Simulator> simulator = {};
 };
 
 /// `cuda` where a GPU answers, and otherwise `cpu`.

@@ -6,7 +6,7 @@
 #include "loopwright/codegen/internal/emitter.h"
 #include "loopwright/codegen/internal/executable.h"
 #include "loopwright/codegen/internal/standalone_runtime.h"
-#include "loopwright/codegen/internal/written.h"
+#include "loopwright/ir/internal/written.h"
 #include "loopwright/ir/text.h"
 #include "loopwright/ir/verify.h"
 

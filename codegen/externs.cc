@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "loopwright/ir/text.h"
-#include "loopwright/runtime/file.h"
+#include "loopwright/runtime/internal/file.h"
 
 namespace loopwright {
 

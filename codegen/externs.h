@@ -65,7 +65,7 @@ class Externs {
     if constexpr (std::is_pointer_v<T>) {
       return Scalar::load(DType::handle, &value);
     } else {
-      return Scalar::load(dtype_of<T>(), &value);
+      return value;
     }
   }
 

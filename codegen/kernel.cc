@@ -1,18 +1,17 @@
 #include "loopwright/codegen/kernel.h"
 
 #include "loopwright/codegen/internal/kernel_state.h"
-#include "loopwright/runtime/host.h"
+#include "loopwright/runtime/internal/host.h"
 
 namespace loopwright {
 
-std::vector<Tensor> Kernel::call(std::span<const ParamValue> arguments,
-                                 const CallOptions& options) const {
+std::vector<Tensor> Kernel::call(ParamValues arguments, const CallOptions& options) const {
   return state_->call(arguments, options, nullptr);
 }
 
-Timing Kernel::time(std::span<const ParamValue> arguments, const TimingOptions& timing,
+Timing Kernel::time(ParamValues arguments, const TimingOptions& timing,
                     const CallOptions& options) const {
-  if (device() == nullptr) {
+  if (cuda_device() == nullptr) {
     const Statistics calls = measure([&] { call(arguments, options); }, timing);
     return {calls, calls, {}};
   }
@@ -35,13 +34,15 @@ const Function& Kernel::function() const { return state_->function; }
 const Target& Kernel::target() const { return state_->target; }
 const std::vector<Remark>& Kernel::remarks() const { return state_->remarks(); }
 bool Kernel::writes(size_t param) const { return state_->signature().is_written(param); }
-const CudaDevice* Kernel::device() const { return state_->gpu(); }
+const CudaDevice* Kernel::cuda_device() const {
+  return state_->device ? &*state_->device : nullptr;
+}
 const Simulator* Kernel::simulator() const {
   return state_->simulator ? &*state_->simulator : nullptr;
 }
 
 std::string Kernel::device_name() const {
-  if (device() != nullptr) return device()->name();
+  if (cuda_device() != nullptr) return cuda_device()->name();
   return target().kind() == Target::Kind::cpu ? host_features().name : "interpreter";
 }
 

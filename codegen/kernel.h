@@ -18,7 +18,7 @@ namespace loopwright {
 struct CallOptions {
   /// The stream that a GPU's work is queued on. If every tensor is on the device, the call returns
   /// without waiting for it.
-  CuStream stream = nullptr;
+  CudaStream stream = nullptr;
   /// How many threads parallel loops may use. Zero keeps the number given to compile().
   int threads = 0;
 };
@@ -44,22 +44,19 @@ class Kernel {
   /// argument keeps that argument alive.
   ///
   /// Throws Error(invalid_argument), naming the argument or the fact, if a dtype, rank, shape,
-  /// stride, alignment or device is wrong, a fact is false, or a written tensor overlaps another.
-  /// On a GPU, host tensors are copied there and back, and device tensors are used in place.
+  /// stride, alignment or device is wrong, a fact is false, or a written tensor is read-only or
+  /// overlaps another. On a GPU, host tensors are copied there and back, and device tensors are
+  /// used in place.
   template <class... Values>
   std::vector<Tensor> operator()(const Values&... values) const {
-    const std::array<ParamValue, sizeof...(Values)> arguments = {to_param_value(values)...};
+    const std::array<ParamValue, sizeof...(Values)> arguments = {ParamValue(values)...};
     return call(arguments);
   }
-  std::vector<Tensor> call(std::span<const ParamValue> arguments,
-                           const CallOptions& options = {}) const;
+  std::vector<Tensor> call(ParamValues arguments, const CallOptions& options = {}) const;
 
   /// Calls the function repeatedly. Tensors that it updates in place keep changing.
-  Timing time(std::span<const ParamValue> arguments, const TimingOptions& timing = {},
+  Timing time(ParamValues arguments, const TimingOptions& timing = {},
               const CallOptions& options = {}) const;
-  Timing time(std::initializer_list<ParamValue> arguments, const TimingOptions& timing = {}) const {
-    return time(std::span(arguments.begin(), arguments.size()), timing);
-  }
 
   /// The function as it was given to compile().
   const Function& function() const;
@@ -71,23 +68,14 @@ class Kernel {
   /// What runs it, for reports: the model of the CPU or the GPU, or "interpreter".
   std::string device_name() const;
   /// On a GPU target, the device, with which to make tensors on it. Otherwise null.
-  const CudaDevice* device() const;
+  const CudaDevice* cuda_device() const;
   /// On `sim`, the simulator, with its counters. Otherwise null.
   const Simulator* simulator() const;
 
   class State;
-  /// For compile().
-  explicit Kernel(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
  private:
-  template <class T>
-  static ParamValue to_param_value(const T& value) {
-    if constexpr (std::is_arithmetic_v<T>) {
-      return Scalar::load(dtype_of<T>(), &value);
-    } else {
-      return value;
-    }
-  }
+  explicit Kernel(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
   std::shared_ptr<State> state_;
 };

@@ -8,7 +8,7 @@
 #include "loopwright/codegen/export.h"
 #include "loopwright/codegen/internal/kernel_state.h"
 #include "loopwright/ir/json.h"
-#include "loopwright/runtime/file.h"
+#include "loopwright/runtime/internal/file.h"
 #include "loopwright/runtime/internal/kernel_cache.h"
 
 namespace loopwright {
@@ -61,7 +61,7 @@ void save_kernel(const std::string& path, const Kernel& kernel) {
   const Kernel::State& state = Kernel::State::of(kernel);
   const Externs& externs = state.options.externs;
   std::vector<std::string> fields(kFieldCount);
-  fields[kTarget] = state.target.to_string();
+  fields[kTarget] = to_string(state.target);
   fields[kFunction] = to_json(state.function);
   if (state.target.kind() != Target::Kind::interp) {
     fields[kLowered] = to_json(state.lowered());
@@ -90,9 +90,9 @@ Kernel load_kernel(const std::string& path, CompileOptions options) {
                 {fields[kHostBinary], fields[kDeviceBinary]},
                 fields[kMadeFor]};
   }
-  return Kernel(std::make_shared<Kernel::State>(function_from_json(fields[kFunction], path),
-                                                Target::parse(fields[kTarget]), std::move(options),
-                                                prebuilt));
+  return Kernel::State::kernel(std::make_shared<Kernel::State>(
+      function_from_json(fields[kFunction], path), Target::parse(fields[kTarget]),
+      std::move(options), prebuilt));
 }
 
 }  // namespace loopwright

@@ -76,8 +76,7 @@ class Estimate {
   double variance_ = 0;
 };
 
-std::vector<Tensor> tensors_of(std::span<const ParamValue> arguments,
-                               std::span<const Tensor> results) {
+std::vector<Tensor> tensors_of(ParamValues arguments, std::span<const Tensor> results) {
   std::vector<Tensor> tensors;
   for (const ParamValue& argument : arguments) {
     if (const auto* tensor = std::get_if<Tensor>(&argument))
@@ -195,9 +194,8 @@ struct Reference::State {
   }
 };
 
-Reference::Reference(const Function& function, std::span<const ParamValue> arguments,
-                     const Externs& externs) {
-  const Estimate estimate(specialize(function, sizes_of(function, arguments)));
+Reference::Reference(const Function& function, ParamValues arguments, const Externs& externs) {
+  const Estimate estimate(specialize(function, infer_sizes(function, arguments)));
   const Target target = estimate.nodes > kMaxInterpretedNodes ? Target::cpu() : Target::interp();
   State state = {compile(function, target, {.externs = externs}), clone_arguments(arguments),
                  estimate.tolerance()};
@@ -216,8 +214,7 @@ double Reference::check(const Kernel& kernel) const {
   return compare(arguments, kernel.call(arguments));
 }
 
-double Reference::compare(std::span<const ParamValue> arguments,
-                          std::span<const Tensor> results) const {
+double Reference::compare(ParamValues arguments, std::span<const Tensor> results) const {
   const std::vector<Tensor> actual = tensors_of(arguments, results);
   if (actual.size() != state_->expected.size()) {
     throw Error(ErrorCode::check_failed,
@@ -242,7 +239,7 @@ double Reference::compare(std::span<const ParamValue> arguments,
                   count, actual[at].size(), name))
       .with_witness(fmt::format(
           "{}[{}] is {}, and should be {}", name, indices_of(actual[at], position),
-          actual[at].get(position).to_string(), state_->expected[at].get(position).to_string()));
+          to_string(actual[at].get(position)), to_string(state_->expected[at].get(position))));
 }
 
 }  // namespace loopwright

@@ -18,8 +18,7 @@ class Reference {
  public:
   /// Runs `function` on copies of `arguments`, which are on the CPU: in the interpreter, or
   /// compiled for the CPU where that would be slow.
-  Reference(const Function& function, std::span<const ParamValue> arguments,
-            const Externs& externs = {});
+  Reference(const Function& function, ParamValues arguments, const Externs& externs = {});
 
   /// Where the function ran.
   const Target& target() const;
@@ -28,7 +27,7 @@ class Reference {
   double check(const Kernel& kernel) const;
   /// Compares the tensors that a call left in `arguments`, and its `results`. Returns the greatest
   /// absolute difference. Throws Error(check_failed), with an element that differs by too much.
-  double compare(std::span<const ParamValue> arguments, std::span<const Tensor> results) const;
+  double compare(ParamValues arguments, std::span<const Tensor> results) const;
 
  private:
   struct State;

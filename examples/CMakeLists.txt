@@ -2,13 +2,20 @@
 # wrong, so each is also a test.
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 
-# So is the README's C++ listing.
-set(readme ${PROJECT_SOURCE_DIR}/README.md)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${readme})
-file(READ ${readme} text)
-string(REGEX MATCH "```cpp\n([^`]*)```" listing "${text}")
-file(CONFIGURE OUTPUT readme.cc CONTENT "${CMAKE_MATCH_1}" @ONLY)
-list(APPEND sources ${CMAKE_CURRENT_BINARY_DIR}/readme.cc)
+# So are the C++ listings of a page, one after another.
+function(add_listings page name)
+  set(page ${PROJECT_SOURCE_DIR}/${page})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page})
+  file(READ ${page} rest)
+  while(rest MATCHES "```cpp\n([^`]*)```(.*)")
+    string(APPEND program "${CMAKE_MATCH_1}")
+    set(rest "${CMAKE_MATCH_2}")
+  endwhile()
+  file(CONFIGURE OUTPUT ${name}.cc CONTENT "${program}" @ONLY)
+  set(sources ${sources} ${CMAKE_CURRENT_BINARY_DIR}/${name}.cc PARENT_SCOPE)
+endfunction()
+add_listings(README.md readme)
+add_listings(docs/tutorial.md tutorial)
 
 foreach(source IN LISTS sources)
   cmake_path(GET source STEM name)

@@ -40,7 +40,7 @@ int run() {
   if (c.to_vector<float>() != std::vector<float>{1, 2, 8, 3, 4, 18, 5, 6, 28, 7, 8, 38}) return 1;
 
   if (const lw::Simulator* simulator = matmul.simulator()) {
-    std::cout << lw::to_string(simulator->profiles().front());
+    std::cout << lw::to_text(simulator->profiles().front());
     std::cout << "simulating a call takes "
               << lw::format_seconds(matmul.time({a, b, c}).call.median)
               << ", which says nothing of a GPU's time\n";

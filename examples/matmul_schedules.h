@@ -21,7 +21,7 @@ inline lw::Function matmul() {
 
 /// Keeps a tile of C in vector registers, and streams a packed panel of B past it.
 inline lw::Schedule schedule_for_cpu(const lw::Function& function) {
-  const lw::HostFeatures& host = lw::host_features();
+  const lw::CpuMachine host = lw::CpuMachine::host();
   const int lanes = host.vector_bytes / 4;
   const int rows = 6;
   const int vectors = host.vector_registers / 8;  // Three quarters of them accumulate.

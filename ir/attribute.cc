@@ -15,6 +15,11 @@ auto position(Entries& entries, std::string_view key) {
       [key](const Annotations::Entry& entry) { return entry.key.compare(key) < 0; });
 }
 
+void expect(bool holds, const char* wanted) {
+  if (!holds)
+    throw Error(ErrorCode::invalid_argument, std::string("the attribute is not ") + wanted);
+}
+
 }  // namespace
 
 Attribute Attribute::list(std::vector<Attribute> items) {
@@ -32,6 +37,21 @@ Attribute Attribute::dict(std::vector<std::string> keys, std::vector<Attribute> 
   dict.kind_ = Kind::dict;
   dict.keys_ = std::move(keys);
   return dict;
+}
+
+int64_t Attribute::as_int() const {
+  expect(kind_ == Kind::integer || kind_ == Kind::flag, "an integer");
+  return integer_;
+}
+
+double Attribute::as_float() const {
+  expect(kind_ == Kind::real || kind_ == Kind::integer, "a number");
+  return kind_ == Kind::real ? real_ : static_cast<double>(integer_);
+}
+
+const std::string& Attribute::as_string() const {
+  expect(kind_ == Kind::string, "a string");
+  return text_;
 }
 
 bool Attribute::operator==(const Attribute& other) const {

@@ -14,9 +14,11 @@ class Attribute {
   enum class Kind : uint8_t { none, flag, integer, real, string, list, dict };
 
   Attribute() = default;
-  Attribute(bool value) : kind_(Kind::flag), integer_(value ? 1 : 0) {}
+  template <std::same_as<bool> T>
+  Attribute(T value) : kind_(Kind::flag), integer_(value ? 1 : 0) {}
   template <std::integral T>
-  Attribute(T value) : kind_(Kind::integer), integer_(static_cast<int64_t>(value)) {}
+  requires(!std::same_as<T, bool>) Attribute(T value)
+      : kind_(Kind::integer), integer_(static_cast<int64_t>(value)) {}
   Attribute(double value) : kind_(Kind::real), real_(value) {}
   Attribute(std::string value) : kind_(Kind::string), text_(std::move(value)) {}
   Attribute(const char* value) : Attribute(std::string(value)) {}
@@ -24,9 +26,10 @@ class Attribute {
   static Attribute dict(std::vector<std::string> keys, std::vector<Attribute> items);
 
   Kind kind() const { return kind_; }
-  int64_t as_int() const { return integer_; }  ///< Of an integer or a flag.
-  double as_float() const { return real_; }
-  const std::string& as_string() const { return text_; }
+  // These three throw on a value of another kind.
+  int64_t as_int() const;   ///< Of an integer or a flag.
+  double as_float() const;  ///< Of a real or an integer.
+  const std::string& as_string() const;
   const std::vector<Attribute>& items() const { return items_; }  ///< Of a list or a dict.
   const std::vector<std::string>& keys() const { return keys_; }  ///< Of a dict.
 

@@ -53,19 +53,20 @@ struct Swizzle {
 /// What a buffer is. Its expressions use no variables but the function's sizes and scalar
 /// parameters, so moving or substituting in statements never changes a buffer.
 struct BufferInfo {
-  std::string name;
+  std::string name = {};
   DType dtype = f32;
-  std::vector<Expr> shape;
-  Scope scope;
-  std::vector<Expr> strides;  ///< In elements. Empty means dense and row-major.
-  int alignment = 0;          ///< In bytes, of the first element. Zero promises only the dtype's.
-  std::vector<StrideAlignment> stride_alignments;
-  Swizzle swizzle;
+  std::vector<Expr> shape = {};
+  Scope scope = {};
+  std::vector<Expr> strides = {};  ///< In elements. Empty means dense and row-major.
+  int alignment = 0;  ///< In bytes, of the first element. Zero promises only the dtype's.
+  std::vector<StrideAlignment> stride_alignments = {};
+  Swizzle swizzle = {};
 };
 
 /// A parameter, a temporary or a view. Each one that is constructed is distinct.
 class Buffer {
  public:
+  /// No buffer. Only defined() and `==` may be called on it.
   Buffer() = default;
   /// Throws on a bad type, rank, shape, stride, alignment or swizzle.
   explicit Buffer(BufferInfo info);

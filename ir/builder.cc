@@ -153,7 +153,7 @@ void FunctionBuilder::annotate(std::string key, Attribute value) {
 }
 
 Buffer FunctionBuilder::compute(std::string name, std::vector<Expr> shape,
-                                const IndexFunction<Element>& element, CallSite site) {
+                                const IndexFunction<Element>& element, Scope scope, CallSite site) {
   Nest nest;
   std::vector<Var> iterators;
   for (const Expr& extent : shape) {
@@ -166,7 +166,7 @@ Buffer FunctionBuilder::compute(std::string name, std::vector<Expr> shape,
   block.body = capture([&] { reduction = element(iterators, name).reduction; });
   Expr value = add_axes(nest, reduction);
 
-  Buffer buffer = temporary(std::move(name), value.dtype(), std::move(shape));
+  Buffer buffer = temporary(std::move(name), value.dtype(), std::move(shape), std::move(scope));
   const std::vector<Expr> indices(iterators.begin(), iterators.end());
   const Location place = locate(site);
   if (!reduction.axes.empty()) {
@@ -175,21 +175,21 @@ Buffer FunctionBuilder::compute(std::string name, std::vector<Expr> shape,
     value = make_op(reduction.op, {buffer.load(indices), value});
   }
   block.body.emplace_back(Store{buffer, indices, value}, place);
-  emit(nest.around(std::move(block), place));
+  append(nest.around(std::move(block), place));
   return buffer;
 }
 
 Buffer FunctionBuilder::temporary(std::string name, DType dtype, std::vector<Expr> shape,
                                   Scope scope) {
   Buffer buffer(std::move(name), dtype, std::move(shape), std::move(scope));
-  emit(Alloc{buffer});
+  append(Alloc{buffer});
   return buffer;
 }
 
 void FunctionBuilder::store(const Buffer& buffer, std::vector<Expr> indices, const Expr& value,
                             CallSite site) {
   try {
-    emit({*loopwright::store(buffer, std::move(indices), value).as<Store>(), locate(site)});
+    append({*loopwright::store(buffer, std::move(indices), value).as<Store>(), locate(site)});
   } catch (Error& error) {
     throw error.at(locate(site));
   }
@@ -197,7 +197,7 @@ void FunctionBuilder::store(const Buffer& buffer, std::vector<Expr> indices, con
 
 Var FunctionBuilder::let(std::string name, const Expr& value, CallSite site) {
   Var var(std::move(name), value.type());
-  emit({Let{var, value}, locate(site)});
+  append({Let{var, value}, locate(site)});
   return var;
 }
 
@@ -206,13 +206,13 @@ void FunctionBuilder::loop(std::string name, const Expr& extent,
                            CallSite site) {
   const Var var(std::move(name));
   const LoopKind kind = options.thread == Thread::none ? options.kind : LoopKind::thread_bound;
-  emit({For{var,
-            {to_index(options.min), to_index(extent)},
-            capture([&] { body(var); }),
-            kind,
-            options.thread,
-            options.annotations},
-        locate(site)});
+  append({For{var,
+              {to_index(options.min), to_index(extent)},
+              capture([&] { body(var); }),
+              kind,
+              options.thread,
+              options.annotations},
+          locate(site)});
 }
 
 void FunctionBuilder::grid(const std::vector<Expr>& extents, const IndexFunction<void>& body,
@@ -223,7 +223,7 @@ void FunctionBuilder::grid(const std::vector<Expr>& extents, const IndexFunction
   for (size_t at = vars.size(); at > 0; --at) {
     nest = {Stmt(For{vars[at - 1], {0, to_index(extents[at - 1])}, nest}, locate(site))};
   }
-  for (Stmt& stmt : nest) emit(std::move(stmt));
+  for (Stmt& stmt : nest) append(std::move(stmt));
 }
 
 void FunctionBuilder::block(std::string name, const std::function<void(BlockBuilder&)>& body,
@@ -231,32 +231,32 @@ void FunctionBuilder::block(std::string name, const std::function<void(BlockBuil
   BlockBuilder header(*this);
   header.block_.name = std::move(name);
   header.block_.body = capture([&] { body(header); });
-  emit({std::move(header.block_), locate(site)});
+  append({std::move(header.block_), locate(site)});
 }
 
 void FunctionBuilder::when(const Expr& condition, const Statements& then_body,
                            const Statements& else_body, CallSite site) {
-  emit({If{cast(boolean, condition), capture(then_body), capture(else_body)}, locate(site)});
+  append({If{cast(boolean, condition), capture(then_body), capture(else_body)}, locate(site)});
 }
 
 void FunctionBuilder::call(std::string name, std::vector<Expr> arguments, CallSite site) {
-  emit({Evaluate{call_extern(DType::none, std::move(name), std::move(arguments))}, locate(site)});
+  append({Evaluate{call_extern(DType::none, std::move(name), std::move(arguments))}, locate(site)});
 }
 
-void FunctionBuilder::emit(Stmt stmt) {
+void FunctionBuilder::append(Stmt stmt) {
   if (!stmt.defined()) throw Error(ErrorCode::invalid_argument, "the statement is undefined");
   if (stmt.kind() == StmtKind::view) views_.push_back(stmt);
   open_.back().push_back(std::move(stmt));
 }
 
-Buffer FunctionBuilder::copy(std::string name, const Buffer& source, CallSite site) {
-  Buffer destination = temporary(std::move(name), source.dtype(), source.shape());
+Buffer FunctionBuilder::copy(std::string name, const Buffer& source, Scope scope, CallSite site) {
+  Buffer destination = temporary(std::move(name), source.dtype(), source.shape(), std::move(scope));
   copy_into(destination, source, site);
   return destination;
 }
 
 void FunctionBuilder::copy_into(const Buffer& destination, const Buffer& source, CallSite site) {
-  emit({Copy{destination, source}, locate(site)});
+  append({Copy{destination, source}, locate(site)});
 }
 
 Function FunctionBuilder::build() const {

@@ -17,7 +17,8 @@ namespace loopwright {
 
 /// The line of C++ that calls the builder, which errors about the statement then name.
 struct CallSite {
-  CallSite(const char* path = __builtin_FILE(), int number = __builtin_LINE())
+  struct Here {};  ///< Comes first, so that no string converts to a CallSite.
+  CallSite(Here /*tag*/ = {}, const char* path = __builtin_FILE(), int number = __builtin_LINE())
       : file(path), line(number) {}
   const char* file;
   int line;
@@ -73,12 +74,12 @@ struct LoopOptions {
   Expr min = 0;
   LoopKind kind = LoopKind::serial;
   Thread thread = Thread::none;  ///< Setting it binds the loop, whatever the kind.
-  Annotations annotations;
+  Annotations annotations = {};
 };
 
 /// What a view takes from one dimension.
 struct Slice {
-  Expr start;
+  Expr min;
   Expr extent;  ///< The number of elements taken. Without one, the dimension is dropped.
   Expr step = 1;
 
@@ -148,7 +149,7 @@ class FunctionBuilder {
   /// A temporary, and a block of the same name that gives each of its elements the value of
   /// `element`: a lambda of one Expr per dimension that returns an Expr or a Reduction.
   Buffer compute(std::string name, std::vector<Expr> shape, const IndexFunction<Element>& element,
-                 CallSite site = {});
+                 Scope scope = {}, CallSite site = {});
   /// A temporary that lives to the end of the open body.
   Buffer temporary(std::string name, DType dtype, std::vector<Expr> shape, Scope scope = {});
   void store(const Buffer& buffer, std::vector<Expr> indices, const Expr& value,
@@ -164,7 +165,7 @@ class FunctionBuilder {
   /// Calls the user's function for its effect. See address_of() and pointer_to().
   void call(std::string name, std::vector<Expr> arguments, CallSite site = {});
   /// Any other statement, built from its struct.
-  void emit(Stmt stmt);
+  void append(Stmt stmt);
 
   // Views, which always alias their source.
 
@@ -182,7 +183,7 @@ class FunctionBuilder {
   // Copies, which never do.
 
   /// A new dense temporary with the elements of `source`.
-  Buffer copy(std::string name, const Buffer& source, CallSite site = {});
+  Buffer copy(std::string name, const Buffer& source, Scope scope = {}, CallSite site = {});
   void copy_into(const Buffer& destination, const Buffer& source, CallSite site = {});
 
   /// The function so far, verified.

@@ -8,8 +8,8 @@
 
 #include "loopwright/ir/builder.h"
 #include "loopwright/ir/internal/reshape.h"
+#include "loopwright/ir/internal/view.h"
 #include "loopwright/ir/text.h"
-#include "loopwright/ir/view.h"
 
 namespace loopwright {
 namespace {
@@ -29,7 +29,7 @@ Buffer FunctionBuilder::strided_view(BufferInfo info, const Buffer& source,
   info.dtype = source.dtype();
   info.scope = source.scope();
   Buffer view(std::move(info));
-  emit(View{view, source, {}, Views(Block{.body = views_}).storage_offset(source, first)});
+  append(View{view, source, {}, Views(Block{.body = views_}).storage_offset(source, first)});
   return view;
 }
 
@@ -76,8 +76,8 @@ Buffer FunctionBuilder::slice(std::string name, const Buffer& source,
   // A window takes no steps, and drops the first dimensions of extent 1.
   bool is_window = true;
   bool kept_unit = false;
-  for (const auto& [start, extent, step] : slices) {
-    window.push_back({to_index(start), extent.defined() ? to_index(extent) : 1});
+  for (const auto& [first, extent, step] : slices) {
+    window.push_back({to_index(first), extent.defined() ? to_index(extent) : 1});
     first.push_back(window.back().min);
     is_window = is_window && (extent.defined() ? step.is_constant(1) : !kept_unit);
     if (!extent.defined()) continue;
@@ -88,7 +88,7 @@ Buffer FunctionBuilder::slice(std::string name, const Buffer& source,
   if (!is_window) return strided_view(std::move(info), source, first);
   info.strides.clear();
   Buffer view(std::move(info));
-  emit(View{view, source, std::move(window)});
+  append(View{view, source, std::move(window)});
   return view;
 }
 

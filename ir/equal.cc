@@ -260,9 +260,10 @@ class Comparison {
 
 }  // namespace
 
-std::string Difference::to_string() const {
+std::string to_string(const Difference& difference) {
+  const auto& [description, first, second] = difference;
   if (!first.known() && !second.known()) return description;
-  return fmt::format("{} ({} and {})", description, first.to_string(), second.to_string());
+  return fmt::format("{} ({} and {})", description, to_string(first), to_string(second));
 }
 
 std::optional<Difference> find_difference(const Expr& a, const Expr& b,

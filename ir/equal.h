@@ -19,8 +19,8 @@ bool structural_equal(const Function& a, const Function& b);
 /// Variables and buffers from outside two trees that stand for each other. Buffers that are paired
 /// here may differ in everything.
 struct Correspondence {
-  std::vector<std::pair<Var, Var>> vars;
-  std::vector<std::pair<Buffer, Buffer>> buffers;
+  std::vector<std::pair<Var, Var>> vars = {};
+  std::vector<std::pair<Buffer, Buffer>> buffers = {};
 };
 
 /// The first place where two trees differ.
@@ -29,10 +29,9 @@ struct Difference {
   std::string description;
   Location first;
   Location second;
-
-  /// The description, and the two places where they are known.
-  std::string to_string() const;
 };
+/// The description, and the two places where they are known.
+std::string to_string(const Difference& difference);
 
 /// Nothing if the trees are equal up to renaming.
 std::optional<Difference> find_difference(const Expr& a, const Expr& b,

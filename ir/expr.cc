@@ -8,9 +8,9 @@
 #include <new>
 
 #include "loopwright/ir/buffer.h"
+#include "loopwright/ir/internal/intrinsic.h"
 #include "loopwright/ir/internal/literal.h"
 #include "loopwright/ir/internal/typing.h"
-#include "loopwright/ir/intrinsic.h"
 
 namespace loopwright {
 namespace {
@@ -99,7 +99,8 @@ struct detail::ExprFactory {
     summary.depth = 1;
     uint64_t hash =
         mix(static_cast<uint64_t>(node.op) << 8 | static_cast<uint64_t>(node.type.dtype),
-            node.value.as_uint());
+            is_float(node.value.dtype()) ? std::bit_cast<uint64_t>(node.value.as_float())
+                                         : node.value.as_uint());
     if (node.op == Op::var || node.buffer.defined()) {
       const void* identity = &node;
       if (node.op != Op::var) identity = &node.buffer.info();

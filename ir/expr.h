@@ -23,7 +23,6 @@ class Expr;
 inline constexpr int kMaxExprDepth = 1000;
 inline constexpr int kMaxExprNodes = 1 << 20;
 inline constexpr int kMaxStmtDepth = 250;
-inline constexpr int kMaxRank = 32;
 inline constexpr int kMaxLanes = 1024;
 
 /// The type of an expression: a scalar, or after vectorization a vector.
@@ -79,12 +78,14 @@ struct ExprFactory;
 /// operators (operators.h) build expressions; compare with same_as() or identical().
 class Expr {
  public:
-  /// No expression.
+  /// No expression. Only defined() and same_as() may be called on it.
   Expr() = default;
   /// An index constant. Beside data, it takes the data's type if it fits.
   template <std::integral T>
   requires(!std::same_as<T, bool>) Expr(T value)
       : Expr(Scalar::from_int(DType::index, static_cast<int64_t>(value))) {}
+  template <std::same_as<bool> T>
+  Expr(T value) : Expr(Scalar::from_bool(value)) {}
   /// A float32 constant. Beside floats of another width, it takes their type, rounding once.
   Expr(double value);
   /// A constant of exactly the scalar's type.
@@ -182,7 +183,7 @@ Expr with_operands(const Expr& expr, std::span<const Expr> operands);
 /// Lets expressions be keys of hash tables, compared by identical().
 template <std::derived_from<loopwright::Expr> T>
 struct std::hash<T> {
-  size_t operator()(const loopwright::Expr& expr) const { return expr.hash(); }
+  size_t operator()(const loopwright::Expr& expr) const { return expr.defined() ? expr.hash() : 0; }
 };
 template <std::derived_from<loopwright::Expr> T>
 struct std::equal_to<T> {

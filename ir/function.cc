@@ -68,6 +68,21 @@ Function Function::with_body(Body body) const {
   return result;
 }
 
+const Var& Function::size(std::string_view size_name) const {
+  for (const Var& candidate : sizes) {
+    if (candidate.name() == size_name) return candidate;
+  }
+  throw Error(ErrorCode::invalid_argument, fmt::format("{} has no size {}", name, size_name));
+}
+
+const Buffer& Function::buffer(std::string_view buffer_name) const {
+  for (const Param& param : params) {
+    if (param.buffer.defined() && param.name() == buffer_name) return param.buffer;
+  }
+  throw Error(ErrorCode::invalid_argument,
+              fmt::format("{} has no tensor parameter {}", name, buffer_name));
+}
+
 bool Function::is_param(const Buffer& buffer) const {
   return std::any_of(params.begin(), params.end(),
                      [&](const Param& param) { return param.buffer == buffer; });

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "loopwright/ir/stmt.h"
@@ -20,21 +21,24 @@ struct Param {
 
 /// A whole program, at any stage from the builder to the emitter.
 struct Function {
-  std::string name;
-  std::vector<Param> params;
+  std::string name = {};
+  std::vector<Param> params = {};
   /// Index variables, each at least 0, that a call takes from its tensors' shapes and strides. One
   /// may also be a scalar parameter.
-  std::vector<Var> sizes;
+  std::vector<Var> sizes = {};
   /// Conditions on the sizes and scalars, which analyses assume and a call checks.
-  std::vector<Expr> facts;
+  std::vector<Expr> facts = {};
   /// A block named "root", with no iterators.
   Stmt root = Block{.name = "root"};
   /// What the caller receives: temporaries and views that the root's own body declares.
-  std::vector<Buffer> results;
-  Annotations annotations;
+  std::vector<Buffer> results = {};
+  Annotations annotations = {};
 
   const Body& body() const { return root.as<Block>()->body; }
-  Function with_body(Body body) const;
+  /// The size, or the tensor parameter, of that name. They throw if there is none.
+  const Var& size(std::string_view size_name) const;
+  const Buffer& buffer(std::string_view buffer_name) const;
+  [[nodiscard]] Function with_body(Body body) const;
   bool is_param(const Buffer& buffer) const;
 };
 
@@ -48,6 +52,6 @@ using Sizes = std::map<std::string, int64_t>;
 
 /// Fixes some sizes, which leave the signature. Loops and blocks keep their ids. Throws on an
 /// unknown name, a negative value or a fact that the values break.
-Function specialize(const Function& function, const Sizes& sizes);
+[[nodiscard]] Function specialize(const Function& function, const Sizes& sizes);
 
 }  // namespace loopwright

@@ -8,6 +8,7 @@
 #include "loopwright/ir/internal/init.h"
 #include "loopwright/ir/internal/interpreter/machine.h"
 #include "loopwright/ir/internal/sizes.h"
+#include "loopwright/ir/internal/written.h"
 #include "loopwright/ir/text.h"
 #include "loopwright/ir/traverse.h"
 
@@ -27,7 +28,7 @@ void bind_scalar(Machine& machine, const Var& param, const ParamValue& argument)
   *machine.bind(param) = interpreter::to_word(value->cast(param.dtype()));
 }
 
-void check_kind(const Buffer& param, const ParamValue& argument) {
+void check_kind(const Function& function, const Buffer& param, const ParamValue& argument) {
   const Tensor* tensor = std::get_if<Tensor>(&argument);
   if (tensor == nullptr || !tensor->defined() || !tensor->device().is_cpu()) {
     reject(fmt::format("argument {} must be a tensor on the CPU", param.name()));
@@ -36,9 +37,11 @@ void check_kind(const Buffer& param, const ParamValue& argument) {
     reject(fmt::format("argument {} must be {} of rank {}, not {}", param.name(),
                        to_string(param.dtype()), param.rank(), tensor->type_string()));
   }
+  if (tensor->is_read_only() && written_owners(function.root, Views(function.root)).contains(param))
+    reject(fmt::format("argument {} is written, and the tensor is read-only", param.name()));
 }
 
-void bind_sizes(Machine& machine, const Function& function, std::span<const ParamValue> arguments,
+void bind_sizes(Machine& machine, const Function& function, ParamValues arguments,
                 const Sizes& given) {
   for (const Var& size : function.sizes) {
     if (given.contains(size.name())) *machine.bind(size) = given.at(size.name());
@@ -63,7 +66,7 @@ void check_facts(Machine& machine, const Function& function) {
     std::vector<std::string> values;
     for (const Var& var : free_vars(fact)) {
       values.push_back(var.name() + " = " +
-                       interpreter::to_scalar(var.dtype(), *machine.bind(var)).to_string());
+                       to_string(interpreter::to_scalar(var.dtype(), *machine.bind(var))));
     }
     reject(fmt::format("{} assumes {}, but {}", function.name, to_string(fact),
                        absl::StrJoin(values, ", ")));
@@ -93,7 +96,7 @@ void bind_tensor(Machine& machine, const Buffer& param, const Tensor& tensor) {
 
 }  // namespace
 
-std::vector<Tensor> interpret(const Function& function, std::span<const ParamValue> arguments,
+std::vector<Tensor> interpret(const Function& function, ParamValues arguments,
                               const InterpreterOptions& options) {
   const std::vector<Param>& params = function.params;
   if (arguments.size() != params.size()) {
@@ -103,7 +106,7 @@ std::vector<Tensor> interpret(const Function& function, std::span<const ParamVal
   Machine machine(options);
   for (size_t at = 0; at < params.size(); ++at) {
     if (params[at].buffer.defined()) {
-      check_kind(params[at].buffer, arguments[at]);
+      check_kind(function, params[at].buffer, arguments[at]);
     } else {
       bind_scalar(machine, params[at].scalar, arguments[at]);
     }

@@ -14,6 +14,16 @@ namespace loopwright {
 /// The value of one parameter.
 using ParamValue = std::variant<Tensor, Scalar>;
 
+/// A value for each parameter, borrowed from a vector, an array, or a list such as `{a, b, 3}`. It
+/// must not be kept after the call that takes it.
+class ParamValues : public std::span<const ParamValue> {
+ public:
+  using std::span<const ParamValue>::span;
+  ParamValues(std::initializer_list<ParamValue> values)
+      : std::span<const ParamValue>(values.begin(), values.size()) {}
+  ParamValues() = default;
+};
+
 /// One call of a user's function. Pointers are real addresses, and a string is a C string.
 struct ExternCall {
   std::string_view name;
@@ -23,9 +33,9 @@ struct ExternCall {
 
 struct InterpreterOptions {
   /// A size that is left out is taken from the arguments.
-  Sizes sizes;
+  Sizes sizes = {};
   /// Makes each extern call, and returns its value, or anything if it has none.
-  std::function<Scalar(const ExternCall&)> call_extern;
+  std::function<Scalar(const ExternCall&)> call_extern = {};
   /// Runs parallel loops backwards, so that a result that depends on their order shows.
   bool reverse_parallel_loops = false;
 };
@@ -37,7 +47,7 @@ struct InterpreterOptions {
 /// out of bounds or after a Free, a read of an unwritten element, or a binding outside its domain;
 /// and `unsupported` on an intrinsic that threads run together. Merely copying an unwritten element
 /// to a temporary is no fault: the copy is unwritten too.
-std::vector<Tensor> interpret(const Function& function, std::span<const ParamValue> arguments,
+std::vector<Tensor> interpret(const Function& function, ParamValues arguments,
                               const InterpreterOptions& options = {});
 
 }  // namespace loopwright

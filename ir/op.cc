@@ -43,7 +43,7 @@ static_assert(std::size(kOps) == static_cast<size_t>(Op::intrinsic) + 1);
 
 const OpInfo& op_info(Op op) { return kOps[static_cast<size_t>(op)]; }
 
-std::optional<Op> find_op(std::string_view name) {
+std::optional<Op> parse_op(std::string_view name) {
   for (const OpInfo& info : kOps) {
     if (info.name == name) return static_cast<Op>(&info - kOps);
   }

@@ -94,7 +94,7 @@ enum class Op : uint8_t {
   ramp,         ///< base, step: the vector of base + lane * step.
   broadcast,    ///< A scalar in every lane.
   call_extern,  ///< A call of the user's function name().
-  intrinsic,    ///< A call of name(), from the table of intrinsic.h.
+  intrinsic,    ///< A call of name(), which the library defines.
 };
 
 /// Groups of operators that share a typing rule.
@@ -116,6 +116,6 @@ struct OpInfo {
 };
 
 const OpInfo& op_info(Op op);
-std::optional<Op> find_op(std::string_view name);
+std::optional<Op> parse_op(std::string_view name);
 
 }  // namespace loopwright

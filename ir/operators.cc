@@ -115,7 +115,14 @@ Expr cos(const Expr& x) { return apply_op(Op::cos, {x}); }
 Expr tanh(const Expr& x) { return apply_op(Op::tanh, {x}); }
 Expr erf(const Expr& x) { return apply_op(Op::erf, {x}); }
 Expr sigmoid(const Expr& x) { return apply_op(Op::sigmoid, {x}); }
+Expr trunc(const Expr& x) { return apply_op(Op::trunc, {x}); }
+Expr exp2(const Expr& x) { return apply_op(Op::exp2, {x}); }
+Expr log2(const Expr& x) { return apply_op(Op::log2, {x}); }
+Expr log1p(const Expr& x) { return apply_op(Op::log1p, {x}); }
+Expr tan(const Expr& x) { return apply_op(Op::tan, {x}); }
+Expr isnan(const Expr& x) { return apply_op(Op::isnan, {x}); }
 Expr pow(const Expr& x, const Expr& y) { return binary(Op::pow, x, y); }
+Expr fma(const Expr& x, const Expr& y, const Expr& z) { return apply_op(Op::fma, {x, y, z}); }
 
 Expr ramp(const Expr& base, const Expr& step, int lanes) {
   const std::array<Expr, 2> operands = {base, cast(base.dtype(), step)};

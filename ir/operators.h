@@ -11,6 +11,10 @@ namespace loopwright {
 
 /// A constant of the given type.
 Expr constant(DType type, int64_t value);
+template <std::floating_point T>
+Expr constant(DType type, T value) {
+  return Expr(Scalar::from_float(type, value));
+}
 Expr bool_constant(bool value);
 
 /// Converts as Scalar does, lane by lane. It folds a constant and drops a cast that does nothing.
@@ -77,7 +81,15 @@ Expr cos(const Expr& x);
 Expr tanh(const Expr& x);
 Expr erf(const Expr& x);
 Expr sigmoid(const Expr& x);
+Expr trunc(const Expr& x);
+Expr exp2(const Expr& x);
+Expr log2(const Expr& x);
+Expr log1p(const Expr& x);
+Expr tan(const Expr& x);
+Expr isnan(const Expr& x);
 Expr pow(const Expr& x, const Expr& y);
+/// x * y + z, rounded once.
+Expr fma(const Expr& x, const Expr& y, const Expr& z);
 
 Expr ramp(const Expr& base, const Expr& step, int lanes);
 /// `value` itself if it has those lanes already.
@@ -89,7 +101,7 @@ Expr address_of(const Buffer& buffer, std::vector<Expr> indices);
 Expr pointer_to(const Buffer& buffer, const Expr& offset = 0);
 /// A call of the user's function. An index argument takes its spelled type.
 Expr call_extern(Type result, std::string name, std::vector<Expr> arguments);
-/// A call of a function in the table of intrinsic.h.
+/// A call of one of the library's own functions, such as "sync_threads". Lowering makes these.
 Expr call_intrinsic(Type result, std::string name, const std::vector<Expr>& arguments = {});
 
 /// The conjunction of `conditions`, true if there are none.

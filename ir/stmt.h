@@ -114,7 +114,7 @@ struct For {
   Body body;
   LoopKind kind = LoopKind::serial;
   Thread thread = Thread::none;  ///< Set exactly when the kind is thread_bound.
-  Annotations annotations;
+  Annotations annotations = {};
 };
 
 /// The stable id of a block. Each one that is default-constructed is distinct.
@@ -142,25 +142,25 @@ struct BlockIter {
 /// loop that feeds only reduce iterators is empty, the init still runs once per spatial point.
 struct Block {
   static constexpr StmtKind kKind = StmtKind::block;
-  std::string name;
-  std::vector<BlockIter> iters;
-  Body body;
-  Body init;
+  std::string name = {};
+  std::vector<BlockIter> iters = {};
+  Body body = {};
+  Body init = {};
   Expr predicate = Expr(Scalar::from_bool(true));  ///< Over the variables outside the block.
   /// What the block was declared to touch. These stand for the accesses made through pointers; the
   /// others are inferred from the body, and only checked against them.
-  std::optional<std::vector<Region>> reads;
-  std::optional<std::vector<Region>> writes;
+  std::optional<std::vector<Region>> reads = {};
+  std::optional<std::vector<Region>> writes = {};
   bool trusted = false;  ///< The declared regions stand for every access, unchecked.
-  Annotations annotations;
-  BlockId id;
+  Annotations annotations = {};
+  BlockId id = {};
 };
 
 struct If {
   static constexpr StmtKind kKind = StmtKind::branch;
   Expr condition;
   Body then_body;
-  Body else_body;
+  Body else_body = {};
 };
 
 /// Writes an element, or one for each lane of the indices. The value has the buffer's dtype.
@@ -208,11 +208,11 @@ struct View {
   Buffer source;
   /// A window: a box of `source`. Where the view's rank is lower, it drops the first dimensions
   /// whose extent is the constant 1. The view's own strides are ignored.
-  std::vector<Range> window;
+  std::vector<Range> window = {};
   /// If defined, a strided view instead: its element is at `offset` plus the indices times the
   /// view's strides, in elements of its own dtype from the start of the storage that `source` is
   /// in.
-  Expr offset;
+  Expr offset = {};
 };
 
 /// Copies every element between buffers of one shape and dtype that do not overlap.

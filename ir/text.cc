@@ -9,7 +9,7 @@
 #include "loopwright/ir/internal/function_reader.h"
 #include "loopwright/ir/json.h"
 #include "loopwright/ir/verify.h"
-#include "loopwright/runtime/file.h"
+#include "loopwright/runtime/internal/file.h"
 
 namespace loopwright {
 namespace {
@@ -143,6 +143,10 @@ Module load_module(const std::string& path) {
 }
 
 Function load_function(const std::string& path) { return only_function(load_module(path), path); }
+
+Function find_function(Module&& module, std::string_view name) {
+  return find_function(module, name);
+}
 
 const Function& find_function(const Module& module, std::string_view name) {
   if (name.empty() && module.functions.size() == 1) return module.functions.front();

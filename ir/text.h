@@ -42,5 +42,6 @@ Function load_function(const std::string& path);
 
 /// The function called `name`. With no name, the only one, or else "main". Throws if there is none.
 const Function& find_function(const Module& module, std::string_view name = {});
+Function find_function(Module&& module, std::string_view name = {});
 
 }  // namespace loopwright

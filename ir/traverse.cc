@@ -103,15 +103,15 @@ void walk(const Expr& expr, Callback<void(const Expr&)> visit) {
   for (const Expr& operand : expr.operands()) walk(operand, visit);
 }
 
-void walk_while(const Stmt& stmt, Callback<bool(const Stmt&)> visit) {
+void walk_pruned(const Stmt& stmt, Callback<bool(const Stmt&)> visit) {
   if (!visit(stmt)) return;
   for_each_body(stmt, [&](const Body& body) {
-    for (const Stmt& child : body) walk_while(child, visit);
+    for (const Stmt& child : body) walk_pruned(child, visit);
   });
 }
 
 void walk(const Stmt& stmt, Callback<void(const Stmt&)> visit) {
-  walk_while(stmt, [&](const Stmt& node) {
+  walk_pruned(stmt, [&](const Stmt& node) {
     visit(node);
     return true;
   });

@@ -1,61 +1,57 @@
 #pragma once
 
-#include <absl/functional/function_ref.h>
-
 #include <utility>
 #include <vector>
 
 #include "loopwright/ir/function.h"
+#include "loopwright/runtime/callback.h"
 
 // Walking and rewriting with lambdas. A rewrite returns an unchanged node as it is.
 
 namespace loopwright {
-
-template <class Signature>
-using Callback = absl::FunctionRef<Signature>;
 
 /// One level of a statement: its own expressions, and its bodies in the order they run. The
 /// variables that it binds and the shapes of its buffers are not among them.
 void for_each_child(const Stmt& stmt, Callback<void(const Expr&)> on_expr,
                     Callback<void(const Body&)> on_body);
 /// The same level, rebuilt from the callbacks' results. All expressions come before any body.
-Stmt map_children(const Stmt& stmt, Callback<Expr(const Expr&)> on_expr,
-                  Callback<Body(const Body&)> on_body);
-Stmt map_bodies(const Stmt& stmt, Callback<Body(const Body&)> on_body);
-Expr map_operands(const Expr& expr, Callback<Expr(const Expr&)> on_operand);
+[[nodiscard]] Stmt map_children(const Stmt& stmt, Callback<Expr(const Expr&)> on_expr,
+                                Callback<Body(const Body&)> on_body);
+[[nodiscard]] Stmt map_bodies(const Stmt& stmt, Callback<Body(const Body&)> on_body);
+[[nodiscard]] Expr map_operands(const Expr& expr, Callback<Expr(const Expr&)> on_operand);
 
 /// Visits every node, parents first.
 void walk(const Expr& expr, Callback<void(const Expr&)> visit);
 void walk(const Stmt& stmt, Callback<void(const Stmt&)> visit);
 /// Visits statements, parents first, and skips what is below one for which `visit` returns false.
-void walk_while(const Stmt& stmt, Callback<bool(const Stmt&)> visit);
+void walk_pruned(const Stmt& stmt, Callback<bool(const Stmt&)> visit);
 /// Visits every expression node of every statement.
 void walk_exprs(const Stmt& stmt, Callback<void(const Expr&)> visit);
 
 /// Replaces every node by the callback's result, children first.
-Expr rewrite(const Expr& expr, Callback<Expr(const Expr&)> replace);
-Stmt rewrite_exprs(const Stmt& stmt, Callback<Expr(const Expr&)> replace);
+[[nodiscard]] Expr rewrite(const Expr& expr, Callback<Expr(const Expr&)> replace);
+[[nodiscard]] Stmt rewrite_exprs(const Stmt& stmt, Callback<Expr(const Expr&)> replace);
 /// A statement is replaced by any number of them; `return Body{stmt}` keeps it.
-Body rewrite(const Body& body, Callback<Body(const Stmt&)> replace);
+[[nodiscard]] Body rewrite(const Body& body, Callback<Body(const Stmt&)> replace);
 
 /// Variables and what replaces them, all at once.
 using Substitution = std::vector<std::pair<Var, Expr>>;
 /// Replaces uses of variables, and folds constants in the expressions that change.
-Expr substitute(const Expr& expr, const Substitution& values);
-Stmt substitute(const Stmt& stmt, const Substitution& values);
-Body substitute(const Body& body, const Substitution& values);
+[[nodiscard]] Expr substitute(const Expr& expr, const Substitution& values);
+[[nodiscard]] Stmt substitute(const Stmt& stmt, const Substitution& values);
+[[nodiscard]] Body substitute(const Body& body, const Substitution& values);
 
 /// Replaces buffers by others of the same rank and dtype, in declarations too.
-Stmt map_buffers(const Stmt& stmt, Callback<Buffer(const Buffer&)> replace);
-Stmt replace_buffer(const Stmt& stmt, const Buffer& from, const Buffer& to);
+[[nodiscard]] Stmt map_buffers(const Stmt& stmt, Callback<Buffer(const Buffer&)> replace);
+[[nodiscard]] Stmt replace_buffer(const Stmt& stmt, const Buffer& from, const Buffer& to);
 /// Sends the loads, stores and addresses of `from` to `to`, at the indices that `map` gives.
 /// Declarations, declared regions, views, copies and raw pointers are left to the caller.
-Stmt redirect_accesses(const Stmt& stmt, const Buffer& from, const Buffer& to,
-                       Callback<std::vector<Expr>(std::span<const Expr>)> map);
+[[nodiscard]] Stmt redirect_accesses(const Stmt& stmt, const Buffer& from, const Buffer& to,
+                                     Callback<std::vector<Expr>(std::span<const Expr>)> map);
 
 /// A copy in which every variable, buffer and block that `body` declares is a new one. Code must
 /// go through this to appear twice in a function.
-Body duplicate(const Body& body);
+[[nodiscard]] Body duplicate(const Body& body);
 
 /// Whether the node uses the variable or buffer, at any depth. Declaring one is no use of it.
 bool uses(const Expr& expr, const Var& var);
@@ -74,6 +70,6 @@ using Path = std::vector<Stmt>;
 Path path_to(const Stmt& root, const Var& loop);
 Path path_to(const Stmt& root, const BlockId& block);
 /// The root of `path`, with the path's last statement replaced. The path has two or more.
-Stmt replace_at(std::span<const Stmt> path, const Body& replacement);
+[[nodiscard]] Stmt replace_at(std::span<const Stmt> path, const Body& replacement);
 
 }  // namespace loopwright

@@ -9,10 +9,10 @@
 
 #include "loopwright/ir/internal/lifetimes.h"
 #include "loopwright/ir/internal/sizes.h"
+#include "loopwright/ir/internal/view.h"
 #include "loopwright/ir/operators.h"
 #include "loopwright/ir/text.h"
 #include "loopwright/ir/traverse.h"
-#include "loopwright/ir/view.h"
 
 namespace loopwright {
 namespace {

@@ -1,10 +1,15 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <optional>
 #include <string_view>
+#include <type_traits>
 
 namespace loopwright {
+
+/// The most dimensions that a tensor or a buffer may have.
+inline constexpr int kMaxRank = 32;
 
 /// The type of one element or scalar.
 enum class DType : uint8_t {
@@ -44,6 +49,16 @@ constexpr bool is_integer(DType type) { return is_signed(type) || is_unsigned(ty
 constexpr int size_of(DType type) {
   constexpr int kSizes[] = {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8, 8, 8, 0};
   return kSizes[static_cast<int>(type)];
+}
+
+/// The DType whose elements are stored as the C++ type `T`.
+template <class T>
+constexpr DType dtype_of() {
+  static_assert(std::is_arithmetic_v<T> && sizeof(T) <= 8, "no DType is stored as this type");
+  if constexpr (std::is_same_v<std::remove_cv_t<T>, bool>) return boolean;
+  if constexpr (std::is_floating_point_v<T>) return sizeof(T) == 4 ? f32 : f64;
+  const auto first = static_cast<int>(std::is_signed_v<T> ? i8 : u8);
+  return static_cast<DType>(first + std::countr_zero(sizeof(T)));
 }
 
 /// The name in program text: "bool", "int8", "float32", "index", "handle", "void".

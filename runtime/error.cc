@@ -10,7 +10,8 @@ Location Location::in(std::string file, int line, int column) {
   return {std::make_shared<const std::string>(std::move(file)), line, column};
 }
 
-std::string Location::to_string() const {
+std::string to_string(const Location& location) {
+  const auto& [file, line, column] = location;
   std::string text = file ? *file : "<input>";
   if (line > 0) text += ":" + std::to_string(line);
   if (line > 0 && column > 0) text += ":" + std::to_string(column);
@@ -38,7 +39,7 @@ Error& Error::with_help(std::string help) {
 
 Error& Error::render() {
   report_ = "error: " + message_;
-  if (location_.known()) report_ += "\n  --> " + location_.to_string();
+  if (location_.known()) report_ += "\n  --> " + to_string(location_);
   if (!witness_.empty()) report_ += "\n  " + absl::StrReplaceAll(witness_, {{"\n", "\n  "}});
   if (!help_.empty()) report_ += "\n  help: " + help_;
   return *this;

@@ -30,14 +30,13 @@ struct Location {
 
   static Location in(std::string file, int line = 0, int column = 0);
   bool known() const { return file != nullptr || line > 0; }
-  /// As "blur.py:4:9", without the parts that are unknown.
-  std::string to_string() const;
 };
+/// As "blur.py:4:9", without the parts that are unknown.
+std::string to_string(const Location& location);
 
 /// The one exception type of the library:
 ///
-///     throw Error(ErrorCode::refused, "reorder would change the result").with_help("keep i
-///     first");
+///     throw Error(ErrorCode::refused, "the result would change").with_help("keep i outside j");
 class Error : public std::exception {
  public:
   Error(ErrorCode code, std::string message);

@@ -12,7 +12,7 @@
 #include <optional>
 
 #include "loopwright/runtime/error.h"
-#include "loopwright/runtime/file.h"
+#include "loopwright/runtime/internal/file.h"
 
 namespace loopwright {
 namespace {

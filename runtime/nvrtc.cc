@@ -68,7 +68,8 @@ std::string fetch(void* program, std::string_view output, bool is_text) {
 
 std::vector<std::string> flags_for(const NvrtcOptions& options) {
   std::vector<std::string> flags = {
-      fmt::format("--gpu-architecture={}_{}", options.cubin ? "sm" : "compute", options.arch),
+      fmt::format("--gpu-architecture={}_{}", options.cubin ? "sm" : "compute",
+                  options.compute_capability),
       "--std=c++17"};
   if (!options.cubin) flags.emplace_back("--generate-line-info");
   const fs::path toolkit = fs::path(nvrtc().file_of("nvrtcVersion")).parent_path().parent_path();
@@ -81,11 +82,7 @@ std::vector<std::string> flags_for(const NvrtcOptions& options) {
   return flags;
 }
 
-}  // namespace
-
-bool nvrtc_available() { return nvrtc().find<Api<int*, int*>>("nvrtcVersion") != nullptr; }
-
-NvrtcOutput compile_cuda(std::string_view source, const NvrtcOptions& options) {
+NvrtcOutput run_nvrtc(std::string_view source, const NvrtcOptions& options) {
   const std::string text(source);
   const char* const* const no_headers = nullptr;
   void* program = nullptr;
@@ -104,8 +101,8 @@ NvrtcOutput compile_cuda(std::string_view source, const NvrtcOptions& options) {
       call("nvrtcCompileProgram", program, static_cast<int>(arguments.size()), arguments.data());
   std::string log = fetch(program, "ProgramLog", true);
   if (result != 0) {
-    throw Error(ErrorCode::compile,
-                fmt::format("NVRTC cannot compile {} for sm_{}", options.name, options.arch))
+    throw Error(ErrorCode::compile, fmt::format("NVRTC cannot compile {} for sm_{}", options.name,
+                                                options.compute_capability))
         .with_witness(log);
   }
   if (options.cubin) return {fetch(program, "CUBIN", false), std::move(log)};
@@ -117,10 +114,14 @@ NvrtcOutput compile_cuda(std::string_view source, const NvrtcOptions& options) {
           std::move(log)};
 }
 
-std::string compile_cuda_cached(std::string_view source, const NvrtcOptions& options) {
-  // The key cannot tell when a header of the user's changes.
-  if (source.find("#include \"") != std::string_view::npos || !options.flags.empty())
-    return compile_cuda(source, options).image;
+}  // namespace
+
+bool nvrtc_available() { return nvrtc().find<Api<int*, int*>>("nvrtcVersion") != nullptr; }
+
+NvrtcOutput compile_cuda(std::string_view source, const NvrtcOptions& options) {
+  if (!options.cache || !options.flags.empty() ||
+      source.find("#include \"") != std::string_view::npos)
+    return run_nvrtc(source, options);
   int major = 0;
   int minor = 0;
   call("nvrtcVersion", &major, &minor);
@@ -128,10 +129,10 @@ std::string compile_cuda_cached(std::string_view source, const NvrtcOptions& opt
       fmt::format("NVRTC {}.{} {} {} {}\n{}", major, minor, nvrtc().file_of("nvrtcVersion"),
                   absl::StrJoin(flags_for(options), " "), options.name, source);
   const KernelCache cache;
-  if (std::optional<std::string> image = cache.find(key)) return *std::move(image);
-  std::string image = compile_cuda(source, options).image;
-  cache.store(key, image);
-  return image;
+  if (std::optional<std::string> image = cache.find(key)) return {*std::move(image), ""};
+  NvrtcOutput output = run_nvrtc(source, options);
+  cache.store(key, output.image);
+  return output;
 }
 
 }  // namespace loopwright

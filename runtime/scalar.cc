@@ -101,13 +101,14 @@ double Scalar::as_float() const {
   return is_signed(dtype_) ? static_cast<double>(as_int()) : static_cast<double>(bits_);
 }
 
-std::string Scalar::to_string() const {
-  if (dtype_ == boolean) return as_bool() ? "True" : "False";
-  if (!is_float(dtype_))
-    return is_signed(dtype_) ? std::to_string(as_int()) : std::to_string(bits_);
-  if (std::isnan(as_float())) return "nan";
-  if (dtype_ == f64) return fmt::format("{}", as_float());
-  return fmt::format("{}", static_cast<float>(as_float()));
+std::string to_string(const Scalar& scalar) {
+  const DType type = scalar.dtype();
+  if (type == boolean) return scalar.as_bool() ? "True" : "False";
+  if (is_signed(type)) return std::to_string(scalar.as_int());
+  if (!is_float(type)) return std::to_string(scalar.as_uint());
+  const double value = scalar.as_float();
+  if (std::isnan(value)) return "nan";
+  return type == f64 ? fmt::format("{}", value) : fmt::format("{}", static_cast<float>(value));
 }
 
 }  // namespace loopwright

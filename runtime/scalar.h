@@ -3,6 +3,7 @@
 #include <bit>
 #include <cstdint>
 #include <string>
+#include <type_traits>
 
 #include "loopwright/runtime/dtype.h"
 
@@ -14,6 +15,9 @@ class Scalar {
  public:
   /// The index 0.
   Scalar() = default;
+  /// A value of the DType that is stored as `T`.
+  template <class T>
+  requires std::is_arithmetic_v<T> Scalar(T value) : Scalar(load(dtype_of<T>(), &value)) {}
 
   static Scalar from_int(DType type, int64_t value);
   static Scalar from_uint(DType type, uint64_t value);
@@ -33,19 +37,22 @@ class Scalar {
   DType dtype() const { return dtype_; }
   Scalar cast(DType type) const;
 
-  /// The value of an integer or a bool. A uint64 above 2^63 reads as negative.
-  int64_t as_int() const { return static_cast<int64_t>(bits_); }
-  uint64_t as_uint() const { return bits_; }
+  /// The value of any number, cast to 64 bits.
+  int64_t as_int() const {
+    return static_cast<int64_t>(is_float(dtype_) ? cast(i64).bits_ : bits_);
+  }
+  uint64_t as_uint() const { return is_float(dtype_) ? cast(u64).bits_ : bits_; }
   /// The value of any number, rounded only if it is an integer of over 53 bits.
   double as_float() const;
   bool as_bool() const { return is_float(dtype_) ? std::bit_cast<double>(bits_) != 0 : bits_ != 0; }
   void* as_pointer() const { return reinterpret_cast<void*>(bits_); }
 
-  /// The shortest decimal that reads back as the same value; also "inf", "nan", "True".
-  std::string to_string() const;
-
   /// The same type and the same bits, so -0.0 differs from 0.0 and a NaN equals itself.
   bool operator==(const Scalar&) const = default;
+  /// A number would seldom have the same type: compare it with as_int() or as_float().
+  template <class T>
+  requires std::is_arithmetic_v<T>
+  bool operator==(T) const = delete;
 
  private:
   Scalar(DType type, uint64_t bits) : dtype_(type), bits_(bits) {}
@@ -53,5 +60,8 @@ class Scalar {
   DType dtype_ = DType::index;
   uint64_t bits_ = 0;  ///< An integer extended to 64 bits, or a float widened to a double.
 };
+
+/// The shortest decimal that reads back as the same value; also "inf", "nan", "True".
+std::string to_string(const Scalar& scalar);
 
 }  // namespace loopwright

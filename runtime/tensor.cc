@@ -24,9 +24,9 @@ int64_t checked_size(DType dtype, const Tensor::Shape& shape) {
     throw Error(ErrorCode::invalid_argument,
                 fmt::format("a tensor cannot hold {}", to_string(dtype)));
   }
-  if (shape.size() > Tensor::kMaxRank) {
-    throw Error(ErrorCode::limit, fmt::format("a tensor has at most {} dimensions, not {}",
-                                              Tensor::kMaxRank, shape.size()));
+  if (shape.size() > kMaxRank) {
+    throw Error(ErrorCode::limit,
+                fmt::format("a tensor has at most {} dimensions, not {}", kMaxRank, shape.size()));
   }
   int64_t bytes = size_of(dtype);
   for (const int64_t extent : shape) {
@@ -50,8 +50,8 @@ bool is_row_major(const Tensor::Shape& shape, const Tensor::Shape& strides) {
   return true;
 }
 
-Tensor::Extent extent_of(const void* data, DType dtype, const Tensor::Shape& shape,
-                         const Tensor::Shape& strides) {
+Tensor::Addresses addresses_of(const void* data, DType dtype, const Tensor::Shape& shape,
+                               const Tensor::Shape& strides) {
   int64_t low = 0;
   int64_t high = size_of(dtype);
   for (size_t d = 0; d < shape.size(); ++d) {
@@ -105,7 +105,9 @@ void copy_elements(const Tensor& to, const Tensor& from, size_t dim, char* targe
 
 }  // namespace
 
-std::string Device::to_string() const { return is_cpu() ? "cpu" : fmt::format("cuda:{}", ordinal); }
+std::string to_string(const Device& device) {
+  return device.is_cpu() ? "cpu" : fmt::format("cuda:{}", device.ordinal);
+}
 
 Tensor::Shape row_major_strides(const Tensor::Shape& shape) {
   Tensor::Shape strides(shape.size(), 1);
@@ -161,11 +163,11 @@ Tensor Tensor::wrap(void* data, DType dtype, Shape shape, Shape strides, Device 
                 fmt::format("the data of {} is null", describe(dtype, shape)));
   }
   const bool contiguous = size == 0 || is_row_major(shape, strides);
-  const Extent extent = size == 0 ? Extent{} : extent_of(data, dtype, shape, strides);
+  const Addresses addresses = size == 0 ? Addresses{} : addresses_of(data, dtype, shape, strides);
   Tensor result;
   result.state_ =
       std::make_shared<const State>(State{data, dtype, device, std::move(shape), std::move(strides),
-                                          size, contiguous, extent, std::move(owner)});
+                                          size, contiguous, addresses, std::move(owner)});
   return result;
 }
 
@@ -174,6 +176,7 @@ std::string Tensor::type_string() const { return describe(dtype(), shape()); }
 Scalar Tensor::get(int64_t position) const { return Scalar::load(dtype(), address_at(position)); }
 
 void Tensor::set(int64_t position, Scalar value) const {
+  expect_writable();
   value.cast(dtype()).store(address_at(position));
 }
 
@@ -183,13 +186,20 @@ Tensor Tensor::view(Shape shape, Shape strides, int64_t offset) const {
   void* start = reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(raw_data()) + skipped);
   Tensor result =
       wrap(start, dtype(), std::move(shape), std::move(strides), device(), state_->owner);
-  const Extent inner = result.extent();
-  if (result.size() > 0 && (overflow || inner.begin < extent().begin || inner.end > extent().end ||
-                            inner.end < inner.begin)) {
+  result.read_only_ = read_only_;
+  const Addresses inner = result.addresses();
+  if (result.size() > 0 && (overflow || inner.begin < addresses().begin ||
+                            inner.end > addresses().end || inner.end < inner.begin)) {
     throw Error(ErrorCode::invalid_argument,
                 fmt::format("the view {} at offset {} reaches outside {}", result.type_string(),
                             offset, type_string()));
   }
+  return result;
+}
+
+Tensor Tensor::as_read_only() const {
+  Tensor result = *this;
+  result.read_only_ = true;
   return result;
 }
 
@@ -200,6 +210,9 @@ Tensor Tensor::clone() const {
 }
 
 void Tensor::copy_from(const Tensor& source) const {
+  if (!defined() || !source.defined())
+    throw Error(ErrorCode::invalid_argument, "cannot copy to or from an undefined tensor");
+  expect_writable();
   if (source.dtype() != dtype() || source.shape() != shape()) {
     throw Error(ErrorCode::invalid_argument,
                 fmt::format("cannot copy {} into {}", source.type_string(), type_string()));
@@ -209,7 +222,8 @@ void Tensor::copy_from(const Tensor& source) const {
   if (size() == 0) return;
   if (is_contiguous() && source.is_contiguous()) {
     std::memmove(to, from, bytes());
-  } else if (extent().begin < source.extent().end && source.extent().begin < extent().end) {
+  } else if (addresses().begin < source.addresses().end &&
+             source.addresses().begin < addresses().end) {
     copy_from(source.clone());
   } else {
     copy_elements(*this, source, 0, to, from);
@@ -219,12 +233,12 @@ void Tensor::copy_from(const Tensor& source) const {
 void* Tensor::host_data(DType expected) const {
   if (!device().is_cpu()) {
     throw Error(ErrorCode::invalid_argument,
-                fmt::format("the elements of {} are on {}", type_string(), device().to_string()))
+                fmt::format("the elements of {} are on {}", type_string(), to_string(device())))
         .with_help("copy the tensor to the host with CudaDevice::download");
   }
   if (expected != dtype()) {
-    throw Error(ErrorCode::invalid_argument, fmt::format("cannot access {} as {}", type_string(),
-                                                         loopwright::to_string(expected)));
+    throw Error(ErrorCode::invalid_argument,
+                fmt::format("cannot access {} as {}", type_string(), to_string(expected)));
   }
   return raw_data();
 }
@@ -253,6 +267,12 @@ void* Tensor::address_at(int64_t position) const {
     position /= shape()[d];
   }
   return static_cast<char*>(host_data(dtype())) + offset * size_of(dtype());
+}
+
+void Tensor::expect_writable() const {
+  if (!read_only_) return;
+  throw Error(ErrorCode::invalid_argument, fmt::format("{} is read-only", type_string()))
+      .with_help("read it through a const type, or write to its clone()");
 }
 
 void Tensor::expect_size(size_t count) const {

@@ -23,31 +23,21 @@ struct Device {
   static Device cpu() { return {}; }
   static Device cuda(int ordinal = 0) { return {Kind::cuda, ordinal}; }
   bool is_cpu() const { return kind == Kind::cpu; }
-  /// "cpu" or "cuda:0".
-  std::string to_string() const;
   bool operator==(const Device&) const = default;
 };
-
-/// The DType whose elements are stored as the C++ type `T`.
-template <class T>
-constexpr DType dtype_of() {
-  static_assert(std::is_arithmetic_v<T> && sizeof(T) <= 8, "no DType is stored as this type");
-  if constexpr (std::is_same_v<std::remove_cv_t<T>, bool>) return boolean;
-  if constexpr (std::is_floating_point_v<T>) return sizeof(T) == 4 ? f32 : f64;
-  const auto first = static_cast<int>(std::is_signed_v<T> ? i8 : u8);
-  return static_cast<DType>(first + std::countr_zero(sizeof(T)));
-}
+/// "cpu" or "cuda:0".
+std::string to_string(const Device& device);
 
 /// A strided array. A Tensor is a handle: its copies and views share the elements, which live
-/// until the last of them is gone, and `const` does not protect the elements. Strides count
-/// elements. Whatever reads or writes elements needs a tensor on the CPU, and throws otherwise.
+/// until the last of them is gone, and `const` does not protect the elements: as_read_only() does.
+/// Strides count elements. Whatever reads or writes elements needs a tensor on the CPU, and throws
+/// otherwise.
 class Tensor {
  public:
   using Shape = std::vector<int64_t>;
 
   /// What the memory of every tensor that the library allocates is aligned to, in bytes.
   static constexpr size_t kAlignment = 64;
-  static constexpr size_t kMaxRank = 32;
 
   /// An undefined tensor, on which only `defined` may be called.
   Tensor() = default;
@@ -72,15 +62,19 @@ class Tensor {
   /// long as it or a view lives; with no owner, the memory must outlive them.
   static Tensor wrap(void* data, DType dtype, Shape shape, Shape strides = {}, Device device = {},
                      std::shared_ptr<const void> owner = nullptr);
+  /// The tensor is read-only if `T` is const.
   template <class T>
   static Tensor wrap(T* data, Shape shape) {
-    return wrap(data, dtype_of<T>(), std::move(shape));
+    const Tensor tensor =
+        wrap(const_cast<std::remove_const_t<T>*>(data), dtype_of<T>(), std::move(shape));
+    return std::is_const_v<T> ? tensor.as_read_only() : tensor;
   }
 
   /// Takes over `managed`, whose deleter runs with the last view. After a throw, it is still the
   /// caller's.
   static Tensor from_dlpack(DLManagedTensor* managed);
-  /// Shares the elements. The receiver must call the result's deleter.
+  /// Shares the elements. The receiver must call the result's deleter. DLPack does not say that a
+  /// tensor is read-only.
   DLManagedTensor* to_dlpack() const;
 
   bool defined() const { return state_ != nullptr; }
@@ -91,17 +85,20 @@ class Tensor {
   const Shape& strides() const { return state_->strides; }
   /// The number of elements.
   int64_t size() const { return state_->size; }
-  size_t bytes() const { return static_cast<size_t>(size()) * size_of(dtype()); }
+  size_t bytes() const { return static_cast<size_t>(size() * size_of(dtype())); }
   /// True if the elements are dense and row-major.
   bool is_contiguous() const { return state_->contiguous; }
+  bool is_read_only() const { return read_only_; }
   /// As "float32[4, 3]".
   std::string type_string() const;
 
   /// The address of the element whose indices are all 0, on the tensor's device.
   void* raw_data() const { return state_->data; }
-  /// The same, after checking that the tensor is on the CPU and holds `T`.
+  /// The same, after checking that the tensor is on the CPU and holds `T`, which for a read-only
+  /// tensor must be const.
   template <class T>
   T* data() const {
+    if constexpr (!std::is_const_v<T>) expect_writable();
     return static_cast<T*>(host_data(dtype_of<T>()));
   }
   /// One element, with the type and the indices checked: `t.at<float>(i, j) = 1`.
@@ -118,13 +115,15 @@ class Tensor {
   template <class T>
   std::vector<T> to_vector() const {
     const Tensor dense = contiguous();
-    return std::vector<T>(dense.data<T>(), dense.data<T>() + size());
+    return std::vector<T>(dense.data<const T>(), dense.data<const T>() + size());
   }
 
   /// Another shape over the same memory, starting `offset` elements after raw_data(). It must stay
   /// within the memory that this tensor spans. Row-major if `strides` is empty.
   Tensor view(Shape shape, Shape strides = {}, int64_t offset = 0) const;
-  /// A row-major copy.
+  /// A handle to the same elements through which, and through whose views, writing is refused.
+  Tensor as_read_only() const;
+  /// A row-major copy, which may be written.
   Tensor clone() const;
   /// This tensor if it is contiguous, and otherwise a clone.
   Tensor contiguous() const { return is_contiguous() ? *this : clone(); }
@@ -132,11 +131,11 @@ class Tensor {
   void copy_from(const Tensor& source) const;
 
   /// The addresses [begin, end) that hold all the elements. Empty if there is no element.
-  struct Extent {
+  struct Addresses {
     uintptr_t begin = 0;
     uintptr_t end = 0;
   };
-  Extent extent() const { return state_->extent; }
+  Addresses addresses() const { return state_->addresses; }
 
  private:
   struct State {
@@ -147,7 +146,7 @@ class Tensor {
     Shape strides;
     int64_t size;
     bool contiguous;
-    Extent extent;
+    Addresses addresses;
     std::shared_ptr<const void> owner;
   };
 
@@ -155,8 +154,10 @@ class Tensor {
   int64_t offset_of(std::span<const int64_t> indices) const;
   void* address_at(int64_t position) const;
   void expect_size(size_t count) const;
+  void expect_writable() const;
 
   std::shared_ptr<const State> state_;
+  bool read_only_ = false;
 };
 
 /// The strides of a dense row-major tensor.

@@ -31,7 +31,7 @@ Statistics Statistics::of(std::vector<double> seconds) {
           quantile(seconds, 0.75) - quantile(seconds, 0.25), static_cast<int>(seconds.size())};
 }
 
-Statistics collect(absl::FunctionRef<double()> sample, const TimingOptions& options) {
+Statistics summarize(Callback<double()> sample, const TimingOptions& options) {
   for (int i = 0; i < options.warmup; ++i) sample();
   std::vector<double> seconds;
   const double deadline = now() + options.seconds;
@@ -42,7 +42,7 @@ Statistics collect(absl::FunctionRef<double()> sample, const TimingOptions& opti
   return Statistics::of(std::move(seconds));
 }
 
-Statistics measure(absl::FunctionRef<void()> run, const TimingOptions& options) {
+Statistics measure(Callback<void()> run, const TimingOptions& options) {
   int batch = 1;
   const auto sample = [&] {
     for (;; batch *= 2) {
@@ -52,7 +52,7 @@ Statistics measure(absl::FunctionRef<void()> run, const TimingOptions& options) 
       if (elapsed >= kShortestSample) return elapsed / batch;
     }
   };
-  return collect(sample, options);
+  return summarize(sample, options);
 }
 
 std::string format_seconds(double seconds) {

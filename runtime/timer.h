@@ -1,9 +1,9 @@
 #pragma once
 
-#include <absl/functional/function_ref.h>
-
 #include <string>
 #include <vector>
+
+#include "loopwright/runtime/callback.h"
 
 namespace loopwright {
 
@@ -27,10 +27,10 @@ struct Statistics {
 };
 
 /// The wall-clock time of one call of `run`. Calls too short for the clock are timed in batches.
-Statistics measure(absl::FunctionRef<void()> run, const TimingOptions& options = {});
+Statistics measure(Callback<void()> run, const TimingOptions& options = {});
 
 /// Summarizes what `sample` returns, for work that is timed by another clock.
-Statistics collect(absl::FunctionRef<double()> sample, const TimingOptions& options = {});
+Statistics summarize(Callback<double()> sample, const TimingOptions& options = {});
 
 /// As "1.25 ms".
 std::string format_seconds(double seconds);

@@ -1,6 +1,6 @@
 #include "loopwright/schedule/auto_schedule.h"
 
-#include "loopwright/runtime/host.h"
+#include "loopwright/runtime/internal/host.h"
 #include "loopwright/schedule/internal/auto/cpu.h"
 
 namespace loopwright {

@@ -15,7 +15,7 @@ namespace loopwright {
 
 /// What an automatic schedule needs to know about a CPU.
 struct CpuMachine {
-  /// This machine, as host_features() describes it.
+  /// This machine, with the cores that the process may use.
   static CpuMachine host();
 
   int vector_bytes = 16;

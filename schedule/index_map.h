@@ -5,33 +5,10 @@
 #include <utility>
 #include <vector>
 
+#include "loopwright/ir/index_function.h"
 #include "loopwright/ir/operators.h"
 
 namespace loopwright {
-
-namespace detail {
-
-template <size_t>
-using ExprArgument = const Expr&;
-
-template <class F, size_t... I>
-constexpr bool takes_exprs(std::index_sequence<I...> /*positions*/) {
-  return std::is_invocable_v<const F&, ExprArgument<I>...>;
-}
-
-/// How many expressions `F` takes, or 0 if it takes something else.
-template <class F, size_t N = 1>
-constexpr size_t expr_arity() {
-  if constexpr (N > kMaxRank) {
-    return 0;
-  } else if constexpr (takes_exprs<F>(std::make_index_sequence<N>())) {
-    return N;
-  } else {
-    return expr_arity<F, N + 1>();
-  }
-}
-
-}  // namespace detail
 
 /// A function from indices to expressions, which may also use the sizes of the program:
 ///
@@ -43,12 +20,13 @@ class IndexMap {
 
   /// From a lambda that returns one expression, or a vector or an array of them.
   template <class F>
-  requires(!std::is_same_v<F, IndexMap> && detail::expr_arity<F>() > 0) IndexMap(const F& map)
-      : inputs_(make_inputs(detail::expr_arity<F>())) {
+  requires(!std::is_same_v<F, IndexMap> && detail::kIndexCount<const F> > 0 &&
+           detail::kIndexCount<const F> <= kMaxRank) IndexMap(const F& map)
+      : inputs_(make_inputs(detail::kIndexCount<const F>)) {
     const auto result = [&]<size_t... I>(std::index_sequence<I...>) {
       return map(static_cast<const Expr&>(inputs_[I])...);
     }
-    (std::make_index_sequence<detail::expr_arity<F>()>());
+    (std::make_index_sequence<detail::kIndexCount<const F>>());
     if constexpr (std::is_convertible_v<decltype(result), Expr>) {
       outputs_.emplace_back(result);
     } else {

@@ -1,6 +1,7 @@
 #include "loopwright/schedule/schedule.h"
 
 #include "loopwright/ir/text.h"
+#include "loopwright/runtime/internal/file.h"
 #include "loopwright/schedule/internal/diff.h"
 #include "loopwright/schedule/internal/reference.h"
 #include "loopwright/schedule/internal/script.h"
@@ -34,9 +35,9 @@ Schedule& Schedule::operator=(Schedule other) noexcept {
 
 Schedule::~Schedule() = default;
 
-const Function& Schedule::function() const { return state_->function(); }
+const Function& Schedule::function() const& { return state_->function(); }
 
-const Module& Schedule::module() const { return state_->module(); }
+const Module& Schedule::module() const& { return state_->module(); }
 
 Function Schedule::reference() const {
   Function result = state_->original_function();
@@ -51,7 +52,7 @@ Function Schedule::reference() const {
   return result;
 }
 
-const Trace& Schedule::trace() const { return state_->trace(); }
+const Trace& Schedule::trace() const& { return state_->trace(); }
 
 void Schedule::apply(const Trace& trace) {
   ScheduleState trial = *state_;
@@ -66,6 +67,10 @@ void Schedule::apply_text(std::string_view text, const std::string& file) {
   *state_ = std::move(trial);
 }
 
+void Schedule::apply_file(const std::string& path) {
+  apply_text(read_file(path, kMaxProgramBytes), path == "-" ? "<stdin>" : path);
+}
+
 // Replaying, and not keeping every version, is what lets a schedule's memory stay linear.
 std::string Schedule::describe_steps(bool colour) const {
   ScheduleState state = state_->restarted();
@@ -75,7 +80,7 @@ std::string Schedule::describe_steps(bool colour) const {
     for (size_t at = 0; at < before.functions.size(); ++at) {
       const Function& after = state.module().functions[at];
       if (after.root.same_as(before.functions[at].root)) continue;
-      const std::string place = step.location.known() ? "  # " + step.location.to_string() : "";
+      const std::string place = step.location.known() ? "  # " + to_string(step.location) : "";
       report += fmt::format("{}{}{}{}{}\n", report.empty() ? "" : "\n", colour ? "\x1b[1m" : "",
                             to_text(step), place, colour ? "\x1b[0m" : "");
       report += diff_lines(to_text(before.functions[at]), to_text(after), colour);
@@ -85,12 +90,12 @@ std::string Schedule::describe_steps(bool colour) const {
   return report;
 }
 
-void Schedule::add_intrinsic(const std::string& name, TensorIntrinsic intrinsic) {
-  add_intrinsics({{name, std::move(intrinsic)}});
+void Schedule::add_tensor_intrinsic(const std::string& name, TensorIntrinsic intrinsic) {
+  add_tensor_intrinsics({{name, std::move(intrinsic)}});
 }
 
-void Schedule::add_intrinsics(const TensorIntrinsics& intrinsics) {
-  state_->add_intrinsics(intrinsics);
+void Schedule::add_tensor_intrinsics(const TensorIntrinsics& intrinsics) {
+  state_->add_tensor_intrinsics(intrinsics);
 }
 
 void Schedule::seed(uint64_t seed) { state_->seed(seed); }

@@ -31,23 +31,28 @@ class Schedule {
   ~Schedule();
 
   /// The function as it is now: the one given to work_on(), else "main", else the first.
-  const Function& function() const;
-  const Module& module() const;
+  const Function& function() const&;
+  Function function() && { return function(); }
+  const Module& module() const&;
+  Module module() && { return module(); }
   /// The unscheduled function, with the signature that function() has now: where a step changed a
   /// parameter's layout, it converts on the way in and out. The two give the same results.
   Function reference() const;
 
-  const Trace& trace() const;
+  const Trace& trace() const&;
+  Trace trace() && { return trace(); }
   /// Replays a trace: all of it, or on an error none.
   void apply(const Trace& trace);
   /// The same for the text of a schedule file or of a JSON trace. `file` names it in errors.
   void apply_text(std::string_view text, const std::string& file = "<schedule>");
+  /// The same for a file; "-" is standard input.
+  void apply_file(const std::string& path);
   /// Each step that changed the program, followed by the change as a diff.
   std::string describe_steps(bool colour = false) const;
 
   /// Lets `tensorize` find an intrinsic by `name`, in this schedule and its copies.
-  void add_intrinsic(const std::string& name, TensorIntrinsic intrinsic);
-  void add_intrinsics(const TensorIntrinsics& intrinsics);
+  void add_tensor_intrinsic(const std::string& name, TensorIntrinsic intrinsic);
+  void add_tensor_intrinsics(const TensorIntrinsics& intrinsics);
 
   Schedule copy() const { return *this; }
   void seed(uint64_t seed);
@@ -83,7 +88,8 @@ class Schedule {
   /// `disable_predication` makes it a fact about the sizes that they run no further.
   std::vector<LoopRef> split(const LoopRef& loop, std::span<const Factor> factors,
                              bool preserve_unit_iters = true, bool disable_predication = false);
-  std::vector<LoopRef> split(const LoopRef& loop, std::span<const Sample> factors);
+  std::vector<LoopRef> split(const LoopRef& loop, std::span<const Sample> factors,
+                             bool preserve_unit_iters = true, bool disable_predication = false);
   /// As in `auto [a, b, c] = s.split(i, {kRest, 4, 16})`.
   template <size_t N>
   std::array<LoopRef, N> split(const LoopRef& loop, const Factor (&factors)[N],
@@ -167,6 +173,9 @@ class Schedule {
   /// Moves a consumer into a loop of its producer, to use what each iteration writes.
   void reverse_compute_at(const BlockRef& block, const LoopRef& loop,
                           bool preserve_unit_loops = false, int index = -1);
+  /// An index in the place of `preserve_unit_loops` would be taken for a bool.
+  void compute_at(const BlockRef&, const LoopRef&, int) = delete;
+  void reverse_compute_at(const BlockRef&, const LoopRef&, int) = delete;
   /// Replaces each read of what the block writes by the expression that computes it.
   void compute_inline(const BlockRef& block);
   /// Has the block's only producer compute the block's result directly.
@@ -249,12 +258,12 @@ class Schedule {
 
   /// Stores a temporary that the block writes in another type.
   void unsafe_set_dtype(const BlockRef& block, const BufferRef& buffer_index, DType dtype);
-  /// Hides some of the block's "read" or "write" regions from the analyses.
-  void unsafe_hide_buffer_access(const BlockRef& block, const std::string& buf_type,
+  /// Hides some of the block's read or write regions from the analyses.
+  void unsafe_hide_buffer_access(const BlockRef& block, BufferRef::Side buf_type,
                                  const std::vector<int>& buf_index_array);
-  /// Declares a "read" or "write" region. The map takes the block's iterators, and gives the start
+  /// Declares a read or write region. The map takes the block's iterators, and gives the start
   /// and the end (exclusive) of each dimension in turn.
-  void annotate_buffer_access(const BlockRef& block, int buffer_index, const std::string& buf_type,
+  void annotate_buffer_access(const BlockRef& block, int buffer_index, BufferRef::Side buf_type,
                               const IndexMap& gen_new_ranges);
 
  private:

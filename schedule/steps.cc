@@ -36,6 +36,11 @@ Value to_value(std::span<const Item> items) {
 Value to_value(const std::optional<int>& number) { return number ? Value(*number) : Value(); }
 Value to_value(const Scope& scope) { return scope.name(); }
 Value to_value(Thread thread) { return std::string(to_string(thread)); }
+Value to_value(BufferRef::Side side) {
+  return std::string(side == BufferRef::Side::read    ? "read"
+                     : side == BufferRef::Side::write ? "write"
+                                                      : "implied");
+}
 Value to_value(DType type) { return std::string(to_string(type)); }
 Value to_value(const Expr& value) { return value.defined() ? IndexMap({}, {value}) : Value(); }
 
@@ -101,8 +106,10 @@ std::vector<LoopRef> Schedule::split(const LoopRef& loop, std::span<const Factor
       step(*state_, "split", loop, factors, preserve_unit_iters, disable_predication));
 }
 
-std::vector<LoopRef> Schedule::split(const LoopRef& loop, std::span<const Sample> factors) {
-  return several<LoopRef>(step(*state_, "split", loop, factors));
+std::vector<LoopRef> Schedule::split(const LoopRef& loop, std::span<const Sample> factors,
+                                     bool preserve_unit_iters, bool disable_predication) {
+  return several<LoopRef>(
+      step(*state_, "split", loop, factors, preserve_unit_iters, disable_predication));
 }
 
 LoopRef Schedule::fuse(const std::vector<LoopRef>& loops, bool preserve_unit_iters) {
@@ -332,13 +339,13 @@ void Schedule::unsafe_set_dtype(const BlockRef& block, const BufferRef& buffer_i
   step(*state_, "unsafe_set_dtype", block, buffer_index, dtype);
 }
 
-void Schedule::unsafe_hide_buffer_access(const BlockRef& block, const std::string& buf_type,
+void Schedule::unsafe_hide_buffer_access(const BlockRef& block, BufferRef::Side buf_type,
                                          const std::vector<int>& buf_index_array) {
   step(*state_, "unsafe_hide_buffer_access", block, buf_type, buf_index_array);
 }
 
 void Schedule::annotate_buffer_access(const BlockRef& block, int buffer_index,
-                                      const std::string& buf_type, const IndexMap& gen_new_ranges) {
+                                      BufferRef::Side buf_type, const IndexMap& gen_new_ranges) {
   step(*state_, "annotate_buffer_access", block, buffer_index, buf_type, gen_new_ranges);
 }
 

@@ -4,7 +4,7 @@
 
 namespace loopwright {
 
-TensorIntrinsics intrinsics_of(const Module& module) {
+TensorIntrinsics tensor_intrinsics_of(const Module& module) {
   constexpr std::string_view kSuffix = "_desc";
   TensorIntrinsics intrinsics;
   for (const Function& description : module.functions) {

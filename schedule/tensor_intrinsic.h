@@ -19,6 +19,6 @@ using TensorIntrinsics = std::map<std::string, TensorIntrinsic>;
 
 /// An intrinsic NAME for each pair of functions named NAME_desc and NAME_impl. A schedule knows
 /// those of its own module.
-TensorIntrinsics intrinsics_of(const Module& module);
+TensorIntrinsics tensor_intrinsics_of(const Module& module);
 
 }  // namespace loopwright

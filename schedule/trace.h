@@ -14,13 +14,13 @@ struct Step {
   std::string primitive;
   /// By parameter name. `{"@result": "l3"}` stands for an earlier step's result, and
   /// `{"@lambda": "lambda i: (i // 4, i % 4)"}` for an index map.
-  std::vector<Annotations::Entry> arguments;
+  std::vector<Annotations::Entry> arguments = {};
   /// The names that later steps know this one's results by.
-  std::vector<std::string> results;
+  std::vector<std::string> results = {};
   /// What a sampling primitive chose. Change it to replay another choice, or clear it to draw anew.
-  Attribute decision;
+  Attribute decision = {};
   /// Where the step was read from, if it was.
-  Location location;
+  Location location = {};
 
   /// Null if the step has no such argument.
   const Attribute* argument(std::string_view name) const;

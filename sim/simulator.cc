@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "loopwright/runtime/internal/cuda_context.h"
 #include "loopwright/sim/internal/driver.h"
 
 namespace loopwright {
@@ -9,7 +10,7 @@ namespace loopwright {
 Simulator::Simulator(SimulatorOptions options)
     : driver_(std::make_shared<sim::Driver>(std::move(options))) {}
 
-std::shared_ptr<CudaDriver> Simulator::driver() const { return driver_; }
+CudaDevice Simulator::device() const { return CudaContext::open(driver_); }
 
 KernelProfile Simulator::run(std::string_view ptx, const SimLaunch& launch) const {
   KernelProfile result;

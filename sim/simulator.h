@@ -11,7 +11,6 @@
 #include <vector>
 
 #include "loopwright/runtime/cuda_device.h"
-#include "loopwright/runtime/cuda_driver.h"
 #include "loopwright/runtime/error.h"
 
 namespace loopwright {
@@ -21,15 +20,14 @@ class Driver;
 }
 
 struct SimulatorOptions {
-  /// The compute capability, as 80 for sm_80. It sets the limit of shared memory and which PTX
-  /// loads.
-  int architecture = 80;
+  /// As 80 for sm_80. It sets the limit of shared memory and which PTX loads.
+  int compute_capability = 80;
   /// A launch is a fault once this many warp instructions pass without a thread block finishing.
   uint64_t step_budget = 50'000'000;
   /// The bytes of device memory.
   uint64_t memory_bytes = uint64_t{4} << 30;
   /// Receives what kernels print. If empty, that goes to stdout.
-  std::function<void(std::string_view)> print;
+  std::function<void(std::string_view)> print = {};
 };
 
 /// Global memory traffic in one direction. Each warp instruction counts alone: there is no cache.
@@ -73,7 +71,7 @@ struct KernelProfile {
 };
 
 /// A table for people, with a row for each line.
-std::string to_string(const KernelProfile& profile);
+std::string to_text(const KernelProfile& profile);
 
 /// An argument of Simulator::run.
 struct SimArgument {
@@ -89,27 +87,22 @@ struct SimArgument {
 struct SimLaunch {
   /// The kernel's symbol, or its C++ name if no other kernel has that.
   std::string kernel;
-  LaunchConfig config;
-  std::vector<SimArgument> arguments;
+  LaunchConfig config = {};
+  std::vector<SimArgument> arguments = {};
   /// What reports call the PTX.
   std::string file = "PTX";
 };
 
-/// A GPU in software, which executes PTX and checks it as it runs:
-///
-///     Simulator simulator;
-///     CudaDevice device(simulator.driver());
-///
+/// A GPU in software, which executes PTX and checks it as it runs.
 /// Copies of a Simulator are the same device. Any thread may use it; calls take turns.
 class Simulator {
  public:
-  /// Throws Error(invalid_argument) for an architecture that is not known.
+  /// Throws Error(invalid_argument) for a compute capability that is not known.
   explicit Simulator(SimulatorOptions options = {});
 
-  /// The device's driver, which keeps the device alive. A launch runs before it returns. If it
-  /// finds a fault it fails with one of the codes from `illegal_address` to `launch_failed`
-  /// (never `launch_out_of_resources`), and the device stays usable.
-  std::shared_ptr<CudaDriver> driver() const;
+  /// The simulator as a GPU, for making tensors on it. That keeps it alive. A launch runs before it
+  /// returns, and the device stays usable after a fault.
+  CudaDevice device() const;
 
   /// Launches one kernel of `ptx`, cooperatively and opted into its shared memory. Gives its
   /// counts. Throws the errors that `last_error` describes, and Error(invalid_argument) for a
@@ -132,6 +125,7 @@ class Simulator {
   std::vector<std::string> leaks() const;
 
  private:
+  friend class sim::Driver;
   std::shared_ptr<sim::Driver> driver_;
 };
 

@@ -1,6 +1,14 @@
 find_package(GTest CONFIG REQUIRED)
 include(GoogleTest)
 
+if(LOOPWRIGHT_USE_CUDA)
+  find_package(CUDAToolkit QUIET)
+endif()
+set(LOOPWRIGHT_FOUND_CUDA ${CUDAToolkit_FOUND} CACHE INTERNAL "Read by ./dev")
+if(NOT CUDAToolkit_FOUND)
+  message(STATUS "No CUDA Toolkit: the tests that need it will be skipped")
+endif()
+
 file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(list IN LISTS lists)
   cmake_path(GET list PARENT_PATH folder)

@@ -10,6 +10,7 @@ namespace loopwright {
 void auto_schedule(Schedule& schedule, const Target& target, const Sizes& hints = {});
 
 /// The same, from a function: `compile(auto_schedule(f, target).function(), target)`.
-Schedule auto_schedule(Function function, const Target& target, const Sizes& hints = {});
+[[nodiscard]] Schedule auto_schedule(Function function, const Target& target,
+                                     const Sizes& hints = {});
 
 }  // namespace loopwright

@@ -10,7 +10,7 @@
 #include "loopwright/ir/json.h"
 #include "loopwright/ir/text.h"
 #include "loopwright/ir/verify.h"
-#include "loopwright/runtime/file.h"
+#include "loopwright/runtime/internal/file.h"
 
 namespace loopwright {
 namespace {
@@ -30,7 +30,7 @@ void verify_output(const Pass& pass, const Function& function) {
 
 std::string to_string(const Remark& remark) {
   const std::string text = "remark: " + remark.message;
-  return remark.location.known() ? fmt::format("{} ({})", text, remark.location.to_string()) : text;
+  return remark.location.known() ? fmt::format("{} ({})", text, to_string(remark.location)) : text;
 }
 
 void PassContext::remark(std::string message, Location location) {

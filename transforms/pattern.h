@@ -31,8 +31,10 @@ class Replacement {
 /// A named rewrite of one kind of node. It must stop matching what it has rewritten.
 ///
 ///     Pattern::on<For>("unroll_short", [](For loop) -> Replacement {
-///       if (loop.kind != LoopKind::serial || !loop.range.extent.is_constant(2)) return
-///       std::nullopt; loop.kind = LoopKind::unrolled; return loop;
+///       if (loop.kind != LoopKind::serial || !loop.range.extent.is_constant(2))
+///         return std::nullopt;
+///       loop.kind = LoopKind::unrolled;
+///       return loop;
 ///     });
 class Pattern {
  public:
@@ -66,8 +68,8 @@ class Pattern {
 /// Rewrites below the root block until no pattern matches. Each round goes from the leaves up, and
 /// gives a node to the first pattern that matches it. If `max_rounds` rounds are not enough, or the
 /// function grows without end, throws Error(limit) with the names of the patterns that still match.
-Function apply_patterns(const Function& function, std::span<const Pattern> patterns,
-                        int max_rounds = 64);
+[[nodiscard]] Function apply_patterns(const Function& function, std::span<const Pattern> patterns,
+                                      int max_rounds = 64);
 
 /// A pass that calls apply_patterns().
 Pass pattern_pass(std::string name, std::vector<Pattern> patterns);

@@ -9,7 +9,7 @@
 
 #include "loopwright/ir/buffer.h"
 #include "loopwright/runtime/error.h"
-#include "loopwright/runtime/host.h"
+#include "loopwright/runtime/internal/host.h"
 
 namespace loopwright {
 namespace {
@@ -71,9 +71,9 @@ Target Target::parse(std::string_view text) {
       .with_help("the targets are interp, cpu, cuda[:sm_80] and sim[:sm_80]");
 }
 
-std::string Target::to_string() const {
-  const std::string_view name = kKindNames[static_cast<size_t>(kind_)];
-  return is_gpu() ? fmt::format("{}:{}", name, arch_) : std::string(name);
+std::string to_string(const Target& target) {
+  const std::string_view name = kKindNames[static_cast<size_t>(target.kind())];
+  return target.is_gpu() ? fmt::format("{}:{}", name, target.arch()) : std::string(name);
 }
 
 Target Target::with_vector_bytes(int bytes) const {

@@ -31,19 +31,17 @@ class Target {
   const std::string& arch() const { return arch_; }
   /// As 80; 0 unless is_gpu().
   int compute_capability() const { return compute_capability_; }
-  /// What parse() reads.
-  std::string to_string() const;
 
   /// The size of a vector register, or on a GPU of the widest access.
   int vector_bytes() const { return vector_bytes_; }
   /// Throws unless `bytes` is a power of two from 8 to 256.
-  Target with_vector_bytes(int bytes) const;
+  [[nodiscard]] Target with_vector_bytes(int bytes) const;
 
   /// How many bytes an on-chip scope holds, if it has a limit. "shared" covers "shared.dyn" too. A
   /// GPU knows that of "shared"; other targets have none unless it is given.
   std::optional<int64_t> capacity(std::string_view scope) const;
   /// Throws if `bytes` is negative or `scope` is not on chip.
-  Target with_capacity(std::string scope, int64_t bytes) const;
+  [[nodiscard]] Target with_capacity(std::string scope, int64_t bytes) const;
 
   bool operator==(const Target&) const = default;
 
@@ -57,5 +55,8 @@ class Target {
   std::string arch_;
   std::map<std::string, int64_t, std::less<>> capacities_;
 };
+
+/// What Target::parse() reads.
+std::string to_string(const Target& target);
 
 }  // namespace loopwright

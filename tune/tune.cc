@@ -31,7 +31,7 @@ struct Candidate {
 /// A hill climb: each candidate draws a few of the best one's decisions anew.
 class Search {
  public:
-  Search(const Function& function, const Target& target, std::span<const ParamValue> arguments,
+  Search(const Function& function, const Target& target, ParamValues arguments,
          const TuneOptions& options)
       : target_(target),
         arguments_(arguments),
@@ -39,9 +39,9 @@ class Search {
         blank_(function),
         reference_(function, arguments, options.compile.externs),
         random_(options.seed),
-        automatic_{auto_schedule(function, target, sizes_of(function, arguments))},
+        automatic_{auto_schedule(function, target, infer_sizes(function, arguments))},
         best_(automatic_) {
-    blank_.add_intrinsics(options.intrinsics);
+    blank_.add_tensor_intrinsics(options.intrinsics);
   }
 
   TuneResult run() {
@@ -155,7 +155,7 @@ class Search {
 
   const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   const Target& target_;
-  std::span<const ParamValue> arguments_;
+  ParamValues arguments_;
   const TuneOptions& options_;
   Schedule blank_;
   Reference reference_;
@@ -169,8 +169,8 @@ class Search {
 
 }  // namespace
 
-TuneResult tune(const Function& function, const Target& target,
-                std::span<const ParamValue> arguments, const TuneOptions& options) {
+TuneResult tune(const Function& function, const Target& target, ParamValues arguments,
+                const TuneOptions& options) {
   if (target.kind() == Target::Kind::sim) {
     throw Error(ErrorCode::unsupported, "cannot tune for sim, which cannot tell a GPU's time")
         .with_help("tune for cpu or cuda");

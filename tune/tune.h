@@ -26,12 +26,12 @@ struct TuneOptions {
   /// A candidate that takes longer to compile, check and time counts as hung.
   double candidate_seconds = 30;
   /// A trace whose sampling steps are searched. By default, that of the automatic schedule.
-  std::optional<Trace> space;
-  TensorIntrinsics intrinsics;
-  CompileOptions compile;
+  std::optional<Trace> space = {};
+  TensorIntrinsics intrinsics = {};
+  CompileOptions compile = {};
   uint64_t seed = 0;
   /// Called after each candidate, with why it failed if it did.
-  std::function<void(const TuneResult& best, const std::string& failure)> progress;
+  std::function<void(const TuneResult& best, const std::string& failure)> progress = {};
   /// Setting this, from a signal handler or another thread, ends the search early.
   const std::atomic<bool>* stop = nullptr;
 };
@@ -44,7 +44,7 @@ struct TuneOptions {
 /// does not survive a fork: tune for `cuda` before this process has used a GPU.
 ///
 /// Throws Error(unsupported) for `sim`, which cannot tell a time.
-TuneResult tune(const Function& function, const Target& target,
-                std::span<const ParamValue> arguments, const TuneOptions& options = {});
+TuneResult tune(const Function& function, const Target& target, ParamValues arguments,
+                const TuneOptions& options = {});
 
 }  // namespace loopwright

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "loopwright/arith/internal/pointers.h"
+#include "loopwright/ir/internal/pointers.h"
 #include "loopwright/ir/internal/same_exprs.h"
 #include "loopwright/ir/operators.h"
 

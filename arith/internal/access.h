@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "loopwright/ir/internal/view.h"
 #include "loopwright/ir/traverse.h"
-#include "loopwright/ir/view.h"
 
 namespace loopwright {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "loopwright/arith/internal/access.h"
-#include "loopwright/arith/internal/pointers.h"
 #include "loopwright/ir/internal/init.h"
+#include "loopwright/ir/internal/pointers.h"
 #include "loopwright/ir/operators.h"
 
 namespace loopwright {

@@ -8,7 +8,7 @@
 #include "loopwright/arith/internal/coverage.h"
 #include "loopwright/arith/internal/facts.h"
 #include "loopwright/arith/internal/footprint.h"
-#include "loopwright/arith/internal/pointers.h"
+#include "loopwright/ir/internal/pointers.h"
 #include "loopwright/ir/operators.h"
 #include "loopwright/ir/text.h"
 
@@ -81,7 +81,7 @@ bool used_outside(std::span<const Stmt> path, const Buffer& buffer) {
 
 std::vector<Buffer> allocated_in(const Stmt& top) {
   std::vector<Buffer> buffers;
-  walk_while(top, [&](const Stmt& stmt) {
+  walk_pruned(top, [&](const Stmt& stmt) {
     if (const Alloc* alloc = stmt.as<Alloc>()) buffers.push_back(alloc->buffer);
     return stmt.contains(StmtKind::alloc);
   });

@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "loopwright/codegen/internal/c_function_emitter.h"
-#include "loopwright/codegen/internal/written.h"
+#include "loopwright/ir/internal/written.h"
 #include "loopwright/ir/operators.h"
 #include "loopwright/runtime/internal/abi.h"
 

@@ -62,7 +62,7 @@ bool is_unit_ramp(const std::optional<LinearLanes>& lanes) {
 
 CVectorEmitter::CVectorEmitter(const Function& function, int vector_bytes)
     : Emitter(function, "static inline"), vector_bytes_(vector_bytes) {
-  walk_while(function.root, [&](const Stmt& stmt) {
+  walk_pruned(function.root, [&](const Stmt& stmt) {
     const auto* view = stmt.as<View>();
     if (view != nullptr && view->buffer.dtype() != view->source.dtype()) retypes_memory_ = true;
     return stmt.contains(StmtKind::view);

@@ -10,7 +10,7 @@
 #include "loopwright/codegen/internal/cuda_intrinsics.h"
 #include "loopwright/codegen/internal/cuda_vector_emitter.h"
 #include "loopwright/codegen/internal/index_width.h"
-#include "loopwright/codegen/internal/written.h"
+#include "loopwright/ir/internal/written.h"
 #include "loopwright/ir/operators.h"
 #include "loopwright/transforms/internal/gpu/nest.h"
 

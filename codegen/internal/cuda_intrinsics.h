@@ -4,7 +4,7 @@
 
 namespace loopwright {
 
-/// How CUDA spells an intrinsic of ir/intrinsic.h.
+/// How CUDA spells an intrinsic of ir/internal/intrinsic.h.
 struct CudaIntrinsic {
   std::string_view name;
   /// The function to call, with the intrinsic's arguments in order.

@@ -10,8 +10,8 @@
 #include "loopwright/arith/analyzer.h"
 #include "loopwright/codegen/internal/code.h"
 #include "loopwright/codegen/internal/names.h"
+#include "loopwright/ir/internal/view.h"
 #include "loopwright/ir/traverse.h"
-#include "loopwright/ir/view.h"
 
 namespace loopwright {
 

@@ -64,7 +64,7 @@ Code Emitter::literal(const Scalar& value) {
   const DType type = value.dtype();
   if (type == DType::handle) return c_cast("void*", number(std::to_string(value.as_uint())));
   if (!is_float(type)) return integer_literal(value);
-  if (is_half(type)) return {fmt::format("0x{:04x} /* {} */", bits_of(value), value.to_string())};
+  if (is_half(type)) return {fmt::format("0x{:04x} /* {} */", bits_of(value), to_string(value))};
   if (!std::isfinite(value.as_float())) {
     const std::string stem = std::isnan(value.as_float()) ? "nan" : "infinity";
     const DType word = unsigned_type(size_of(type));
@@ -75,7 +75,7 @@ Code Emitter::literal(const Scalar& value) {
     });
     return std::signbit(value.as_float()) ? prefix("-", magnitude) : magnitude;
   }
-  std::string text = value.to_string();
+  std::string text = to_string(value);
   if (text.find_first_of(".e") == std::string::npos) text += ".0";
   return number(type == f32 ? text + "f" : text);
 }

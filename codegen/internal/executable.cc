@@ -7,8 +7,8 @@
 #include <map>
 
 #include "loopwright/codegen/internal/cuda_emitter.h"
+#include "loopwright/ir/internal/view.h"
 #include "loopwright/ir/traverse.h"
-#include "loopwright/ir/view.h"
 #include "loopwright/runtime/internal/c_compiler.h"
 
 namespace loopwright {
@@ -24,8 +24,11 @@ struct PackedValues {
   explicit PackedValues(std::span<const Scalar> values)
       : words(values.size()), addresses(values.size()) {
     for (size_t i = 0; i < values.size(); ++i) {
-      words[i] = values[i].as_uint();
-      if (is_float(values[i].dtype())) values[i].store(&words[i]);
+      if (is_float(values[i].dtype())) {
+        values[i].store(&words[i]);
+      } else {
+        words[i] = values[i].as_uint();
+      }
       addresses[i] = &words[i];
     }
   }
@@ -99,7 +102,7 @@ class Interpreted final : public Executable {
 class Native final : public Executable {
  public:
   Native(const GeneratedCode& code, const Binaries& binaries, const Externs& externs,
-         const CudaDevice* device)
+         const CudaContext* device)
       : device_(device), library_(load_library(binaries.host)) {
     const std::shared_ptr<CuModuleTag> module =
         code.device.kernels.empty() ? nullptr : device->load_module(binaries.device);
@@ -168,8 +171,10 @@ class Native final : public Executable {
       void* const storage = addresses[2 * tensors.size()];
       std::shared_ptr<const void> owner;
       Device device = result.on_device ? device_->device() : Device::cpu();
+      bool read_only = false;
       if (result.param) {
         const auto& argument = std::get<Tensor>(invocation.arguments[*result.param]);
+        read_only = argument.is_read_only();
         owner = std::make_shared<const Tensor>(argument);
         device = argument.device();
       } else {
@@ -181,6 +186,7 @@ class Native final : public Executable {
                        invocation.signature.evaluate(result.buffer.shape(), invocation.values),
                        invocation.signature.evaluate(result.strides, invocation.values), device,
                        std::move(owner)));
+      if (read_only) tensors.back() = tensors.back().as_read_only();
     }
     return tensors;
   }
@@ -193,7 +199,7 @@ class Native final : public Executable {
         .store(result);
   }
 
-  const CudaDevice* device_;
+  const CudaContext* device_;
   std::vector<CudaKernel> kernels_;
   SharedLibrary library_;
   EntryPoint entry_ = nullptr;
@@ -235,7 +241,7 @@ GeneratedCode generate(Function lowered, const Target& target, const Externs& ex
 }
 
 Binaries build_binaries(const GeneratedCode& code, const Externs& externs,
-                        const CudaDevice* device) {
+                        const CudaContext* device) {
   if (device == nullptr) return {compile_with_externs(code.host.source, externs), ""};
   Binaries binaries = {compile_library({{code.host.source, ""}}), ""};
   if (!code.device.kernels.empty())
@@ -244,7 +250,7 @@ Binaries build_binaries(const GeneratedCode& code, const Externs& externs,
 }
 
 std::unique_ptr<Executable> make_native(const GeneratedCode& code, const Binaries& binaries,
-                                        const Externs& externs, const CudaDevice* device) {
+                                        const Externs& externs, const CudaContext* device) {
   return std::make_unique<Native>(code, binaries, externs, device);
 }
 

@@ -14,10 +14,10 @@ namespace loopwright {
 /// One call, whose arguments have been checked.
 struct Invocation {
   const Signature& signature;
-  std::span<const ParamValue> arguments;
+  ParamValues arguments;
   std::span<const Scalar> values;  ///< What Signature::bind gave.
   int threads = 1;
-  CuStream stream = nullptr;
+  CudaStream stream = nullptr;
   DeviceTimes* times = nullptr;
 };
 
@@ -51,10 +51,10 @@ struct Binaries {
 };
 /// `device` is null for the CPU.
 Binaries build_binaries(const GeneratedCode& code, const Externs& externs,
-                        const CudaDevice* device);
+                        const CudaContext* device);
 
 /// Loads the binaries of `code`. `device` must outlive the result.
 std::unique_ptr<Executable> make_native(const GeneratedCode& code, const Binaries& binaries,
-                                        const Externs& externs, const CudaDevice* device);
+                                        const Externs& externs, const CudaContext* device);
 
 }  // namespace loopwright

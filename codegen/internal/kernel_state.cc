@@ -6,9 +6,9 @@
 #include <array>
 
 #include "loopwright/ir/traverse.h"
-#include "loopwright/runtime/host.h"
+#include "loopwright/runtime/internal/host.h"
 #include "loopwright/runtime/internal/kernel_cache.h"
-#include "loopwright/runtime/thread_pool.h"
+#include "loopwright/runtime/internal/thread_pool.h"
 
 namespace loopwright {
 namespace {
@@ -16,13 +16,13 @@ namespace {
 std::optional<Simulator> simulator_for(const Target& target, const CompileOptions& options) {
   if (target.kind() != Target::Kind::sim) return std::nullopt;
   return options.simulator ? *options.simulator
-                           : Simulator({.architecture = target.compute_capability()});
+                           : Simulator({.compute_capability = target.compute_capability()});
 }
 
 std::optional<CudaDevice> device_for(const Target& target, const CompileOptions& options,
                                      const std::optional<Simulator>& simulator) {
   if (!target.is_gpu()) return std::nullopt;
-  return simulator ? CudaDevice(simulator->driver()) : CudaDevice::open(options.gpu);
+  return simulator ? simulator->device() : CudaDevice::open(options.gpu);
 }
 
 int checked_threads(int threads, int otherwise) {
@@ -85,11 +85,11 @@ std::string Kernel::State::binary_key(const GeneratedCode& code) const {
   for (const Externs::Source& source : options.externs.sources()) sources += source.text;
   const HostFeatures& host = host_features();
   return fmt::format("{:016x} {:016x} {} {}", checksum(sources), checksum(host.fingerprint),
-                     host.isa, device ? device->arch() : 0);
+                     host.isa, device ? device->compute_capability() : 0);
 }
 
-std::vector<Tensor> Kernel::State::call(std::span<const ParamValue> arguments,
-                                        const CallOptions& how, DeviceTimes* times) {
+std::vector<Tensor> Kernel::State::call(ParamValues arguments, const CallOptions& how,
+                                        DeviceTimes* times) {
   std::array<Scalar, 24> few;
   const size_t count = signature_.slots().size();
   std::vector<Scalar> many(count > few.size() ? count : 0);
@@ -99,7 +99,7 @@ std::vector<Tensor> Kernel::State::call(std::span<const ParamValue> arguments,
       {signature_, arguments, values, checked_threads(how.threads, threads_), how.stream, times});
 }
 
-const Executable& Kernel::State::executable_for(std::span<const ParamValue> arguments) {
+const Executable& Kernel::State::executable_for(ParamValues arguments) {
   if (!device || std::none_of(arguments.begin(), arguments.end(), is_on_device))
     return *for_host_tensors_;
   std::vector<bool> on_device;

@@ -24,15 +24,15 @@ class Kernel::State {
   State(Function given, Target wanted, CompileOptions chosen,
         const std::optional<Prebuilt>& prebuilt = std::nullopt);
 
+  static Kernel kernel(std::shared_ptr<State> state) { return Kernel(std::move(state)); }
   static const State& of(const Kernel& kernel) { return *kernel.state_; }
   /// Equal where the binaries of `code` would be interchangeable.
   std::string binary_key(const GeneratedCode& code) const;
-  const CudaDevice* gpu() const { return device ? &*device : nullptr; }
+  const CudaContext* gpu() const { return device ? &CudaContext::of(*device) : nullptr; }
   /// The lowered function that calls with host tensors run. The interpreter has none.
   const Function& lowered() const { return lowered_; }
 
-  std::vector<Tensor> call(std::span<const ParamValue> arguments, const CallOptions& how,
-                           DeviceTimes* times);
+  std::vector<Tensor> call(ParamValues arguments, const CallOptions& how, DeviceTimes* times);
   const std::vector<Remark>& remarks() const { return remarks_; }
   const Signature& signature() const { return signature_; }
 
@@ -45,7 +45,7 @@ class Kernel::State {
  private:
   /// A host program moves the data of the tensors that are on the host, so there is one for each
   /// choice of which those are. The others are built when a call first needs them.
-  const Executable& executable_for(std::span<const ParamValue> arguments);
+  const Executable& executable_for(ParamValues arguments);
   std::unique_ptr<Executable> build(const Function& lowered,
                                     const std::optional<Prebuilt>& prebuilt) const;
 

@@ -57,7 +57,7 @@ bool may_be_macro(std::string_view name) {
 
 bool is_math_function(std::string_view name) {
   const auto is_math = [](std::string_view word) {
-    const std::optional<Op> op = find_op(word);
+    const std::optional<Op> op = parse_op(word);
     return op && ((*op >= Op::isnan && *op <= Op::fma) || *op == Op::min || *op == Op::max ||
                   *op == Op::abs);
   };

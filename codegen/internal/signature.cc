@@ -8,8 +8,8 @@
 #include <cstdlib>
 
 #include "loopwright/codegen/internal/c_emitter.h"
-#include "loopwright/codegen/internal/written.h"
 #include "loopwright/ir/internal/evaluate.h"
+#include "loopwright/ir/internal/written.h"
 #include "loopwright/ir/text.h"
 #include "loopwright/ir/traverse.h"
 
@@ -57,10 +57,10 @@ int64_t row_bytes(const Tensor& tensor, int64_t pitch) {
 
 /// Tensors whose spans meet are still apart if they take different columns of the same rows.
 bool may_overlap(const Tensor& a, const Tensor& b) {
-  if (a.device() != b.device() || a.extent().begin >= b.extent().end ||
-      b.extent().begin >= a.extent().end)
+  if (a.device() != b.device() || a.addresses().begin >= b.addresses().end ||
+      b.addresses().begin >= a.addresses().end)
     return false;
-  const auto distance = static_cast<int64_t>(b.extent().begin - a.extent().begin);
+  const auto distance = static_cast<int64_t>(b.addresses().begin - a.addresses().begin);
   return std::none_of(a.strides().begin(), a.strides().end(), [&](int64_t stride) {
     const int64_t pitch = std::abs(stride) * size_of(a.dtype());
     if (pitch == 0) return false;
@@ -81,7 +81,7 @@ Signature::Signature(const Function& function, std::optional<Device> gpu)
     written_.push_back(param.buffer.defined() && written.contains(param.buffer));
 }
 
-void Signature::solve(std::span<const ParamValue> arguments, std::span<Scalar> values) const {
+void Signature::solve(ParamValues arguments, std::span<Scalar> values) const {
   const std::vector<Param>& params = function_.params;
   if (arguments.size() != params.size()) {
     throw Error(ErrorCode::invalid_argument,
@@ -115,13 +115,13 @@ void Signature::solve(std::span<const ParamValue> arguments, std::span<Scalar> v
   }
 }
 
-void Signature::bind(std::span<const ParamValue> arguments, std::span<Scalar> values) const {
+void Signature::bind(ParamValues arguments, std::span<Scalar> values) const {
   solve(arguments, values);
   for (size_t i = 0; i < arguments.size(); ++i) {
     const auto* tensor = std::get_if<Tensor>(&arguments[i]);
     if (tensor == nullptr) continue;
     check_layout(slots_[i].buffer, *tensor, values);
-    if (written_[i]) check_overlap(i, arguments);
+    if (written_[i]) check_writable(i, arguments);
     values[i] = Scalar::from_pointer(tensor->raw_data());
   }
   for (const Expr& fact : function_.facts) {
@@ -143,7 +143,7 @@ Scalar Signature::scalar_argument(const Var& param, const ParamValue& argument) 
                         (converted.as_float() < 0) == (given->as_float() < 0);
   if (type == DType::handle || given->dtype() == DType::handle || (!is_float(type) && !is_exact)) {
     refuse(param.name(), fmt::format("has the type {}, which cannot hold {}", to_string(type),
-                                     given->to_string()));
+                                     to_string(*given)));
   }
   return converted;
 }
@@ -166,7 +166,7 @@ void Signature::check_layout(const Buffer& param, const Tensor& tensor,
   if (!tensor.device().is_cpu() && tensor.device() != gpu_) {
     refuse(param.name(),
            fmt::format("is on the wrong device: it is on {}, and the kernel runs on {}",
-                       tensor.device().to_string(), gpu_.value_or(Device::cpu()).to_string()));
+                       to_string(tensor.device()), to_string(gpu_.value_or(Device::cpu()))));
   }
   for (size_t d = 0; d < param.rank(); ++d) {
     if (evaluate(param.shape()[d], values).as_int() == tensor.shape()[d]) continue;
@@ -197,9 +197,10 @@ void Signature::check_layout(const Buffer& param, const Tensor& tensor,
   }
 }
 
-void Signature::check_overlap(size_t written, std::span<const ParamValue> arguments) const {
+void Signature::check_writable(size_t written, ParamValues arguments) const {
   const auto& tensor = std::get<Tensor>(arguments[written]);
   const std::string& name = slots_[written].name();
+  if (tensor.is_read_only()) refuse(name, "is written, and the tensor is read-only");
   if (may_repeat_elements(tensor)) {
     refuse(name, fmt::format("is written, and its strides {} may make its elements overlap",
                              listed(tensor.strides())));
@@ -245,7 +246,7 @@ Tensor::Shape Signature::evaluate(std::span<const Expr> extents,
 
 std::string Signature::describe_values(const Expr& expr, std::span<const Scalar> values) const {
   return absl::StrJoin(free_vars(expr), ", ", [&](std::string* text, const Var& var) {
-    *text += fmt::format("{} = {}", var.name(), evaluate(var, values).to_string());
+    *text += fmt::format("{} = {}", var.name(), to_string(evaluate(var, values)));
     for (const SizeSource& source : sources_) {
       if (source.size.same_as(var) && source.kind != SizeSource::Kind::scalar)
         *text += fmt::format(" (from \"{}\")", slots_[source.param].name());

@@ -20,10 +20,10 @@ class Signature {
   bool is_written(size_t param) const { return written_.at(param); }
 
   /// Sets `values`, one for each slot, to the tensors' addresses, the scalars and the sizes.
-  void bind(std::span<const ParamValue> arguments, std::span<Scalar> values) const;
+  void bind(ParamValues arguments, std::span<Scalar> values) const;
   /// Sets only the scalars and the sizes, from arguments of which only the kinds and ranks are
   /// checked. A size that they do not determine is left as it is.
-  void solve(std::span<const ParamValue> arguments, std::span<Scalar> values) const;
+  void solve(ParamValues arguments, std::span<Scalar> values) const;
 
   /// The value of an expression over the sizes and scalars.
   Scalar evaluate(const Expr& expr, std::span<const Scalar> values) const {
@@ -39,7 +39,7 @@ class Signature {
   void check_type(const Buffer& param, const ParamValue& argument) const;
   void check_layout(const Buffer& param, const Tensor& tensor,
                     std::span<const Scalar> values) const;
-  void check_overlap(size_t written, std::span<const ParamValue> arguments) const;
+  void check_writable(size_t written, ParamValues arguments) const;
   /// As "n = 5 (from A), m = 3 (from B)", for the variables of `expr`.
   std::string describe_values(const Expr& expr, std::span<const Scalar> values) const;
   [[noreturn]] void refuse(const std::string& param, const std::string& problem,

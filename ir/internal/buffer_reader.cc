@@ -7,8 +7,8 @@
 
 #include "loopwright/ir/internal/reshape.h"
 #include "loopwright/ir/internal/spelling.h"
+#include "loopwright/ir/internal/view.h"
 #include "loopwright/ir/operators.h"
-#include "loopwright/ir/view.h"
 
 namespace loopwright {
 namespace {

@@ -117,10 +117,10 @@ void ExprPrinter::bounds(const Range& range) {
 [[gnu::noinline]] void ExprPrinter::constant(const Scalar& scalar) {
   const DType type = scalar.dtype();
   if (type == DType::index || type == boolean) {
-    out_ += scalar.to_string();
+    out_ += to_string(scalar);
     return;
   }
-  const std::string text = is_float(type) ? float_to_text(scalar) : scalar.to_string();
+  const std::string text = is_float(type) ? float_to_text(scalar) : to_string(scalar);
   out_.append("T.").append(to_string(type)).append("(");
   out_.append(is_float(type) && !std::isfinite(scalar.as_float()) ? python::quote(text) : text);
   out_ += ')';

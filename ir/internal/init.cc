@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "loopwright/ir/internal/pointers.h"
 #include "loopwright/ir/operators.h"
 #include "loopwright/ir/traverse.h"
 
@@ -9,10 +10,6 @@ namespace loopwright {
 namespace {
 
 bool has_init(const Stmt& stmt) { return (stmt.summary().flags & detail::Summary::kInit) != 0; }
-
-bool has_pointer(const Stmt& stmt) {
-  return (stmt.summary().flags & detail::Summary::kPointer) != 0;
-}
 
 bool holds(const Body& body, const Stmt& child) {
   return std::any_of(body.begin(), body.end(),

@@ -161,7 +161,7 @@ class Reader {
 
   [[gnu::noinline]] Expr operation(const Field& field, std::span<const Expr> operands) try {
     const Field name = field["op"];
-    switch (const Op op = known(name, find_op(name.string()), "operator")) {
+    switch (const Op op = known(name, parse_op(name.string()), "operator")) {
       case Op::constant:
         return Expr(number(type_of(field["type"]).dtype, field["value"]));
       case Op::string:

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "loopwright/ir/internal/view.h"
 #include "loopwright/ir/traverse.h"
-#include "loopwright/ir/view.h"
 
 namespace loopwright {
 namespace {

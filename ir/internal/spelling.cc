@@ -117,7 +117,7 @@ std::string float_to_text(const Scalar& value) {
     if (same_bits(real, std::numeric_limits<double>::quiet_NaN())) return "nan";
     return fmt::format("{}{:x}", kNanBits, std::bit_cast<uint64_t>(real));
   }
-  std::string text = value.to_string();
+  std::string text = to_string(value);
   // A float32's shortest decimal can round to its neighbour when it passes through a double.
   // That of the greatest lies above it, which TVM refuses.
   const double read = float_from_text(text).value_or(0);
@@ -177,7 +177,7 @@ std::optional<Op> op_of_function(std::string_view name) {
   for (const auto& [synonym, op] : kSynonyms) {
     if (synonym == name) return op;
   }
-  const std::optional<Op> op = find_op(name);
+  const std::optional<Op> op = parse_op(name);
   return op && (op_info(*op).group != OpClass::special || op == Op::if_then_else) ? op
                                                                                   : std::nullopt;
 }

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "loopwright/ir/intrinsic.h"
+#include "loopwright/ir/internal/intrinsic.h"
 
 namespace loopwright {
 namespace {

@@ -9,8 +9,8 @@
 #include <filesystem>
 
 #include "loopwright/runtime/error.h"
-#include "loopwright/runtime/file.h"
-#include "loopwright/runtime/host.h"
+#include "loopwright/runtime/internal/file.h"
+#include "loopwright/runtime/internal/host.h"
 #include "loopwright/runtime/internal/kernel_cache.h"
 #include "loopwright/runtime/internal/process.h"
 

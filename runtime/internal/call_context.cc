@@ -7,14 +7,10 @@
 #include <limits>
 
 #include "loopwright/runtime/error.h"
-#include "loopwright/runtime/thread_pool.h"
+#include "loopwright/runtime/internal/thread_pool.h"
 
 namespace loopwright {
-namespace {
-
-CuDevicePtr address_of(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
-
-}  // namespace
+namespace {}  // namespace
 
 CallContext::CallContext(const CallResources& resources) : RuntimeAbi{}, resources_(resources) {
   workers = resources.workers;
@@ -36,8 +32,8 @@ CallContext::CallContext(const CallResources& resources) : RuntimeAbi{}, resourc
   };
   device_free = [](const RuntimeAbi* rt, void* pointer) {
     CallContext& context = self(rt);
-    std::erase(context.device_blocks_, address_of(pointer));
-    context.resources_.device->free(address_of(pointer), context.resources_.stream);
+    std::erase(context.device_blocks_, device_address(pointer));
+    context.resources_.device->free(device_address(pointer), context.resources_.stream);
   };
   copy = [](const RuntimeAbi* rt, void* to, const void* from, int64_t bytes, int direction) {
     return self(rt).guarded([&] { self(rt).transfer(to, from, bytes, direction); });
@@ -69,14 +65,14 @@ void CallContext::run(EntryPoint entry, void* const* args, void** results) {
 
 std::shared_ptr<const void> CallContext::release(void* pointer, bool on_device) {
   if (on_device) {
-    std::erase(device_blocks_, address_of(pointer));
-    return resources_.device->adopt(address_of(pointer));
+    std::erase(device_blocks_, device_address(pointer));
+    return resources_.device->adopt(device_address(pointer));
   }
   blocks_.remove(pointer);
   return {pointer, HostHeap::destroy};
 }
 
-int CallContext::guarded(absl::FunctionRef<void()> action) noexcept {
+int CallContext::guarded(Callback<void()> action) noexcept {
   try {
     action();
     return 0;
@@ -119,7 +115,7 @@ int CallContext::run_in_parallel(int64_t count, Task task, void* closure) {
   return failed ? 1 : 0;
 }
 
-void CallContext::timed(double DeviceTimes::*total, absl::FunctionRef<void()> enqueue) {
+void CallContext::timed(double DeviceTimes::*total, Callback<void()> enqueue) {
   if (resources_.times == nullptr) return enqueue();
   std::shared_ptr<CuEventTag> start = resources_.device->record(resources_.stream);
   enqueue();
@@ -138,14 +134,15 @@ void CallContext::synchronize() {
 }
 
 void CallContext::transfer(void* to, const void* from, size_t bytes, int direction) {
-  const CudaDevice& device = *resources_.device;
-  CuStream stream = resources_.stream;
+  const CudaContext& device = *resources_.device;
+  CudaStream stream = resources_.stream;
   // Waiting first lets a kernel's fault be reported under its name, and not as the copy's.
   if (direction == kToHost && !running_.empty()) synchronize();
   timed(direction == kOnDevice ? &DeviceTimes::kernels : &DeviceTimes::transfers, [&] {
-    if (direction == kToDevice) return device.copy_to_device(address_of(to), from, bytes, stream);
-    if (direction == kToHost) return device.copy_to_host(to, address_of(from), bytes, stream);
-    device.copy_on_device(address_of(to), address_of(from), bytes, stream);
+    if (direction == kToDevice)
+      return device.copy_to_device(device_address(to), from, bytes, stream);
+    if (direction == kToHost) return device.copy_to_host(to, device_address(from), bytes, stream);
+    device.copy_on_device(device_address(to), device_address(from), bytes, stream);
   });
   if (direction == kToDevice) reads_host_memory_ = true;
   if (direction == kToHost) synchronize();

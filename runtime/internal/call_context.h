@@ -1,15 +1,14 @@
 #pragma once
 
-#include <absl/functional/function_ref.h>
-
 #include <exception>
 #include <memory>
 #include <mutex>
 #include <span>
 #include <vector>
 
-#include "loopwright/runtime/cuda_device.h"
+#include "loopwright/runtime/callback.h"
 #include "loopwright/runtime/internal/abi.h"
+#include "loopwright/runtime/internal/cuda_context.h"
 #include "loopwright/runtime/internal/host_heap.h"
 
 namespace loopwright {
@@ -25,10 +24,10 @@ struct CallResources {
   HostHeap& heap;
   int workers = 1;
   /// Does what RuntimeAbi::call does. It may throw.
-  absl::FunctionRef<void(int function, void** args, void* result)> call;
-  const CudaDevice* device = nullptr;
+  Callback<void(int function, void** args, void* result)> call;
+  const CudaContext* device = nullptr;
   std::span<const CudaKernel> kernels;
-  CuStream stream = nullptr;
+  CudaStream stream = nullptr;
   DeviceTimes* times = nullptr;  ///< If set, each launch and transfer is timed with events.
 };
 
@@ -56,8 +55,8 @@ class CallContext : private RuntimeAbi {
 
   static CallContext& self(const RuntimeAbi* rt);
   /// Runs `action`, and keeps its exception from unwinding through C. Returns 1 if there was one.
-  int guarded(absl::FunctionRef<void()> action) noexcept;
-  void timed(double DeviceTimes::*total, absl::FunctionRef<void()> enqueue);
+  int guarded(Callback<void()> action) noexcept;
+  void timed(double DeviceTimes::*total, Callback<void()> enqueue);
   void synchronize();
 
   void* allocate_on_host(int64_t bytes, const char* name);

@@ -26,23 +26,23 @@
     (CuFunction a, CuFunctionAttribute b, int c), (a, b, c)) \
   X(launch_kernel, cuLaunchKernel, 4000, \
     (CuFunction a, unsigned b, unsigned c, unsigned d, unsigned e, unsigned f, unsigned g, \
-     unsigned h, CuStream i, void** j, void** k), (a, b, c, d, e, f, g, h, i, j, k)) \
+     unsigned h, CudaStream i, void** j, void** k), (a, b, c, d, e, f, g, h, i, j, k)) \
   X(mem_alloc, cuMemAlloc, 3020, (CuDevicePtr* a, size_t b), (a, b)) \
   X(mem_free, cuMemFree, 3020, (CuDevicePtr a), (a)) \
-  X(mem_alloc_async, cuMemAllocAsync, 11020, (CuDevicePtr* a, size_t b, CuStream c), (a, b, c)) \
-  X(mem_free_async, cuMemFreeAsync, 11020, (CuDevicePtr a, CuStream b), (a, b)) \
+  X(mem_alloc_async, cuMemAllocAsync, 11020, (CuDevicePtr* a, size_t b, CudaStream c), (a, b, c)) \
+  X(mem_free_async, cuMemFreeAsync, 11020, (CuDevicePtr a, CudaStream b), (a, b)) \
   X(memcpy_htod_async, cuMemcpyHtoDAsync, 3020, \
-    (CuDevicePtr a, const void* b, size_t c, CuStream d), (a, b, c, d)) \
+    (CuDevicePtr a, const void* b, size_t c, CudaStream d), (a, b, c, d)) \
   X(memcpy_dtoh_async, cuMemcpyDtoHAsync, 3020, \
-    (void* a, CuDevicePtr b, size_t c, CuStream d), (a, b, c, d)) \
+    (void* a, CuDevicePtr b, size_t c, CudaStream d), (a, b, c, d)) \
   X(memcpy_dtod_async, cuMemcpyDtoDAsync, 3020, \
-    (CuDevicePtr a, CuDevicePtr b, size_t c, CuStream d), (a, b, c, d)) \
-  X(stream_create, cuStreamCreate, 2000, (CuStream* a, unsigned b), (a, b)) \
-  X(stream_destroy, cuStreamDestroy, 4000, (CuStream a), (a)) \
-  X(stream_synchronize, cuStreamSynchronize, 2000, (CuStream a), (a)) \
+    (CuDevicePtr a, CuDevicePtr b, size_t c, CudaStream d), (a, b, c, d)) \
+  X(stream_create, cuStreamCreate, 2000, (CudaStream* a, unsigned b), (a, b)) \
+  X(stream_destroy, cuStreamDestroy, 4000, (CudaStream a), (a)) \
+  X(stream_synchronize, cuStreamSynchronize, 2000, (CudaStream a), (a)) \
   X(event_create, cuEventCreate, 2000, (CuEvent* a, unsigned b), (a, b)) \
   X(event_destroy, cuEventDestroy, 4000, (CuEvent a), (a)) \
-  X(event_record, cuEventRecord, 2000, (CuEvent a, CuStream b), (a, b)) \
+  X(event_record, cuEventRecord, 2000, (CuEvent a, CudaStream b), (a, b)) \
   X(event_synchronize, cuEventSynchronize, 2000, (CuEvent a), (a)) \
   X(event_elapsed_time, cuEventElapsedTime, 2000, (float* a, CuEvent b, CuEvent c), (a, b, c))
 // clang-format on

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "loopwright/runtime/error.h"
-#include "loopwright/runtime/file.h"
+#include "loopwright/runtime/internal/file.h"
 
 namespace loopwright {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "loopwright/arith/internal/pointers.h"
+#include "loopwright/ir/internal/pointers.h"
 #include "loopwright/schedule/internal/lookup.h"
 #include "loopwright/schedule/internal/nest.h"
 
@@ -49,7 +49,7 @@ void swap_buffer(Function& function, const Buffer& from, const Buffer& to) {
 }
 
 void require_element_accesses(const Stmt& stmt, const Views& views, const Buffer& buffer) {
-  walk_while(stmt, [&](const Stmt& inner) {
+  walk_pruned(stmt, [&](const Stmt& inner) {
     if (!uses(inner, buffer)) return false;
     const std::string_view use = other_use(inner, views, buffer);
     if (use.empty()) return true;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "loopwright/ir/view.h"
+#include "loopwright/ir/internal/view.h"
 #include "loopwright/schedule/internal/call.h"
 
 // Putting another buffer in the place of one.

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "loopwright/arith/internal/coverage.h"
-#include "loopwright/arith/internal/pointers.h"
+#include "loopwright/ir/internal/pointers.h"
 #include "loopwright/ir/operators.h"
 #include "loopwright/schedule/internal/call.h"
 #include "loopwright/schedule/internal/lookup.h"

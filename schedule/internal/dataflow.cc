@@ -26,7 +26,7 @@ std::vector<Stmt> neighbours(std::span<const Stmt> path, const Aliases& storage,
 Aliases::Aliases(const Stmt& root, const Views& views, std::span<const Buffer> buffers)
     : views_(views) {
   for (const Buffer& buffer : buffers) names_.push_back(views.owner(buffer));
-  walk_while(root, [&](const Stmt& stmt) {
+  walk_pruned(root, [&](const Stmt& stmt) {
     const View* view = stmt.as<View>();
     if (view != nullptr && contains(names_, view->source)) names_.push_back(view->buffer);
     return stmt.contains(StmtKind::view);
@@ -53,7 +53,7 @@ bool Aliases::written_by(const Stmt& stmt) const {
 
 std::vector<Stmt> Aliases::users_in(const Stmt& stmt) const {
   std::vector<Stmt> users;
-  walk_while(stmt, [&](const Stmt& inner) {
+  walk_pruned(stmt, [&](const Stmt& inner) {
     if (inner.same_as(stmt)) return true;
     if (!used_by(inner)) return false;
     const bool encloses = inner.kind() == StmtKind::loop || inner.kind() == StmtKind::branch;

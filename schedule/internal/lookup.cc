@@ -9,7 +9,7 @@ namespace {
 
 Path path_to_name(const Function& function, const std::string& name) {
   std::vector<const Block*> found;
-  walk_while(function.root, [&](const Stmt& stmt) {
+  walk_pruned(function.root, [&](const Stmt& stmt) {
     const Block* block = stmt.as<Block>();
     if (block != nullptr && block->name == name) found.push_back(block);
     return stmt.contains(StmtKind::block);
@@ -162,7 +162,7 @@ Position position_in(const Stmt& parent, const Stmt& child) {
 
 std::vector<Stmt> children_of(const Stmt& stmt, StmtKind kind) {
   std::vector<Stmt> children;
-  walk_while(stmt, [&](const Stmt& inner) {
+  walk_pruned(stmt, [&](const Stmt& inner) {
     if (inner.same_as(stmt)) return true;
     if (inner.kind() == kind) children.push_back(inner);
     return inner.kind() != kind && inner.kind() != StmtKind::block;

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "loopwright/ir/internal/view.h"
 #include "loopwright/ir/traverse.h"
-#include "loopwright/ir/view.h"
 #include "loopwright/schedule/internal/value.h"
 
 // Finding things in a function. No analysis is needed for any of these.

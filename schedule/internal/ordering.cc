@@ -79,7 +79,7 @@ Body isolate(std::span<const Stmt> path, const Body& innermost) {
 std::vector<Access> outer_accesses(const Body& body, const Views& views) {
   std::vector<Buffer> inner;
   for (const Stmt& top : body) {
-    walk_while(top, [&](const Stmt& stmt) {
+    walk_pruned(top, [&](const Stmt& stmt) {
       if (const Alloc* alloc = stmt.as<Alloc>()) inner.push_back(alloc->buffer);
       return stmt.contains(StmtKind::alloc);
     });

@@ -3,7 +3,7 @@
 #include <absl/algorithm/container.h>
 
 #include "loopwright/arith/internal/access.h"
-#include "loopwright/arith/internal/pointers.h"
+#include "loopwright/ir/internal/pointers.h"
 
 namespace loopwright {
 namespace {

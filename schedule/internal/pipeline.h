@@ -2,8 +2,8 @@
 
 #include <vector>
 
+#include "loopwright/ir/internal/view.h"
 #include "loopwright/ir/traverse.h"
-#include "loopwright/ir/view.h"
 
 // What `software_pipeline` and the pass that lowers it agree on.
 

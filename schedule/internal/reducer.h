@@ -3,8 +3,8 @@
 #include <span>
 #include <vector>
 
+#include "loopwright/ir/internal/view.h"
 #include "loopwright/ir/traverse.h"
-#include "loopwright/ir/view.h"
 
 namespace loopwright {
 

@@ -111,7 +111,7 @@ ScheduleState::ScheduleState(Module module, uint64_t seed)
   for (size_t at = 0; at < module_.functions.size(); ++at) {
     if (module_.functions[at].name == "main") working_ = at;
   }
-  add_intrinsics(intrinsics_of(module_));
+  add_tensor_intrinsics(tensor_intrinsics_of(module_));
 }
 
 ScheduleState ScheduleState::restarted() const {
@@ -120,7 +120,7 @@ ScheduleState ScheduleState::restarted() const {
   return state;
 }
 
-void ScheduleState::add_intrinsics(const TensorIntrinsics& intrinsics) {
+void ScheduleState::add_tensor_intrinsics(const TensorIntrinsics& intrinsics) {
   TensorIntrinsics all = *intrinsics_;
   for (const auto& [name, intrinsic] : intrinsics) {
     // Earlier steps may have used the name, and must replay as they ran.

@@ -31,7 +31,7 @@ class ScheduleState {
   Stmt find(const Value& handle) const;
 
   void seed(uint64_t seed) { random_ = Random(seed); }
-  void add_intrinsics(const TensorIntrinsics& intrinsics);
+  void add_tensor_intrinsics(const TensorIntrinsics& intrinsics);
 
  private:
   Value run(const Primitive& primitive, const Value::List& arguments, const Location& location);

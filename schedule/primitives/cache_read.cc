@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "loopwright/arith/internal/pointers.h"
+#include "loopwright/ir/internal/pointers.h"
 #include "loopwright/schedule/internal/cache.h"
 #include "loopwright/schedule/internal/lookup.h"
 #include "loopwright/schedule/internal/ordering.h"

@@ -4,9 +4,9 @@
 #include <algorithm>
 
 #include "loopwright/arith/internal/facts.h"
-#include "loopwright/arith/internal/pointers.h"
 #include "loopwright/arith/region.h"
 #include "loopwright/ir/internal/init.h"
+#include "loopwright/ir/internal/pointers.h"
 #include "loopwright/ir/operators.h"
 #include "loopwright/schedule/internal/lookup.h"
 #include "loopwright/schedule/internal/nest.h"

@@ -2,7 +2,7 @@
 
 #include "loopwright/arith/internal/coverage.h"
 #include "loopwright/arith/internal/facts.h"
-#include "loopwright/arith/internal/pointers.h"
+#include "loopwright/ir/internal/pointers.h"
 #include "loopwright/ir/operators.h"
 #include "loopwright/schedule/internal/definition.h"
 #include "loopwright/schedule/internal/lookup.h"

@@ -13,7 +13,7 @@ Buffer written_buffer(const Call& call) {
 
 std::vector<Stmt> views_into(const Function& function, const Views& views, const Buffer& owner) {
   std::vector<Stmt> found;
-  walk_while(function.root, [&](const Stmt& stmt) {
+  walk_pruned(function.root, [&](const Stmt& stmt) {
     const View* view = stmt.as<View>();
     if (view != nullptr && views.owner(view->buffer) == owner) found.push_back(stmt);
     return stmt.contains(StmtKind::view);

@@ -190,7 +190,7 @@ class Tensorizer {
     const Stmt ours = as_one(simplify(analyzer_, {actual_}));
     const Stmt theirs = as_one(simplify(analyzer_, {wanted}));
     if (const std::optional<Difference> difference = find_difference(ours, theirs)) {
-      throw mismatch(difference->to_string());
+      throw mismatch(to_string(*difference));
     }
   }
 
@@ -346,7 +346,8 @@ const TensorIntrinsic& chosen_intrinsic(const Call& call) {
   if (found == call.intrinsics.end()) {
     throw bad_argument("there is no intrinsic \"{}\"", name)
         .with_help(
-            "give it to Schedule::add_intrinsic, or define functions NAME_desc and NAME_impl; "
+            "give it to Schedule::add_tensor_intrinsic, or define functions NAME_desc and "
+            "NAME_impl; "
             "mma_sync, ldmatrix and mma_fill are built in");
   }
   const std::vector<Param>& described = found->second.description.params;

@@ -156,7 +156,7 @@ class Checker {
     throw fault("race", "")
         .with_witness(fmt::format("{} {} there at {}, and nothing orders the two",
                                   launch.describe_thread(block, past.thread), verb(wrote, atomic),
-                                  launch.program.code[past.site].location.to_string()))
+                                  to_string(launch.program.code[past.site].location)))
         .with_help(block == order_.block
                        ? "put a __syncthreads() between them, or make both atomic"
                        : "blocks run in any order: use atomics, or separate kernels");

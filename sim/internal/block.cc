@@ -69,7 +69,7 @@ void Block::check_arrival(const Warp& warp, Mask lanes, const Barrier& barrier,
                     : fmt::format("expects {} threads, but others {}", expected, barrier.expected))
       .with_witness(fmt::format("{} waits at {}",
                                 launch.describe_thread(order.block, barrier.thread),
-                                code[barrier.site].location.to_string()))
+                                to_string(code[barrier.site].location)))
       .with_help(kBarrierHelp);
 }
 
@@ -121,7 +121,7 @@ std::string Block::describe_absent(const Warp& warp, const Path& waiting) const 
     for (const Path& path : other.paths()) {
       if (path.pc == waiting.pc) continue;
       return fmt::format("{} waits at {}", other.describe(first_lane(path.lanes)),
-                         launch.program.code[path.pc].location.to_string());
+                         to_string(launch.program.code[path.pc].location));
     }
     if (const Mask gone = other.present() & ~other.alive()) {
       return other.describe(first_lane(gone)) + " has exited";

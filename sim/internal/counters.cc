@@ -82,7 +82,7 @@ SimCounters& SimCounters::operator+=(const SimCounters& other) {
   return *this;
 }
 
-std::string to_string(const KernelProfile& profile) {
+std::string to_text(const KernelProfile& profile) {
   static constexpr const char* kRow = "{:>12}  {:>12}  {:>4}  {:>13}  {:>4}  {:>15}  {:>14}  {}\n";
   const auto used = [](const GlobalTraffic& traffic) {
     return traffic.sectors == 0 ? "-" : fmt::format("{:.0f}%", 100 * traffic.efficiency());
@@ -97,7 +97,7 @@ std::string to_string(const KernelProfile& profile) {
   text += fmt::format(kRow, "instructions", "load sectors", "used", "store sectors", "used",
                       "shared accesses", "bank conflicts", "line");
   for (const LineCounters& line : profile.lines)
-    text += row(line.counters, line.location.to_string());
+    text += row(line.counters, to_string(line.location));
   return text + row(profile.total, "total");
 }
 

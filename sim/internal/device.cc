@@ -101,7 +101,7 @@ Kernel link_kernel(const Module& module, const Routine& routine) {
 Device::Device(SimulatorOptions settings)
     : options(with_defaults(std::move(settings))),
       memory(options.memory_bytes),
-      max_shared_bytes_(shared_limit(options.architecture)) {}
+      max_shared_bytes_(shared_limit(options.compute_capability)) {}
 
 void Device::allow_dynamic_shared(Kernel& kernel, uint64_t bytes) const {
   const Program& program = kernel.program;
@@ -110,7 +110,7 @@ void Device::allow_dynamic_shared(Kernel& kernel, uint64_t bytes) const {
         ErrorCode::invalid_argument,
         fmt::format("kernel {} cannot have {} static and {} dynamic bytes of shared memory: "
                     "sm_{} allows {} in all",
-                    program.name, program.static_shared_bytes, bytes, options.architecture,
+                    program.name, program.static_shared_bytes, bytes, options.compute_capability,
                     max_shared_bytes_));
   }
   kernel.max_dynamic_shared_bytes = bytes;

@@ -13,7 +13,7 @@ void report(Warp& warp, const Instruction& user, const Doubt& doubt) {
   first = *doubt.read;
   first->with_witness(fmt::format("{} uses such a value at {}",
                                   warp.describe(first_lane(doubt.lanes)),
-                                  user.location.to_string()));
+                                  to_string(user.location)));
 }
 
 }  // namespace

@@ -35,7 +35,7 @@ CuResult result_of(const Error& error) {
 
 }  // namespace
 
-CuResult Driver::call(Needs needs, absl::FunctionRef<void()> body) {
+CuResult Driver::call(Needs needs, Callback<void()> body) {
   const std::lock_guard lock(mutex_);
   ThreadState& thread = threads_[std::this_thread::get_id()];
   refusal_.reset();
@@ -82,7 +82,7 @@ auto& Driver::look_up(Table& table, const void* handle, std::string_view what) {
   return found->second;
 }
 
-uint64_t Driver::stream_id(CuStream stream) {
+uint64_t Driver::stream_id(CudaStream stream) {
   return id_of(stream) <= kLegacyStream ? StreamOrder::kDefault
                                         : look_up(streams_, stream, "stream");
 }
@@ -109,7 +109,7 @@ CuResult Driver::device_get_name(char* name, int length, CuDevice device) {
   return call(Needs::init, [&] {
     check_device(device);
     std::snprintf(&output(name), static_cast<size_t>(std::max(length, 0)), "PTX simulator (sm_%d)",
-                  device_.options.architecture);
+                  device_.options.compute_capability);
   });
 }
 
@@ -121,8 +121,8 @@ CuResult Driver::device_get_attribute(int* value, CuDeviceAttribute attribute, C
         {max_threads_per_block, static_cast<int>(kMaxBlockThreads)},
         {max_shared_memory_per_block, static_cast<int>(kDefaultSharedBytes)},
         {multiprocessor_count, 1},
-        {compute_capability_major, device_.options.architecture / 10},
-        {compute_capability_minor, device_.options.architecture % 10},
+        {compute_capability_major, device_.options.compute_capability / 10},
+        {compute_capability_minor, device_.options.compute_capability % 10},
         {max_shared_memory_per_block_optin, static_cast<int>(device_.max_shared_bytes())},
         {memory_pools_supported, 1}};
     if (!values.contains(attribute)) refuse(CuResult::invalid_value, "an unknown attribute");
@@ -200,10 +200,10 @@ CuResult Driver::module_load_data(CuModule* module, const void* image) {
       refuse(CuResult::invalid_image, "the simulator runs PTX, and is given machine code");
     }
     Ptx ptx = read_ptx(text, "PTX");
-    if (ptx.architecture > device_.options.architecture) {
+    if (ptx.architecture > device_.options.compute_capability) {
       refuse(CuResult::no_binary_for_gpu,
              fmt::format("the PTX is for sm_{}, and the device is sm_{}", ptx.architecture,
-                         device_.options.architecture));
+                         device_.options.compute_capability));
     }
     auto loaded = std::make_unique<Module>(std::move(ptx), device_.memory);
     result = new_handle<CuModule>();
@@ -252,7 +252,7 @@ CuResult Driver::func_set_attribute(CuFunction function, CuFunctionAttribute att
 
 CuResult Driver::launch_kernel(CuFunction function, unsigned grid_x, unsigned grid_y,
                                unsigned grid_z, unsigned block_x, unsigned block_y,
-                               unsigned block_z, unsigned shared_bytes, CuStream stream,
+                               unsigned block_z, unsigned shared_bytes, CudaStream stream,
                                void** params, void** extra) {
   return call(Needs::context, [&] {
     if (extra != nullptr) refuse(CuResult::not_supported, "`extra` is not supported");
@@ -298,7 +298,7 @@ CuResult Driver::mem_free(CuDevicePtr pointer) {
   });
 }
 
-CuResult Driver::mem_alloc_async(CuDevicePtr* pointer, size_t bytes, CuStream stream) {
+CuResult Driver::mem_alloc_async(CuDevicePtr* pointer, size_t bytes, CudaStream stream) {
   return call(Needs::context, [&] {
     const uint64_t id = stream_id(stream);
     output(pointer) = 0;
@@ -310,7 +310,7 @@ CuResult Driver::mem_alloc_async(CuDevicePtr* pointer, size_t bytes, CuStream st
   });
 }
 
-CuResult Driver::mem_free_async(CuDevicePtr pointer, CuStream stream) {
+CuResult Driver::mem_free_async(CuDevicePtr pointer, CudaStream stream) {
   return call(Needs::context, [&] {
     const uint64_t id = stream_id(stream);
     if (pointer == 0) return;
@@ -322,34 +322,34 @@ CuResult Driver::mem_free_async(CuDevicePtr pointer, CuStream stream) {
 }
 
 CuResult Driver::memcpy_htod_async(CuDevicePtr to, const void* from, size_t bytes,
-                                   CuStream stream) {
+                                   CudaStream stream) {
   return call(Needs::context, [&] { device_.copy_to_device(to, from, bytes, stream_id(stream)); });
 }
 
-CuResult Driver::memcpy_dtoh_async(void* to, CuDevicePtr from, size_t bytes, CuStream stream) {
+CuResult Driver::memcpy_dtoh_async(void* to, CuDevicePtr from, size_t bytes, CudaStream stream) {
   return call(Needs::context, [&] { device_.copy_to_host(to, from, bytes, stream_id(stream)); });
 }
 
 CuResult Driver::memcpy_dtod_async(CuDevicePtr to, CuDevicePtr from, size_t bytes,
-                                   CuStream stream) {
+                                   CudaStream stream) {
   return call(Needs::context, [&] { device_.copy_within(to, from, bytes, stream_id(stream)); });
 }
 
-CuResult Driver::stream_create(CuStream* stream, unsigned flags) {
+CuResult Driver::stream_create(CudaStream* stream, unsigned flags) {
   return call(Needs::context, [&] {
-    output(stream) = new_handle<CuStream>();
+    output(stream) = new_handle<CudaStream>();
     streams_[id_of(*stream)] = device_.streams.create((flags & kStreamNonBlocking) == 0);
   });
 }
 
-CuResult Driver::stream_destroy(CuStream stream) {
+CuResult Driver::stream_destroy(CudaStream stream) {
   return call(Needs::context, [&] {
     look_up(streams_, stream, "stream");
     streams_.erase(id_of(stream));
   });
 }
 
-CuResult Driver::stream_synchronize(CuStream stream) {
+CuResult Driver::stream_synchronize(CudaStream stream) {
   return call(Needs::context,
               [&] { device_.streams.wait(device_.streams.enqueue(stream_id(stream))); });
 }
@@ -368,7 +368,7 @@ CuResult Driver::event_destroy(CuEvent event) {
   });
 }
 
-CuResult Driver::event_record(CuEvent event, CuStream stream) {
+CuResult Driver::event_record(CuEvent event, CudaStream stream) {
   return call(Needs::context, [&] {
     Event& state = look_up(events_, event, "event");
     state.point = device_.streams.enqueue(stream_id(stream));
@@ -414,7 +414,7 @@ void Driver::name_allocation(CuDevicePtr pointer, std::string_view name) {
   if (allocations_.contains(pointer)) device_.memory.find(pointer)->name = name;
 }
 
-void Driver::with_device(absl::FunctionRef<void(Device&)> action) {
+void Driver::with_device(Callback<void(Device&)> action) {
   const std::lock_guard lock(mutex_);
   action(device_);
 }

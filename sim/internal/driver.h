@@ -1,7 +1,5 @@
 #pragma once
 
-#include <absl/functional/function_ref.h>
-
 #include <chrono>
 #include <map>
 #include <memory>
@@ -12,7 +10,8 @@
 #include <thread>
 #include <vector>
 
-#include "loopwright/runtime/cuda_driver.h"
+#include "loopwright/runtime/callback.h"
+#include "loopwright/runtime/internal/cuda_driver.h"
 #include "loopwright/sim/internal/device.h"
 
 namespace loopwright::sim {
@@ -22,6 +21,7 @@ namespace loopwright::sim {
 class Driver final : public CudaDriver {
  public:
   explicit Driver(SimulatorOptions options) : device_(std::move(options)) {}
+  static Driver& of(const Simulator& simulator) { return *simulator.driver_; }
 
   CuResult init(unsigned flags) override;
   CuResult device_get_count(int* count) override;
@@ -42,23 +42,23 @@ class Driver final : public CudaDriver {
                               int value) override;
   CuResult launch_kernel(CuFunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                          unsigned block_x, unsigned block_y, unsigned block_z,
-                         unsigned shared_bytes, CuStream stream, void** params,
+                         unsigned shared_bytes, CudaStream stream, void** params,
                          void** extra) override;
   CuResult mem_alloc(CuDevicePtr* pointer, size_t bytes) override;
   CuResult mem_free(CuDevicePtr pointer) override;
-  CuResult mem_alloc_async(CuDevicePtr* pointer, size_t bytes, CuStream stream) override;
-  CuResult mem_free_async(CuDevicePtr pointer, CuStream stream) override;
+  CuResult mem_alloc_async(CuDevicePtr* pointer, size_t bytes, CudaStream stream) override;
+  CuResult mem_free_async(CuDevicePtr pointer, CudaStream stream) override;
   CuResult memcpy_htod_async(CuDevicePtr to, const void* from, size_t bytes,
-                             CuStream stream) override;
-  CuResult memcpy_dtoh_async(void* to, CuDevicePtr from, size_t bytes, CuStream stream) override;
+                             CudaStream stream) override;
+  CuResult memcpy_dtoh_async(void* to, CuDevicePtr from, size_t bytes, CudaStream stream) override;
   CuResult memcpy_dtod_async(CuDevicePtr to, CuDevicePtr from, size_t bytes,
-                             CuStream stream) override;
-  CuResult stream_create(CuStream* stream, unsigned flags) override;
-  CuResult stream_destroy(CuStream stream) override;
-  CuResult stream_synchronize(CuStream stream) override;
+                             CudaStream stream) override;
+  CuResult stream_create(CudaStream* stream, unsigned flags) override;
+  CuResult stream_destroy(CudaStream stream) override;
+  CuResult stream_synchronize(CudaStream stream) override;
   CuResult event_create(CuEvent* event, unsigned flags) override;
   CuResult event_destroy(CuEvent event) override;
-  CuResult event_record(CuEvent event, CuStream stream) override;
+  CuResult event_record(CuEvent event, CudaStream stream) override;
   CuResult event_synchronize(CuEvent event) override;
   CuResult event_elapsed_time(float* milliseconds, CuEvent start, CuEvent end) override;
   bool is_simulator() const override { return true; }
@@ -66,7 +66,7 @@ class Driver final : public CudaDriver {
   void name_allocation(CuDevicePtr pointer, std::string_view name) override;
 
   /// Gives `action` the device, with no other call running.
-  void with_device(absl::FunctionRef<void(Device&)> action);
+  void with_device(Callback<void(Device&)> action);
   std::optional<Error> last_error();
   std::vector<std::string> leaks();
 
@@ -90,7 +90,7 @@ class Driver final : public CudaDriver {
   };
 
   /// Runs `body` under the lock, and turns its failure into a result.
-  CuResult call(Needs needs, absl::FunctionRef<void()> body);
+  CuResult call(Needs needs, Callback<void()> body);
   /// Fails the running call with `result`.
   [[noreturn]] void refuse(CuResult result, std::string message);
   void check_device(CuDevice device);
@@ -102,7 +102,7 @@ class Driver final : public CudaDriver {
   Handle new_handle() {
     return reinterpret_cast<Handle>(++handles_);
   }
-  uint64_t stream_id(CuStream stream);
+  uint64_t stream_id(CudaStream stream);
   Region& allocate(size_t bytes);
   Region& allocation_at(CuDevicePtr pointer);
   void free(Region& region);

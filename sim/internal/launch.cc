@@ -43,7 +43,7 @@ void Launch::run() {
     if (!fault.message().starts_with("race")) throw Error(*uninitialized_read);
     fault.with_witness(fmt::format("{}\nbefore that: {}, at {}", fault.witness(),
                                    uninitialized_read->message(),
-                                   uninitialized_read->location().to_string()));
+                                   to_string(uninitialized_read->location())));
     throw;
   }
   if (uninitialized_read) throw Error(*uninitialized_read);

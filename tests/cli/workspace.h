@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "loopwright/runtime/file.h"
+#include "loopwright/runtime/internal/file.h"
 #include "loopwright/runtime/internal/process.h"
 
 namespace loopwright {

@@ -150,9 +150,9 @@ TEST_P(EachType, EveryOperatorAndCastAgreesWithTheConstantFolder) {
       const Scalar expected = cases[c].expected(a.get(i), b.get(i));
       const Scalar actual = std::get<Tensor>(arguments[c + 2]).get(i);
       if (agree(expected, actual, cases[c].is_exact)) continue;
-      ADD_FAILURE() << cases[c].name << " of " << a.get(i).to_string() << " and "
-                    << b.get(i).to_string() << " in lane " << i % kLanes << " is "
-                    << actual.to_string() << ", not " << expected.to_string();
+      ADD_FAILURE() << cases[c].name << " of " << to_string(a.get(i)) << " and "
+                    << to_string(b.get(i)) << " in lane " << i % kLanes << " is "
+                    << to_string(actual) << ", not " << to_string(expected);
       break;
     }
   }
@@ -177,7 +177,7 @@ TEST(Halves, EveryValueAndEveryTieConvertsExactly) {
     elementwise(f32, {[&](const Expr& a, const Expr&) { return cast(f32, cast(half, a)); }}, 8, 32)(
         x, x, y);
     for (int64_t i = 0; i < x.size(); ++i)
-      ASSERT_TRUE(agree(x.get(i).cast(half).cast(f32), y.get(i), true)) << x.get(i).to_string();
+      ASSERT_TRUE(agree(x.get(i).cast(half).cast(f32), y.get(i), true)) << to_string(x.get(i));
   }
 }
 

@@ -11,7 +11,7 @@
 #include "loopwright/ir/builder.h"
 #include "loopwright/ir/operators.h"
 #include "loopwright/ir/text.h"
-#include "loopwright/runtime/file.h"
+#include "loopwright/runtime/internal/file.h"
 #include "loopwright/runtime/internal/process.h"
 #include "loopwright/runtime/nvrtc.h"
 #include "support/errors.h"
@@ -271,7 +271,7 @@ TEST(Reference, AcceptsReassociationAndCatchesOneMissingTerm) {
   for (const Sizes& sizes : {Sizes{{"m", 50}, {"n", 100}}, Sizes{{"m", 1}, {"n", 20000}},
                              Sizes{{"m", 200}, {"n", 50000}}}) {
     const Reference reference(forward, make_arguments(forward, {sizes}));
-    EXPECT_EQ(reference.target().to_string(), sizes.at("m") == 200 ? "cpu" : "interp");
+    EXPECT_EQ(to_string(reference.target()), sizes.at("m") == 200 ? "cpu" : "interp");
     EXPECT_GT(reference.check(backward), 0);
     EXPECT_TRUE(throws([&] { reference.check(short_one); }, ErrorCode::check_failed,
                        {"elements of Y", "Y["}));
@@ -294,7 +294,7 @@ TEST(Arguments, AreMadeFromSizesAndInputs) {
   KnownArguments known = {.values = scalars};
   EXPECT_TRUE(throws([&] { make_arguments(scale(), known); }, kBad, {"\"rows\"", "--size"}));
   known.values["X"] = Tensor::zeros(f32, {3, 9});
-  EXPECT_EQ(sizes_of(scale(), make_arguments(scale(), known)),
+  EXPECT_EQ(infer_sizes(scale(), make_arguments(scale(), known)),
             (Sizes{{"rows", 3}, {"n", 4}, {"pitch", 4}}));
   known.sizes = {{"pitch", 7}};
   EXPECT_EQ(std::get<Tensor>(make_arguments(scale(), known)[1]).strides(), (Tensor::Shape{7, 1}));
@@ -383,6 +383,23 @@ TEST(Export, BuildsWithNvccAlone) {
                                            folder / "reversed_sums.cu", "-o", folder / "main"});
   EXPECT_TRUE(built.succeeded);
   EXPECT_EQ(built.output, "");
+}
+
+TEST(Kernel, NeverWritesAReadOnlyTensor) {
+  FunctionBuilder f("twice");
+  const Buffer x = f.input("X", f32, {2});
+  f.output(f.compute("Y", {2}, [&](const Expr& i) { return x(i) * 2; }));
+  f.result(f.reshape("V", x, {2, 1}));
+  const Function twice = f.build();
+  const Tensor input = Tensor::of<float>({2}, {1, 2}).as_read_only();
+  const Tensor output = Tensor::zeros(f32, {2});
+  for (const Target& target : {Target::interp(), Target::cpu()}) {
+    const Kernel kernel = compile(twice, target);
+    EXPECT_TRUE(kernel.call({input, output})[0].is_read_only());
+    EXPECT_EQ(output.to_vector<float>(), (Floats{2, 4}));
+    EXPECT_TRUE(throws([&] { kernel(output, input); }, kBad, {"\"Y\"", "read-only"}));
+  }
+  EXPECT_TRUE(throws([&] { interpret(twice, {output, input}); }, kBad, {"Y", "read-only"}));
 }
 
 }  // namespace

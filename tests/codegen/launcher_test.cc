@@ -47,7 +47,7 @@ def gather(x: T.handle, at: T.handle, y: T.handle):
 
 TEST_F(Launcher, TakesHostTensorsDeviceTensorsOrBoth) {
   const Kernel kernel = gather();
-  const CudaDevice& device = *kernel.device();
+  const CudaDevice& device = *kernel.cuda_device();
   const auto on_host = [&](const Tensor& t) {
     return (t.device().is_cpu() ? t : device.download(t)).to_vector<float>();
   };

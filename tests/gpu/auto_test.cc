@@ -196,7 +196,7 @@ TEST_P(AutoSchedule, DeviceTensorsGetWideAccessesIfTheyAreAligned) {
   prepare(program(kScale));
   expect_tidy(check({{"m", 24}, {"n", 64}}));
   check({{"m", 7}, {"n", 45}});
-  const CudaDevice& device = *kernel_->device();
+  const CudaDevice& device = *kernel_->cuda_device();
   const Tensor host = Tensor::random(f32, {1025});
   const Tensor x = device.upload(host);
   const Tensor y = device.empty(f32, {16, 64});

@@ -95,8 +95,8 @@ TEST_P(Memory, ResultsReachTheHost) { EXPECT_TRUE(agrees(program(kReturnsViews))
 TEST_P(Memory, DeviceTensorsAreUsedInPlace) {
   const Kernel kernel = build(program(kReturnsViews));
   const Tensor a = Tensor::random(i32, {2, 3}, 1);
-  const std::vector<Tensor> results = kernel(kernel.device()->upload(a));
-  EXPECT_TRUE(same_tensor(kernel(a)[0], kernel.device()->download(results[0])));
+  const std::vector<Tensor> results = kernel(kernel.cuda_device()->upload(a));
+  EXPECT_TRUE(same_tensor(kernel(a)[0], kernel.cuda_device()->download(results[0])));
 }
 
 }  // namespace

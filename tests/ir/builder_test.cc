@@ -61,7 +61,7 @@ TEST(Builder, ExplicitLoopsAndBlocksGiveWhatComputeGives) {
     });
   });
   const auto difference = find_difference(f.build(), matmul());
-  EXPECT_FALSE(difference) << difference->to_string();
+  EXPECT_FALSE(difference) << to_string(*difference);
 }
 
 TEST(Builder, ReductionsOfEveryKind) {

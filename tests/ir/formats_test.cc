@@ -21,7 +21,7 @@ using testing::HasSubstr;
 testing::AssertionResult equal(const Function& a, const Function& b) {
   const std::optional<Difference> difference = find_difference(a, b);
   if (!difference) return testing::AssertionSuccess();
-  return testing::AssertionFailure() << difference->to_string() << "\n" << to_text(a);
+  return testing::AssertionFailure() << to_string(*difference) << "\n" << to_text(a);
 }
 
 std::string repeat(std::string_view text, int count) {

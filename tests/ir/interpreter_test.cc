@@ -28,8 +28,8 @@ TEST(Interpreter, FastPathsAgreeWithTheReferenceArithmetic) {
     auto b = f.let("b", Expr(y));
     f.result(f.compute("R", {}, [&] { return cast(stored, make_op(op, {a, b})); }));
     const Scalar actual = interpret(f.build(), {})[0].get(0);
-    EXPECT_EQ(actual.to_string(), expected.to_string())
-        << op_info(op).name << " " << x.to_string() << " " << y.to_string();
+    EXPECT_EQ(to_string(actual), to_string(expected))
+        << op_info(op).name << " " << to_string(x) << " " << to_string(y);
   };
   const std::array<int64_t, 6> integers = {-7, -1, 0, 3, 8, std::numeric_limits<int64_t>::min()};
   for (const Op op : {Op::add, Op::sub, Op::mul, Op::floordiv, Op::floormod, Op::min, Op::max,
@@ -137,11 +137,11 @@ TEST(Interpreter, ALaunchIsNestedLoopsAndABarrierIsUnsupported) {
   auto out = f.output("Out", i32, {6});
   const Var b("b");
   const Var t("t");
-  f.emit(Launch{"fill",
-                {{Thread::block_x, b, 2}, {Thread::thread_x, t, 3}},
-                {store(out, {b * 3 + t}, b * 10 + t)}});
+  f.append(Launch{"fill",
+                  {{Thread::block_x, b, 2}, {Thread::thread_x, t, 3}},
+                  {store(out, {b * 3 + t}, b * 10 + t)}});
   EXPECT_THAT(run_seeded(f.build())["Out"].to_vector<int>(), ElementsAre(0, 1, 2, 10, 11, 12));
-  f.emit(Evaluate{call_intrinsic(DType::none, "sync_threads")});
+  f.append(Evaluate{call_intrinsic(DType::none, "sync_threads")});
   EXPECT_TRUE(throws([&] { run_seeded(f.build()); }, ErrorCode::unsupported, {"sync_threads"}));
 }
 

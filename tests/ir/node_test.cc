@@ -3,11 +3,11 @@
 #include <cmath>
 
 #include "loopwright/ir/equal.h"
+#include "loopwright/ir/internal/view.h"
 #include "loopwright/ir/operators.h"
 #include "loopwright/ir/text.h"
 #include "loopwright/ir/traverse.h"
 #include "loopwright/ir/verify.h"
-#include "loopwright/ir/view.h"
 #include "support/errors.h"
 
 namespace loopwright {
@@ -15,9 +15,9 @@ namespace {
 
 TEST(Op, NamesFollowTheEnumeration) {
   EXPECT_EQ(op_info(Op::floormod).name, "floormod");
-  EXPECT_EQ(find_op("fma"), Op::fma);
-  EXPECT_EQ(find_op("intrinsic"), Op::intrinsic);
-  EXPECT_EQ(find_op("frobnicate"), std::nullopt);
+  EXPECT_EQ(parse_op("fma"), Op::fma);
+  EXPECT_EQ(parse_op("intrinsic"), Op::intrinsic);
+  EXPECT_EQ(parse_op("frobnicate"), std::nullopt);
 }
 
 TEST(Promotion, LiteralsTakeTheTypeOfDataIfTheyFit) {
@@ -141,6 +141,17 @@ TEST(Views, ResolveToTheOwnersIndices) {
   EXPECT_EQ(at(flat, 9), "owner[2, 1]");
   EXPECT_EQ(views.storage_offset(column, {2}).as_int(), 23);
   EXPECT_EQ(views.storage_strides(column)[0].as_int(), 6);
+}
+
+TEST(Constant, KeepsTheKindOfItsNumber) {
+  EXPECT_EQ(constant(f32, 0.5).value().as_float(), 0.5);
+  EXPECT_TRUE(identical(true, bool_constant(true)));
+}
+
+TEST(Attribute, IsReadOnlyAsWhatItHolds) {
+  EXPECT_EQ(Attribute(3).as_float(), 3.0);
+  EXPECT_TRUE(throws([] { Attribute(3.5).as_int(); }, ErrorCode::invalid_argument, {"integer"}));
+  EXPECT_TRUE(throws([] { Attribute(3).as_string(); }, ErrorCode::invalid_argument, {"string"}));
 }
 
 }  // namespace

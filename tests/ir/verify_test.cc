@@ -107,7 +107,7 @@ TEST_F(Equal, SaysWhereTwoDiffer) {
   const auto nest = [&](const Expr& value, int line) {
     return with({loop({Stmt(Store{a, {i}, value}, Location::in("f.py", line))})});
   };
-  EXPECT_EQ(find_difference(nest(a(i + 1), 3), nest(a(i - 1), 9))->to_string(),
+  EXPECT_EQ(to_string(*find_difference(nest(a(i + 1), 3), nest(a(i - 1), 9))),
             "in block \"root\", loop i, the store to A: i + 1 versus i - 1 (f.py:3 and f.py:9)");
   EXPECT_FALSE(structural_equal(with({loop({})}), with({For{i, {0, n}, {}, LoopKind::parallel}})));
   EXPECT_FALSE(structural_equal(with({Alloc{t}}), with({Alloc{Buffer("T", f32, {4}, "local")}})));

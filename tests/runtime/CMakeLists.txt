@@ -1,4 +1,4 @@
-loopwright_add_tests(runtime USES runtime)
+loopwright_add_tests(runtime USES runtime PRIVATE dlpack::dlpack)
 if(CUDAToolkit_FOUND)
   target_include_directories(runtime_test SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
   target_compile_definitions(runtime_test PRIVATE LOOPWRIGHT_HAS_CUDA_HEADERS)

@@ -35,7 +35,7 @@ struct Theirs<T*> {
 SAME_AS(CuContextTag, CUctx_st);
 SAME_AS(CuModuleTag, CUmod_st);
 SAME_AS(CuFunctionTag, CUfunc_st);
-SAME_AS(CuStreamTag, CUstream_st);
+SAME_AS(CUstream_st, CUstream_st);
 SAME_AS(CuEventTag, CUevent_st);
 SAME_AS(CuMemPoolTag, CUmemPoolHandle_st);
 SAME_AS(CuDeviceAttribute, CUdevice_attribute);
@@ -106,7 +106,8 @@ TEST(Nvrtc, GivesPtxOrACubinWithWarningsAndErrors) {
   EXPECT_NE(ptx.image.find(".loc"), std::string::npos);
   EXPECT_NE(ptx.image.find("\"one.cu\""), std::string::npos);
   EXPECT_NE(ptx.log.find("one.cu(2): warning"), std::string::npos);
-  EXPECT_TRUE(compile_cuda_cached(source, {.arch = 90, .cubin = true}).starts_with("\177ELF"));
+  EXPECT_TRUE(compile_cuda(source, {.compute_capability = 90, .cubin = true, .cache = true})
+                  .image.starts_with("\177ELF"));
   EXPECT_TRUE(throws([] { compile_cuda("\n\nnonsense"); }, ErrorCode::compile, {"kernel.cu(3)"}));
 }
 

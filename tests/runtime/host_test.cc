@@ -5,13 +5,13 @@
 #include <filesystem>
 #include <thread>
 
-#include "loopwright/runtime/file.h"
 #include "loopwright/runtime/internal/c_compiler.h"
 #include "loopwright/runtime/internal/cpu_quota.h"
+#include "loopwright/runtime/internal/file.h"
 #include "loopwright/runtime/internal/host_heap.h"
 #include "loopwright/runtime/internal/kernel_cache.h"
 #include "loopwright/runtime/internal/process.h"
-#include "loopwright/runtime/thread_pool.h"
+#include "loopwright/runtime/internal/thread_pool.h"
 #include "loopwright/runtime/timer.h"
 #include "support/errors.h"
 
@@ -173,7 +173,7 @@ TEST(HostHeap, ReusesAFreedBlockOfTheSameSize) {
 TEST(Timer, SummarizesAfterTheWarmUp) {
   double next = 0;
   const Statistics s =
-      collect([&] { return ++next; }, {.seconds = 0, .min_samples = 5, .warmup = 2});
+      summarize([&] { return ++next; }, {.seconds = 0, .min_samples = 5, .warmup = 2});
   EXPECT_EQ((std::vector{s.min, s.median, s.max, s.spread}), (std::vector{3.0, 5.0, 7.0, 2.0}));
   EXPECT_EQ(format_seconds(0.00125), "1.25 ms");
 }

@@ -40,5 +40,12 @@ TEST(Half, EveryValueRoundTripsAndTiesGoToEven) {
   EXPECT_TRUE(std::isnan(float16_to_double(float16_from_double(NAN))));
 }
 
+TEST(Scalar, TakesAndGivesNumbersOfAnyType) {
+  EXPECT_EQ(Scalar(2.5F), Scalar::from_float(f32, 2.5));
+  EXPECT_EQ(Scalar(uint8_t{200}), Scalar::from_int(u8, 200));
+  EXPECT_EQ(Scalar(-2.5).as_int(), -2);
+  EXPECT_EQ(Scalar(-2.5).as_uint(), 0);
+}
+
 }  // namespace
 }  // namespace loopwright

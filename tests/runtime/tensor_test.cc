@@ -6,7 +6,7 @@
 
 #include <filesystem>
 
-#include "loopwright/runtime/file.h"
+#include "loopwright/runtime/internal/file.h"
 #include "loopwright/runtime/internal/process.h"
 #include "loopwright/runtime/npy.h"
 #include "support/errors.h"
@@ -129,6 +129,19 @@ TEST(File, ReplacingKeepsLinksAndPermissionsAndLeavesNothingElse) {
   EXPECT_TRUE(throws([&] { read_file(folder.path()); }, ErrorCode::io));
   EXPECT_TRUE(throws([&] { read_file(folder / "link", 2); }, ErrorCode::limit));
   EXPECT_EQ(std::distance(fs::directory_iterator(folder.path()), {}), 2);
+}
+
+TEST(Tensor, OverConstMemoryRefusesEveryWrite) {
+  const int32_t values[] = {1, 2, 3, 4};
+  const Tensor view = Tensor::wrap(values, {4}).view({2}, {2});
+  const ErrorCode bad = ErrorCode::invalid_argument;
+  EXPECT_EQ(view.to_vector<int32_t>(), (Ints{1, 3}));
+  EXPECT_EQ(view.at<const int32_t>(1), 3);
+  EXPECT_TRUE(throws([&] { view.at<int32_t>(1); }, bad, {"int32[2] is read-only"}));
+  EXPECT_TRUE(throws([&] { view.set(0, 7); }, bad, {"read-only"}));
+  EXPECT_TRUE(throws([&] { view.copy_from(view.clone()); }, bad, {"read-only"}));
+  EXPECT_FALSE(view.clone().is_read_only());
+  EXPECT_TRUE(throws([&] { view.clone().copy_from(Tensor()); }, bad, {"undefined"}));
 }
 
 }  // namespace

@@ -3,7 +3,7 @@
 
 #include <fmt/core.h>
 
-#include "loopwright/runtime/file.h"
+#include "loopwright/runtime/internal/file.h"
 #include "loopwright/schedule/internal/table.h"
 #include "schedule/harness.h"
 

@@ -66,7 +66,7 @@ Scalar product(const ExternCall& call) {
 
 Schedule with_intrinsic(const TensorIntrinsic& intrinsic, const std::string& steps) {
   Schedule s(program(kMatmul));
-  s.add_intrinsic("product", intrinsic);
+  s.add_tensor_intrinsic("product", intrinsic);
   s.apply_text(steps);
   return s;
 }
@@ -174,7 +174,7 @@ def f(a: T.handle, b: T.handle, C: T.Buffer((3,))):
             vi, vk = T.axis.remap("SR", [i, k])
             C[vi] = C[vi] + A[vi, vk] * B[vk, 2 - vi]
 )"));
-  plain.add_intrinsic("dot", {dot, dot});
+  plain.add_tensor_intrinsic("dot", {dot, dot});
   plain.tensorize(plain.get_loops("C")[1], "dot");
   EXPECT_TRUE(plain.function().root.contains(StmtKind::view));
   for (const int64_t m : {0, 5})
@@ -195,8 +195,8 @@ TEST(Tensorize, AMismatchSaysWhere) {
       fails(pad + "sch.set_scope('A_pad', 0, 'shared')\n" + tile + "sch.tensorize(ii, 'product')",
             {"A_pad is float32 of rank 2 in scope shared"}));
   EXPECT_TRUE(fails(pad + tile + "sch.tensorize(ii, 'product')", {"expects 3"}, tile_product("")));
-  EXPECT_TRUE(refused(program(kMatmul), tile + "sch.tensorize(ii, 'missing')", {"add_intrinsic"},
-                      ErrorCode::invalid_argument));
+  EXPECT_TRUE(refused(program(kMatmul), tile + "sch.tensorize(ii, 'missing')",
+                      {"add_tensor_intrinsic"}, ErrorCode::invalid_argument));
 }
 
 }  // namespace

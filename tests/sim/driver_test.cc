@@ -2,7 +2,9 @@
 
 #include <thread>
 
+#include "loopwright/runtime/internal/cuda_context.h"
 #include "loopwright/runtime/nvrtc.h"
+#include "loopwright/sim/internal/driver.h"
 #include "sim/kernels.h"
 #include "support/errors.h"
 
@@ -41,7 +43,7 @@ class Driver : public testing::Test {
     ASSERT_EQ(cu.stream_synchronize(nullptr), success);
   }
 
-  CuResult launch(CuDevicePtr pointer, CuStream stream = nullptr,
+  CuResult launch(CuDevicePtr pointer, CudaStream stream = nullptr,
                   LaunchConfig c = {.block = {4, 1, 1}}) {
     void* arguments[] = {&pointer};
     const auto u = [](int64_t value) { return static_cast<unsigned>(value); };
@@ -50,8 +52,8 @@ class Driver : public testing::Test {
                             nullptr);
   }
 
-  CuStream new_stream(bool blocking) {
-    CuStream stream = nullptr;
+  CudaStream new_stream(bool blocking) {
+    CudaStream stream = nullptr;
     EXPECT_EQ(cu.stream_create(&stream, blocking ? 0 : 1), success);
     return stream;
   }
@@ -59,7 +61,7 @@ class Driver : public testing::Test {
   std::string report() const { return simulator.last_error().value().what(); }
 
   Simulator simulator;
-  CudaDriver& cu = *simulator.driver();
+  CudaDriver& cu = sim::Driver::of(simulator);
   CuContext context = nullptr;
   CuModule module = nullptr;
   CuFunction kernel = nullptr;
@@ -82,7 +84,7 @@ TEST_F(Driver, RunsKernelsAndSumsTheirCounts) {
 
 TEST_F(Driver, NeedsInitializationAndAContextOnTheCallingThread) {
   int count = 0;
-  EXPECT_EQ(Simulator().driver()->device_get_count(&count), not_initialized);
+  EXPECT_EQ(sim::Driver::of(Simulator()).device_get_count(&count), not_initialized);
   std::thread([&] { EXPECT_EQ(launch(data), invalid_context); }).join();
   ASSERT_EQ(cu.ctx_pop_current(nullptr), success);
   EXPECT_EQ(launch(data), invalid_context);
@@ -138,7 +140,7 @@ TEST_F(Driver, FollowsUnwrittenBytesThroughCopies) {
 }
 
 TEST_F(Driver, ChecksTheOrderOfStreams) {
-  CuStream first = new_stream(true), second = new_stream(true), apart = new_stream(false);
+  CudaStream first = new_stream(true), second = new_stream(true), apart = new_stream(false);
   ASSERT_EQ(launch(data, first), success);
   EXPECT_EQ(launch(data + 16, second), success) << "other bytes";
   EXPECT_EQ(launch(data, second), launch_failed);
@@ -187,18 +189,19 @@ TEST(Launcher, RunsNvrtcOutputAndLeaksNothing) {
   if (!nvrtc_available()) GTEST_SKIP() << "NVRTC is not installed";
   const Simulator simulator;
   {
-    const CudaDevice device(simulator.driver());
+    const CudaDevice device = simulator.device();
+    const CudaContext& context = CudaContext::of(device);
     const char* source = "extern \"C\" __global__ void twice(float* x) {\n x[threadIdx.x] *= 2; }";
     const CudaKernel kernel =
-        device.find_kernel(device.load_module(compile_cuda(source).image), "twice");
+        context.find_kernel(context.load_module(compile_cuda(source).image), "twice");
     const Tensor x = device.upload(Tensor::of<float>({2}, {1, 2.5}));
     void* pointer = x.raw_data();
     void* arguments[] = {&pointer};
-    device.launch(kernel, {.block = {2, 1, 1}}, arguments);
+    context.launch(kernel, {.block = {2, 1, 1}}, arguments);
     EXPECT_THAT(device.download(x).to_vector<float>(), ElementsAre(2, 5));
     EXPECT_TRUE(throws(
         [&] {
-          device.launch(kernel, {.block = {3, 1, 1}}, arguments);
+          context.launch(kernel, {.block = {3, 1, 1}}, arguments);
         },
         ErrorCode::fault, {"out of bounds", "kernel.cu:2"}));
   }

@@ -214,8 +214,8 @@ TEST(Run, ChecksArgumentsAgainstTheKernel) {
   EXPECT_TRUE(fails("k", 1, {{Scalar::from_float(f64, 1)}}, "argument 1 is float64"));
   EXPECT_TRUE(fails("k", 1025, {{nullptr}}, "1024 threads"));
   EXPECT_TRUE(fails("k", int64_t{1} << 32, {{nullptr}}, "1024 threads"));
-  EXPECT_TRUE(
-      throws([] { Simulator({.architecture = 12}); }, ErrorCode::invalid_argument, {"sm_80"}));
+  EXPECT_TRUE(throws([] { Simulator({.compute_capability = 12}); }, ErrorCode::invalid_argument,
+                     {"sm_80"}));
 }
 
 }  // namespace

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "loopwright/runtime/file.h"
+#include "loopwright/runtime/internal/file.h"
 #include "loopwright/sim/simulator.h"
 
 namespace loopwright {

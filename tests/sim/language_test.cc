@@ -148,7 +148,7 @@ TEST_F(Counters, BelongToSourceLines) {
   ASSERT_EQ(loading.size(), 1);
   EXPECT_THAT(conflicting, testing::ElementsAre(loading[0] + 1));
   EXPECT_EQ(profile.total.global_loads.efficiency(), 4.0 / 32);
-  EXPECT_THAT(to_string(profile), testing::ContainsRegex("1 +12% +4 +100% +2 +3  total"));
+  EXPECT_THAT(to_text(profile), testing::ContainsRegex("1 +12% +4 +100% +2 +3  total"));
 }
 
 }  // namespace

@@ -324,7 +324,7 @@ inline std::string unsoundness(const Query& query, const Answers& said) {
     reaches_min |= b.min && value == *b.min;
     reaches_max |= b.max && value == *b.max;
     require(!b.empty && !(b.min && value < *b.min) && !(b.max && value > *b.max),
-            [&] { return "the bounds leave out " + scalar.to_string(); });
+            [&] { return "the bounds leave out " + to_string(scalar); });
     require(m == 0 ? value == r : (value - r) % m == 0, [] { return "a wrong congruence"; });
     require(evaluate_at(said.simple_value, point) == scalar,
             [&] { return "the value simplifies to " + to_string(said.simple_value); });

@@ -104,8 +104,8 @@ inline testing::AssertionResult same_tensor(const Tensor& expected, const Tensor
   }
   for (int64_t at = 0; at < expected.size(); ++at) {
     if (close_enough(expected.get(at), actual.get(at))) continue;
-    return testing::AssertionFailure() << "has " << actual.get(at).to_string() << " at position "
-                                       << at << ", not " << expected.get(at).to_string();
+    return testing::AssertionFailure() << "has " << to_string(actual.get(at)) << " at position "
+                                       << at << ", not " << to_string(expected.get(at));
   }
   return testing::AssertionSuccess();
 }

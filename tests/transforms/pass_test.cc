@@ -40,7 +40,7 @@ Pattern change_kind(std::string name, LoopKind from, LoopKind to) {
 
 TEST(Target, ParsesWhatItPrints) {
   for (const char* text : {"interp", "cpu", "cuda:sm_80", "sim:sm_90a"}) {
-    EXPECT_EQ(Target::parse(text).to_string(), text);
+    EXPECT_EQ(to_string(Target::parse(text)), text);
   }
   EXPECT_EQ(Target::parse("cuda"), Target::cuda("sm_80"));
   EXPECT_EQ(Target::sim("sm_86").capacity("shared.dyn"), 99 << 10);

@@ -62,7 +62,7 @@ bool is_innermost(const For& loop) {
 bool holds_vectorized_loop(const Body& body) {
   bool found = false;
   for (const Stmt& root : body) {
-    walk_while(root, [&](const Stmt& stmt) {
+    walk_pruned(root, [&](const Stmt& stmt) {
       const For* loop = stmt.as<For>();
       found = found || (loop != nullptr && loop->kind == LoopKind::vectorized);
       return !found && stmt.contains(StmtKind::loop);

@@ -5,7 +5,7 @@
 #include <unordered_set>
 
 #include "loopwright/arith/analyzer.h"
-#include "loopwright/ir/view.h"
+#include "loopwright/ir/internal/view.h"
 
 namespace loopwright {
 

@@ -30,7 +30,7 @@ constexpr Budget kKernelBudget = {.versions = 2, .edges = 1};
 /// Whether a second copy of the statement would be a second kernel or a second arena.
 bool must_be_unique(const Stmt& root) {
   bool found = root.contains(StmtKind::launch);
-  walk_while(root, [&](const Stmt& stmt) {
+  walk_pruned(root, [&](const Stmt& stmt) {
     const Alloc* alloc = stmt.as<Alloc>();
     const For* loop = stmt.as<For>();
     found = found || (alloc != nullptr && is_on_chip(alloc->buffer.scope())) ||

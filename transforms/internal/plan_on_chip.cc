@@ -53,7 +53,7 @@ class OnChipPlanner {
   };
 
   void collect(const Stmt& root, std::map<std::string, std::vector<Stmt>>& by_scope) {
-    walk_while(root, [&](const Stmt& stmt) {
+    walk_pruned(root, [&](const Stmt& stmt) {
       if (is_planned(stmt)) {
         const Scope& scope = stmt.as<Alloc>()->buffer.scope();
         by_scope[scope.kind() == Scope::Kind::shared ? "shared" : scope.name()].push_back(stmt);

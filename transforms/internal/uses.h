@@ -5,9 +5,9 @@
 #include <unordered_map>
 #include <vector>
 
-#include "loopwright/arith/internal/pointers.h"
+#include "loopwright/ir/internal/pointers.h"
+#include "loopwright/ir/internal/view.h"
 #include "loopwright/ir/traverse.h"
-#include "loopwright/ir/view.h"
 
 // Where storage is used, through views.
 

@@ -3,8 +3,8 @@
 #include <bit>
 
 #include "loopwright/arith/internal/facts.h"
-#include "loopwright/arith/internal/pointers.h"
 #include "loopwright/arith/simplify.h"
+#include "loopwright/ir/internal/pointers.h"
 #include "loopwright/ir/operators.h"
 #include "loopwright/transforms/internal/bodies.h"
 #include "loopwright/transforms/internal/lanes.h"

@@ -8,7 +8,7 @@
 #include <cstring>
 
 #include "loopwright/ir/internal/interpreter/machine.h"
-#include "loopwright/ir/view.h"
+#include "loopwright/ir/internal/view.h"
 
 namespace loopwright::interpreter {
 namespace {

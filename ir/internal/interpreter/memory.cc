@@ -50,7 +50,7 @@ void mark(const Array& array, size_t axis, int64_t position, const int64_t* low,
 
 void Memory::adopt(const Tensor& tensor) {
   holder = tensor;
-  const auto [begin, end] = tensor.extent();
+  const auto [begin, end] = tensor.addresses();
   size = static_cast<int64_t>(end - begin);
   origin =
       size == 0 ? 0 : static_cast<int64_t>(reinterpret_cast<uintptr_t>(tensor.raw_data()) - begin);
@@ -104,8 +104,10 @@ Tensor Array::to_tensor() const {
     throw Error(ErrorCode::fault,
                 fmt::format("the result {} is out of bounds of its storage", buffer.name()));
   }
-  return Tensor::wrap(memory->bytes + start, buffer.dtype(), shape(), std::move(strides), {},
-                      std::make_shared<const Tensor>(memory->holder));
+  const Tensor tensor =
+      Tensor::wrap(memory->bytes + start, buffer.dtype(), shape(), std::move(strides), {},
+                   std::make_shared<const Tensor>(memory->holder));
+  return memory->holder.is_read_only() ? tensor.as_read_only() : tensor;
 }
 
 }  // namespace loopwright::interpreter

@@ -13,7 +13,9 @@ namespace loopwright::interpreter {
 /// A value as Scalar holds it: an integer extended to 64 bits, or a float widened to a double.
 using Word = int64_t;
 
-inline Word to_word(const Scalar& value) { return value.as_int(); }
+inline Word to_word(const Scalar& value) {
+  return is_float(value.dtype()) ? std::bit_cast<Word>(value.as_float()) : value.as_int();
+}
 inline Scalar to_scalar(DType type, Word word) {
   return is_float(type) ? Scalar::from_float(type, std::bit_cast<double>(word))
                         : Scalar::from_int(type, word);

@@ -186,7 +186,7 @@ def triple(x: T.handle, y: T.handle):
 )";
   static const TensorIntrinsic triple = {parse_function(fmt::format(kFrame, "X[v] * 3")),
                                          parse_function(fmt::format(kFrame, "X[v] * 4 - X[v]"))};
-  schedule.add_intrinsic("triple", triple);
+  schedule.add_tensor_intrinsic("triple", triple);
 }
 
 }  // namespace loopwright::fuzz

@@ -14,7 +14,7 @@ std::string fault_of(const testing::AssertionResult& result) {
 
 std::string difference(const Function& a, const Function& b) {
   const std::optional<Difference> found = find_difference(a, b);
-  return found ? found->to_string() : "";
+  return found ? to_string(*found) : "";
 }
 
 /// The step `sch.parallel(loop)`, with no check.

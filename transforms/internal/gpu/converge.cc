@@ -42,7 +42,7 @@ class Converger {
  private:
   bool holds_collective(const Stmt& stmt) const {
     bool found = false;
-    walk_while(stmt, [&](const Stmt& part) { return !(found = found || is_collective_(part)); });
+    walk_pruned(stmt, [&](const Stmt& part) { return !(found = found || is_collective_(part)); });
     return found;
   }
 

@@ -10,8 +10,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "loopwright/arith/internal/pointers.h"
 #include "loopwright/arith/simplify.h"
+#include "loopwright/ir/internal/pointers.h"
 #include "loopwright/ir/operators.h"
 #include "loopwright/ir/text.h"
 #include "loopwright/transforms/internal/gpu/fragment.h"
@@ -33,7 +33,7 @@ bool is_marked(const Stmt& stmt, std::string_view instruction) {
 
 bool holds_product(const Stmt& root) {
   bool found = false;
-  walk_while(root, [&](const Stmt& stmt) {
+  walk_pruned(root, [&](const Stmt& stmt) {
     found = found || is_marked(stmt, kMmaSync);
     return !found && stmt.contains(StmtKind::loop);
   });

@@ -6,7 +6,7 @@
 
 #include "loopwright/arith/internal/facts.h"
 #include "loopwright/ir/internal/init.h"
-#include "loopwright/ir/intrinsic.h"
+#include "loopwright/ir/internal/intrinsic.h"
 #include "loopwright/ir/operators.h"
 #include "loopwright/transforms/internal/passes.h"
 
@@ -31,7 +31,7 @@ Stmt grouped(Body body) { return Block{.name = "group", .body = std::move(body)}
 
 bool binds(const Stmt& stmt, bool (*wanted)(Thread)) {
   bool found = false;
-  walk_while(stmt, [&](const Stmt& inner) {
+  walk_pruned(stmt, [&](const Stmt& inner) {
     const For* loop = inner.as<For>();
     found = found || (loop != nullptr && wanted(loop->thread));
     return !found && inner.contains(StmtKind::loop);
@@ -69,7 +69,7 @@ void save_loaded_range(Stmt& stmt, Body& before) {
 
 std::vector<Buffer> allocated_in(const Stmt& stmt) {
   std::vector<Buffer> buffers;
-  walk_while(stmt, [&](const Stmt& inner) {
+  walk_pruned(stmt, [&](const Stmt& inner) {
     if (const auto* alloc = inner.as<Alloc>()) buffers.push_back(alloc->buffer);
     return inner.contains(StmtKind::alloc);
   });

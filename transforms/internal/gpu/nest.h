@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "loopwright/arith/analyzer.h"
+#include "loopwright/ir/internal/view.h"
 #include "loopwright/ir/traverse.h"
-#include "loopwright/ir/view.h"
 #include "loopwright/transforms/internal/bodies.h"
 #include "loopwright/transforms/pass.h"
 

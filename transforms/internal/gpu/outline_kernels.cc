@@ -19,7 +19,7 @@ bool is_bound(const Stmt& stmt) { return binds(stmt, is_grid_axis); }
 /// Whether all the work of `stmt` is inside bound loops.
 bool is_all_bound(const Stmt& stmt) {
   bool all = true;
-  walk_while(stmt, [&](const Stmt& part) {
+  walk_pruned(stmt, [&](const Stmt& part) {
     all = all && !is_leaf(part);
     return part.kind() != StmtKind::loop || !is_grid_axis(part.as<For>()->thread);
   });

@@ -55,7 +55,7 @@ class VirtualLoop {
   bool can_move_in(Analyzer& analyzer, const Views& views) const {
     const Range& range = loop_.as<For>()->range;
     bool movable = range.extent.as_int().value_or(0) > 0 && range.min.is_pure();
-    walk_while(loop_, [&](const Stmt& stmt) {
+    walk_pruned(loop_, [&](const Stmt& stmt) {
       if (stmt.same_as(loop_) || invariance_.holds(stmt)) return true;
       movable = movable && !is_declaration(stmt);
       return false;

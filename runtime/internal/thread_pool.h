@@ -1,9 +1,9 @@
 #pragma once
 
-#include <absl/functional/function_ref.h>
-
 #include <cstdint>
 #include <memory>
+
+#include "loopwright/runtime/callback.h"
 
 namespace loopwright {
 
@@ -12,7 +12,7 @@ namespace loopwright {
 class ThreadPool {
  public:
   /// Works on [begin, end). It must not throw.
-  using Task = absl::FunctionRef<void(int64_t begin, int64_t end, int worker)>;
+  using Task = Callback<void(int64_t begin, int64_t end, int worker)>;
   static constexpr int kMaxWorkers = 1024;
 
   ThreadPool();

@@ -1,4 +1,4 @@
-#include "loopwright/runtime/cuda_driver.h"
+#include "loopwright/runtime/internal/cuda_driver.h"
 
 #include <fmt/core.h>
 

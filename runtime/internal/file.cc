@@ -1,4 +1,4 @@
-#include "loopwright/runtime/file.h"
+#include "loopwright/runtime/internal/file.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>

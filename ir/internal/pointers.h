@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <vector>
 
+#include "loopwright/ir/internal/view.h"
 #include "loopwright/ir/traverse.h"
-#include "loopwright/ir/view.h"
 
 // What is accessed through pointers, where no index shows it.
 

@@ -1,4 +1,4 @@
-#include "loopwright/runtime/thread_pool.h"
+#include "loopwright/runtime/internal/thread_pool.h"
 
 #include <pthread.h>
 

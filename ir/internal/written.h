@@ -2,7 +2,7 @@
 
 #include <unordered_set>
 
-#include "loopwright/ir/view.h"
+#include "loopwright/ir/internal/view.h"
 
 namespace loopwright {
 

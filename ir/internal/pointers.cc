@@ -1,6 +1,6 @@
-#include "loopwright/arith/internal/pointers.h"
+#include "loopwright/ir/internal/pointers.h"
 
-#include "loopwright/ir/intrinsic.h"
+#include "loopwright/ir/internal/intrinsic.h"
 
 namespace loopwright {
 namespace {
@@ -25,7 +25,7 @@ bool points_into(const Stmt& top, const Buffer& owner, const Views& views) {
     const bool pointer = node.op() == Op::address || node.op() == Op::pointer;
     found = found || (pointer && views.owner(node.buffer()) == owner);
   };
-  walk_while(top, [&](const Stmt& stmt) {
+  walk_pruned(top, [&](const Stmt& stmt) {
     if (found || !has_pointer(stmt)) return false;
     const Block* nested = stmt.same_as(top) ? nullptr : stmt.as<Block>();
     if (nested != nullptr && declares(*nested, owner, views)) return false;

@@ -1,4 +1,4 @@
-#include "loopwright/ir/intrinsic.h"
+#include "loopwright/ir/internal/intrinsic.h"
 
 namespace loopwright {
 namespace {

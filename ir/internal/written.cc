@@ -1,6 +1,6 @@
-#include "loopwright/codegen/internal/written.h"
+#include "loopwright/ir/internal/written.h"
 
-#include "loopwright/arith/internal/pointers.h"
+#include "loopwright/ir/internal/pointers.h"
 #include "loopwright/ir/traverse.h"
 
 namespace loopwright {

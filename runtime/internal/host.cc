@@ -1,4 +1,4 @@
-#include "loopwright/runtime/host.h"
+#include "loopwright/runtime/internal/host.h"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_join.h>

@@ -1,4 +1,4 @@
-#include "loopwright/ir/view.h"
+#include "loopwright/ir/internal/view.h"
 
 #include <algorithm>
 
@@ -46,7 +46,7 @@ std::optional<std::vector<Expr>> permuted_indices(const View& view, const Buffer
 }  // namespace
 
 Views::Views(const Stmt& root) {
-  walk_while(root, [&](const Stmt& stmt) {
+  walk_pruned(root, [&](const Stmt& stmt) {
     if (const View* view = stmt.as<View>()) views_.emplace(view->buffer, stmt);
     return stmt.contains(StmtKind::view);
   });

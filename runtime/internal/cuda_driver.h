@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "loopwright/runtime/cuda_device.h"
+
 namespace loopwright {
 
 /// The driver's CUresult. A real driver may return values that are not listed.
@@ -47,11 +49,10 @@ enum class CuFunctionAttribute : int { max_dynamic_shared_size_bytes = 8 };
 /// The value of `release_threshold` is a uint64_t.
 enum class CuMemPoolAttribute : int { release_threshold = 4 };
 
-/// Handles, which each driver points at objects of its own. A null stream is the default stream.
+/// Handles, which each driver points at objects of its own.
 using CuContext = struct CuContextTag*;
 using CuModule = struct CuModuleTag*;
 using CuFunction = struct CuFunctionTag*;
-using CuStream = struct CuStreamTag*;
 using CuEvent = struct CuEventTag*;
 using CuMemPool = struct CuMemPoolTag*;
 using CuDevice = int;
@@ -87,26 +88,27 @@ class CudaDriver {
                                       int value) = 0;
   virtual CuResult launch_kernel(CuFunction function, unsigned grid_x, unsigned grid_y,
                                  unsigned grid_z, unsigned block_x, unsigned block_y,
-                                 unsigned block_z, unsigned shared_bytes, CuStream stream,
+                                 unsigned block_z, unsigned shared_bytes, CudaStream stream,
                                  void** params, void** extra) = 0;
 
   virtual CuResult mem_alloc(CuDevicePtr* pointer, size_t bytes) = 0;
   virtual CuResult mem_free(CuDevicePtr pointer) = 0;
-  virtual CuResult mem_alloc_async(CuDevicePtr* pointer, size_t bytes, CuStream stream) = 0;
-  virtual CuResult mem_free_async(CuDevicePtr pointer, CuStream stream) = 0;
+  virtual CuResult mem_alloc_async(CuDevicePtr* pointer, size_t bytes, CudaStream stream) = 0;
+  virtual CuResult mem_free_async(CuDevicePtr pointer, CudaStream stream) = 0;
   virtual CuResult memcpy_htod_async(CuDevicePtr to, const void* from, size_t bytes,
-                                     CuStream stream) = 0;
-  virtual CuResult memcpy_dtoh_async(void* to, CuDevicePtr from, size_t bytes, CuStream stream) = 0;
+                                     CudaStream stream) = 0;
+  virtual CuResult memcpy_dtoh_async(void* to, CuDevicePtr from, size_t bytes,
+                                     CudaStream stream) = 0;
   virtual CuResult memcpy_dtod_async(CuDevicePtr to, CuDevicePtr from, size_t bytes,
-                                     CuStream stream) = 0;
+                                     CudaStream stream) = 0;
 
-  virtual CuResult stream_create(CuStream* stream, unsigned flags) = 0;
-  virtual CuResult stream_destroy(CuStream stream) = 0;
-  virtual CuResult stream_synchronize(CuStream stream) = 0;
+  virtual CuResult stream_create(CudaStream* stream, unsigned flags) = 0;
+  virtual CuResult stream_destroy(CudaStream stream) = 0;
+  virtual CuResult stream_synchronize(CudaStream stream) = 0;
 
   virtual CuResult event_create(CuEvent* event, unsigned flags) = 0;
   virtual CuResult event_destroy(CuEvent event) = 0;
-  virtual CuResult event_record(CuEvent event, CuStream stream) = 0;
+  virtual CuResult event_record(CuEvent event, CudaStream stream) = 0;
   virtual CuResult event_synchronize(CuEvent event) = 0;
   virtual CuResult event_elapsed_time(float* milliseconds, CuEvent start, CuEvent end) = 0;
 

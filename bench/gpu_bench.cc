@@ -51,7 +51,7 @@ std::vector<Workload> all_workloads() {
   std::vector<Workload> all;
   for (const DType type : {f32, f16}) {
     const std::string name = fmt::format("{} matmul ", to_string(type));
-    const Function matmul = workloads::matmul(type);
+    const Function matmul = type == f16 ? workloads::half_matmul() : workloads::matmul();
     all.push_back({name + "4096^3", matmul, cube(4096), cube(256), {1, 4096, 4096, 4096}});
     all.push_back(
         {name + "1000^3", matmul, cube(1000), cube(232), {1, 1000, 1000, 1000}, {}, type == f32});
@@ -68,15 +68,15 @@ std::vector<Workload> all_workloads() {
                  {{"b", 2}, {"m", 128}, {"n", 128}},
                  {32, 512, 512, 512}});
   all.push_back(
-      {"dense, bias, ReLU", workloads::dense(), cube(4096), cube(256), {1, 4096, 4096, 4096}});
+      {"dense, bias, ReLU", workloads::dense_relu(), cube(4096), cube(256), {1, 4096, 4096, 4096}});
   const Sizes images = {{"b", 64}, {"h", 32}, {"c", 128}, {"f", 128}};
   all.push_back({"3x3 convolution, NHWC",
-                 workloads::convolution(true),
+                 workloads::batched_convolution(true),
                  images,
                  {{"b", 1}},
                  {1, 64 * 32 * 32, 128, 9 * 128}});
   all.push_back({"3x3 convolution, NCHW",
-                 workloads::convolution(false),
+                 workloads::batched_convolution(false),
                  images,
                  {{"b", 1}},
                  {1, 128, 64 * 32 * 32, 9 * 128},

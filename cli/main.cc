@@ -1,5 +1,7 @@
 // Parses the command line, runs the subcommand, and turns the outcome into an exit status.
 
+#include <fmt/core.h>
+
 #include <CLI/CLI.hpp>
 #include <cstdio>
 #include <new>

@@ -76,8 +76,8 @@ Buffer FunctionBuilder::slice(std::string name, const Buffer& source,
   // A window takes no steps, and drops the first dimensions of extent 1.
   bool is_window = true;
   bool kept_unit = false;
-  for (const auto& [first, extent, step] : slices) {
-    window.push_back({to_index(first), extent.defined() ? to_index(extent) : 1});
+  for (const auto& [start, extent, step] : slices) {
+    window.push_back({to_index(start), extent.defined() ? to_index(extent) : 1});
     first.push_back(window.back().min);
     is_window = is_window && (extent.defined() ? step.is_constant(1) : !kept_unit);
     if (!extent.defined()) continue;

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "loopwright/ir/internal/dim_align.h"
 #include "loopwright/ir/internal/spelling.h"
 #include "loopwright/ir/traverse.h"

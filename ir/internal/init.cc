@@ -29,7 +29,7 @@ bool declares_for(const Stmt& stmt, const Body& users) {
 /// are the statements around that loop, and `inner` run from the loop to the block's parent.
 Stmt lone_init(const Stmt& stmt, std::span<const Stmt> outer, std::span<const Stmt> inner) {
   const Block& block = *stmt.as<Block>();
-  Block init{.name = block.name + "_init", .body = expand_inits(block.init)};
+  Expr first = true;
   std::vector<Expr> guards = conjuncts(block.predicate);
   for (size_t at = 0; at < inner.size(); ++at) {
     const If* branch = inner[at].as<If>();
@@ -46,25 +46,11 @@ Stmt lone_init(const Stmt& stmt, std::span<const Stmt> outer, std::span<const St
       if (loop == nullptr || !reduces_over(block, loop->var)) continue;
       std::erase_if(guards, [&](const Expr& guard) { return uses(guard, loop->var); });
       if (part.data() == outer.data() && !outer.empty()) {
-        init.predicate = init.predicate && loop->var == loop->range.min;
+        first = first && loop->var == loop->range.min;
       }
     }
   }
-  init.predicate = init.predicate && all_of(guards);
-
-  Substitution starts;
-  for (const BlockIter& iter : block.iters) {
-    if (iter.kind == IterKind::reduce) {
-      starts.emplace_back(iter.var, iter.domain.min);
-    } else {
-      init.iters.push_back(iter);
-    }
-  }
-  if (std::any_of(init.body.begin(), init.body.end(), has_pointer) && block.writes) {
-    init.reads = std::vector<Region>();
-    init.writes = block.writes;
-  }
-  return substitute(stmt.with(std::move(init)), starts);
+  return init_block(stmt, expand_inits(block.init), first && all_of(guards));
 }
 
 /// Puts `made` in place of `child` in `parent`, keeping only the declarations that it needs. A
@@ -158,6 +144,26 @@ bool reduces_over(const Block& block, const Var& loop) {
     feeds = true;
   }
   return feeds;
+}
+
+Stmt init_block(const Stmt& stmt, Body body, Expr predicate, Annotations annotations) {
+  const Block& block = *stmt.as<Block>();
+  Block init{
+      .name = block.name + "_init", .body = std::move(body), .annotations = std::move(annotations)};
+  init.predicate = std::move(predicate);
+  Substitution starts;
+  for (const BlockIter& iter : block.iters) {
+    if (iter.kind == IterKind::reduce) {
+      starts.emplace_back(iter.var, iter.domain.min);
+    } else {
+      init.iters.push_back(iter);
+    }
+  }
+  if (std::any_of(init.body.begin(), init.body.end(), has_pointer) && block.writes) {
+    init.reads = std::vector<Region>();
+    init.writes = block.writes;
+  }
+  return substitute(stmt.with(std::move(init)), starts);
 }
 
 Body empty_reduction_inits(std::span<const Stmt> path) {

@@ -12,6 +12,10 @@ Expr init_condition(const Block& block);
 /// Whether `loop` is a reduction loop of `block`: it feeds a reduce iterator and no other.
 bool reduces_over(const Block& block, const Var& loop);
 
+/// The init of the block `stmt` as a block of its own, with `body` as its body and no reduce
+/// iterators. It keeps the identity of `stmt`, and has no annotations unless they are given.
+Stmt init_block(const Stmt& stmt, Body body, Expr predicate, Annotations annotations = {});
+
 /// What runs in place of the loop at the end of `path` when that loop is empty: the inits of the
 /// blocks that reduce over it, once per spatial point. The result has no init of its own, and
 /// declares nothing that the loop declares. `path` need only hold the loops around it.

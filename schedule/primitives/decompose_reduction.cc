@@ -98,21 +98,8 @@ Expr init_guard(const Function& function, const Path& path, const Loops& loops) 
 
 Stmt init_nest(const Function& function, const Path& path, const Loops& loops) {
   const Block& block = block_at(path);
-  Block init{.name = block.name + "_init", .body = block.init, .annotations = block.annotations};
-  init.predicate = init_guard(function, path, loops);
-  Substitution starts;
-  for (const BlockIter& iter : block.iters) {
-    if (iter.kind == IterKind::reduce) {
-      starts.emplace_back(iter.var, iter.domain.min);
-    } else {
-      init.iters.push_back(iter);
-    }
-  }
-  if (block.writes && std::any_of(init.body.begin(), init.body.end(), has_pointer)) {
-    init.reads.emplace();
-    init.writes = block.writes;
-  }
-  Stmt nest = duplicate({substitute(path.back().with(std::move(init)), starts)})[0];
+  Stmt nest = duplicate({init_block(path.back(), block.init, init_guard(function, path, loops),
+                                    block.annotations)})[0];
   for (auto kept = loops.kept.rbegin(); kept != loops.kept.rend(); ++kept) {
     For loop = **kept;
     loop.var = loop.var.fresh(loop.var.name() + "_init");

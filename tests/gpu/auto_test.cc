@@ -77,7 +77,7 @@ TEST_P(AutoSchedule, MatmulOfAnySize) {
 }
 
 TEST_P(AutoSchedule, HalfMatmulWithTails) {
-  prepare(specialize(workloads::matmul(f16), {{"n", 136}, {"k", 72}}));
+  prepare(specialize(workloads::half_matmul(), {{"n", 136}, {"k", 72}}));
   check({{"m", 131}});
 }
 
@@ -88,13 +88,13 @@ TEST_P(AutoSchedule, BatchedMatmulWithTails) {
 }
 
 TEST_P(AutoSchedule, DenseFusesItsEpilogue) {
-  prepare(specialize(workloads::dense(), {{"n", 128}, {"k", 32}}));
+  prepare(specialize(workloads::dense_relu(), {{"n", 128}, {"k", 32}}));
   expect_tidy(check({{"m", 128}}));
   check({{"m", 133}});
 }
 
 TEST_P(AutoSchedule, ALongSumIsSplitForIdleProcessors) {
-  prepare(specialize(workloads::dense(), {{"m", 16}, {"n", 32}, {"k", 1024}}), GpuMachine());
+  prepare(specialize(workloads::dense_relu(), {{"m", 16}, {"n", 32}, {"k", 1024}}), GpuMachine());
   EXPECT_TRUE(took("rfactor") && took("software_pipeline"));
   EXPECT_EQ(check().kernels.size(), is_simulated() ? 2 : 0);
 }
@@ -113,9 +113,11 @@ def update(A: T.Buffer((20, 12), "float32"), B: T.Buffer((12, 30), "float32"),
 }
 
 TEST_P(AutoSchedule, ConvolutionsPadAsTheyFetch) {
-  prepare(specialize(workloads::convolution(true), {{"b", 2}, {"h", 6}, {"c", 16}, {"f", 32}}));
+  prepare(
+      specialize(workloads::batched_convolution(true), {{"b", 2}, {"h", 6}, {"c", 16}, {"f", 32}}));
   expect_tidy(check());
-  prepare(specialize(workloads::convolution(false), {{"b", 2}, {"h", 7}, {"c", 17}, {"f", 20}}));
+  prepare(specialize(workloads::batched_convolution(false),
+                     {{"b", 2}, {"h", 7}, {"c", 17}, {"f", 20}}));
   EXPECT_TRUE(took("software_pipeline"));
   EXPECT_EQ(check().kernels.size(), is_simulated() ? 1 : 0);
 }

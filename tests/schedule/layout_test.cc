@@ -47,20 +47,6 @@ def wave(A: T.Buffer((6, 6))):
             A[vi + 1, vj] = A[vi, vj + 1] + 1.0
 )";
 
-constexpr const char* kMatmul = R"(
-def matmul(a: T.handle, b: T.handle, c: T.handle):
-    n, m = T.int32(), T.int32()
-    A = T.match_buffer(a, (n, m))
-    B = T.match_buffer(b, (m, 6))
-    C = T.match_buffer(c, (n, 6))
-    for i, j, k in T.grid(n, 6, m):
-        with T.block("C"):
-            vi, vj, vk = T.axis.remap("SSR", [i, j, k])
-            with T.init():
-                C[vi, vj] = 0.0
-            C[vi, vj] = C[vi, vj] + A[vi, vk] * B[vk, vj]
-)";
-
 constexpr const char* kPad = R"(
 def pad(a: T.handle, p: T.handle):
     n, m = T.int32(), T.int32()
@@ -141,15 +127,15 @@ TEST(TransformBlockLayout, ReplacesIteratorsAndLoops) {
   const auto with = [](const std::string& map) {
     return "sch.transform_block_layout('C', " + map + ")";
   };
-  EXPECT_THAT(accepted(program(kMatmul), with("lambda i, j, k: (i * 6 + j, k)"), size_grid()),
+  EXPECT_THAT(accepted(narrow_matmul(6), with("lambda i, j, k: (i * 6 + j, k)"), size_grid()),
               HasSubstr("T.grid(n * 6, m)"));
-  EXPECT_THAT(accepted(program(kMatmul), with("lambda i, j, k: (k // 4, j // 4, i, j % 4, k % 4)"),
+  EXPECT_THAT(accepted(narrow_matmul(6), with("lambda i, j, k: (k // 4, j // 4, i, j % 4, k % 4)"),
                        size_grid()),
               HasSubstr("T.where"));
-  EXPECT_TRUE(refused(program(kMatmul), with("lambda i, j, k: (i, k * 6 + j)"), {"mixes"}));
-  EXPECT_TRUE(refused(program(kMatmul), with("lambda i, j, k: (i, j, m - 1 - k)"), {"init"}));
+  EXPECT_TRUE(refused(narrow_matmul(6), with("lambda i, j, k: (i, k * 6 + j)"), {"mixes"}));
+  EXPECT_TRUE(refused(narrow_matmul(6), with("lambda i, j, k: (i, j, m - 1 - k)"), {"init"}));
   EXPECT_TRUE(
-      refused(program(kMatmul),
+      refused(narrow_matmul(6),
               "sch.split(sch.get_loops('C')[0], [None, 2])\n" + with("lambda i, j, k: (j, i, k)"),
               {"one loop for each iterator"}));
 }
@@ -161,15 +147,15 @@ TEST(TransformBlockLayout, RespectsDependences) {
 }
 
 TEST(ReorderBlockIterVar, PermutesTheIterators) {
-  EXPECT_THAT(accepted(program(kMatmul), "sch.reorder_block_iter_var('C', [2, 0, 1])", size_grid()),
+  EXPECT_THAT(accepted(narrow_matmul(6), "sch.reorder_block_iter_var('C', [2, 0, 1])", size_grid()),
               HasSubstr("vk, vi, vj ="));
-  EXPECT_TRUE(refused(program(kMatmul), "sch.reorder_block_iter_var('C', [0, 0, 1])", {"once"},
+  EXPECT_TRUE(refused(narrow_matmul(6), "sch.reorder_block_iter_var('C', [0, 0, 1])", {"once"},
                       ErrorCode::invalid_argument));
 }
 
 TEST(Reindex, CachesByBareIterators) {
   EXPECT_THAT(
-      accepted(program(kMatmul), "sch.reindex('C', ('read', 1))\nsch.reindex('C', ('write', 0))",
+      accepted(narrow_matmul(6), "sch.reindex('C', ('read', 1))\nsch.reindex('C', ('write', 0))",
                size_grid()),
       AllOf(HasSubstr("B_reindex[vj, vk]"), HasSubstr("\"B_reindex_reindex\""),
             HasSubstr("\"C_reindex\"")));
@@ -182,16 +168,16 @@ TEST(Reindex, CachesByAMap) {
   const std::string steps =
       "sch.reindex_cache_read('C', 1, 'shared', lambda i, j, k: (j // 4, k, j % 4))\n"
       "sch.reindex_cache_write('C', 0, 'local', lambda i, j, k: (j, i))";
-  EXPECT_THAT(accepted(program(kMatmul), steps, size_grid()),
+  EXPECT_THAT(accepted(narrow_matmul(6), steps, size_grid()),
               AllOf(HasSubstr("B_shared[vj // 4, vk, vj % 4]"), HasSubstr("C_local[vj, vi]")));
   accepted(
-      program(kMatmul),
+      narrow_matmul(6),
       "i, j, k = sch.get_loops('C')\nsch.split(j, [None, 4])\nsch.split(k, [None, 3])\n" + steps,
       size_grid());
-  EXPECT_TRUE(refused(program(kMatmul),
+  EXPECT_TRUE(refused(narrow_matmul(6),
                       "sch.reindex_cache_read('C', 1, 'shared', lambda i, j, k: j)",
                       {"one-to-one"}));
-  EXPECT_TRUE(refused(program(kMatmul),
+  EXPECT_TRUE(refused(narrow_matmul(6),
                       "sch.reindex_cache_write('C', 0, 'local', lambda i, j, k: (i, j, k))",
                       {"cannot lay out"}));
 }
@@ -217,18 +203,18 @@ def f(A: T.Buffer((8,)), B: T.Buffer((8,))):
 }
 
 TEST(PadEinsum, PadsEveryIteratorThatNeedsIt) {
-  EXPECT_THAT(accepted(program(kMatmul), "sch.pad_einsum('C', [4, 4, 4])", size_grid()),
+  EXPECT_THAT(accepted(narrow_matmul(6), "sch.pad_einsum('C', [4, 4, 4])", size_grid()),
               AllOf(HasSubstr("\"A_pad\""), HasSubstr("\"B_pad\""), HasSubstr("\"C_pad\"")));
-  EXPECT_THAT(accepted(program(kMatmul), "sch.pad_einsum('C', [1, 3, 4])", size_grid()),
+  EXPECT_THAT(accepted(narrow_matmul(6), "sch.pad_einsum('C', [1, 3, 4])", size_grid()),
               HasSubstr("C[vi, vj] = C[vi, vj] + A_pad"));
   accepted(program(kStages), "sch.pad_einsum('B', [2, 4])\nsch.pad_einsum('C', [2, 4])",
            size_grid());
-  EXPECT_TRUE(refused(program(kMatmul), "sch.pad_einsum('C', [4, 4])", {"3 iterators"},
+  EXPECT_TRUE(refused(narrow_matmul(6), "sch.pad_einsum('C', [4, 4])", {"3 iterators"},
                       ErrorCode::invalid_argument));
 }
 
 TEST(PadEinsum, TakesUnitDimensions) {
-  accepted(program(kMatmul), R"(
+  accepted(narrow_matmul(6), R"(
 sch.transform_layout(sch.reindex("C", "A"), ("write", 0), lambda i, k: (0, i, k))
 sch.transform_layout(sch.reindex("C", "C"), ("read", 0), lambda i, j: (1, i, j))
 sch.transform_block_layout("C", lambda i, j, k: (0, i, j, k))
@@ -278,7 +264,7 @@ TEST(DecomposePadding, FillsAndThenCopiesTheInterior) {
   accepted(program(kPad), loops + "sch.decompose_padding('P', j)", size_grid());
   accepted(program(kPad), loops + "sch.decompose_padding('P', sch.split(i, [None, 3])[1])",
            size_grid());
-  EXPECT_TRUE(refused(program(kMatmul), "sch.decompose_padding('C', sch.get_loops('C')[0])",
+  EXPECT_TRUE(refused(narrow_matmul(6), "sch.decompose_padding('C', sch.get_loops('C')[0])",
                       {"if_then_else"}));
   EXPECT_TRUE(refused(program(R"(
 def f(A: T.Buffer((8,)), P: T.Buffer((4,))):

@@ -24,6 +24,24 @@ def matmul(a: T.handle, b: T.handle, c: T.handle):
 )");
 }
 
+/// [n, m] times [m, columns], in float32.
+inline Function narrow_matmul(int columns) {
+  return program(fmt::format(R"(
+def matmul(a: T.handle, b: T.handle, c: T.handle):
+    n, m = T.int32(), T.int32()
+    A = T.match_buffer(a, (n, m))
+    B = T.match_buffer(b, (m, {0}))
+    C = T.match_buffer(c, (n, {0}))
+    for i, j, k in T.grid(n, {0}, m):
+        with T.block("C"):
+            vi, vj, vk = T.axis.remap("SSR", [i, j, k])
+            with T.init():
+                C[vi, vj] = 0.0
+            C[vi, vj] = C[vi, vj] + A[vi, vk] * B[vk, vj]
+)",
+                             columns));
+}
+
 inline Sizes mnk(int64_t m, int64_t n, int64_t k) { return {{"m", m}, {"n", n}, {"k", k}}; }
 
 inline std::vector<Sizes> matmul_sizes() {
@@ -63,7 +81,14 @@ def stages(a: T.handle, c: T.handle):
                              produced, value));
 }
 
-/// The same over [m, n], with C[vi, vj] = B[vi, vj] - 1.
+// Steps and a value for two_stages().
+inline const std::string kTileC = "io, ii = sch.split(sch.get_loops('C')[0], [None, 4])\n";
+inline const std::string kTileB = "xo, xi = sch.split(sch.get_loops('B')[0], [None, 4])\n";
+inline const std::string kPlaceB = kTileC + "sch.compute_at('B', io)";
+inline const std::string kPlaceC = kTileB + "sch.reverse_compute_at('C', xo)";
+inline const char* const kClamped = "B[T.max(vi - 1, 0)] + B[vi] + B[T.min(vi + 1, n - 1)]";
+
+/// Two stages over [m, n], with C[vi, vj] = B[vi, vj] - 1.
 inline Function two_planes() {
   return program(R"(
 def planes(a: T.handle, c: T.handle):
@@ -79,6 +104,27 @@ def planes(a: T.handle, c: T.handle):
         with T.block("C"):
             vi, vj = T.axis.remap("SS", [i, j])
             C[vi, vj] = B[vi, vj] - 1
+)");
+}
+
+/// Block "B" sums the rows of A, and block "C" subtracts the sums from A.
+inline Function rows_program() {
+  return program(R"(
+def rows(a: T.handle, c: T.handle):
+    m, n = T.int32(), T.int32()
+    A = T.match_buffer(a, (m, n), "int32")
+    C = T.match_buffer(c, (m, n), "int32")
+    B = T.alloc_buffer((m,), "int32")
+    for x, k in T.grid(m, n):
+        with T.block("B"):
+            vx, vk = T.axis.remap("SR", [x, k])
+            with T.init():
+                B[vx] = 7
+            B[vx] = B[vx] + A[vx, vk]
+    for i, j in T.grid(m, n):
+        with T.block("C"):
+            vi, vj = T.axis.remap("SS", [i, j])
+            C[vi, vj] = A[vi, vj] - B[vi]
 )");
 }
 

@@ -6,20 +6,6 @@ namespace {
 using testing::AllOf;
 using testing::HasSubstr;
 
-constexpr const char* kMatmul = R"(
-def matmul(a: T.handle, b: T.handle, c: T.handle):
-    n, m = T.int32(), T.int32()
-    A = T.match_buffer(a, (n, m))
-    B = T.match_buffer(b, (m, 8))
-    C = T.match_buffer(c, (n, 8))
-    for i, j, k in T.grid(n, 8, m):
-        with T.block("C"):
-            vi, vj, vk = T.axis.remap("SSR", [i, j, k])
-            with T.init():
-                C[vi, vj] = 0.0
-            C[vi, vj] = C[vi, vj] + A[vi, vk] * B[vk, vj]
-)";
-
 const std::string tile = R"(
 i, j, k = sch.get_loops("C")
 io, ii = sch.split(i, [None, 2])
@@ -65,7 +51,7 @@ Scalar product(const ExternCall& call) {
 }
 
 Schedule with_intrinsic(const TensorIntrinsic& intrinsic, const std::string& steps) {
-  Schedule s(program(kMatmul));
+  Schedule s(narrow_matmul(8));
   s.add_tensor_intrinsic("product", intrinsic);
   s.apply_text(steps);
   return s;
@@ -75,15 +61,15 @@ const std::string pad = "sch.pad_einsum('C', [2, 4, 3])\n";
 
 TEST(Blockize, WrapsAnyLoopOfATiledReduction) {
   for (const char* loop : {"io", "jo", "ko", "ii", "ji", "ki"}) {
-    EXPECT_THAT(accepted(program(kMatmul), tile + "sch.blockize(" + loop + ")", size_grid()),
+    EXPECT_THAT(accepted(narrow_matmul(8), tile + "sch.blockize(" + loop + ")", size_grid()),
                 HasSubstr("\"C_o\""));
   }
-  EXPECT_THAT(accepted(program(kMatmul), tile + "sch.blockize(ii)", size_grid()),
+  EXPECT_THAT(accepted(narrow_matmul(8), tile + "sch.blockize(ii)", size_grid()),
               AllOf(HasSubstr("\"C_init\""), HasSubstr("C[vi_o * 2 + vi_i, vj_o * 4 + vj_i]"),
                     HasSubstr("T.where(vi_o * 2 + i_1 < n)")));
-  accepted(program(kMatmul), tile + "sch.blockize(ji)\nsch.blockize(ko)", size_grid());
-  accepted(program(kMatmul), tile + "sch.reorder(ii, io)\nsch.blockize(jo)", size_grid());
-  accepted(program(kMatmul), tile + "sch.fuse(io, jo)\nsch.blockize(ii)", size_grid());
+  accepted(narrow_matmul(8), tile + "sch.blockize(ji)\nsch.blockize(ko)", size_grid());
+  accepted(narrow_matmul(8), tile + "sch.reorder(ii, io)\nsch.blockize(jo)", size_grid());
+  accepted(narrow_matmul(8), tile + "sch.fuse(io, jo)\nsch.blockize(ii)", size_grid());
 }
 
 TEST(Blockize, KeepsTheRowWhoseReductionIsEmpty) {
@@ -102,16 +88,16 @@ def triangle(A: T.Buffer((4, 4)), C: T.Buffer((4,))):
 }
 
 TEST(Blockize, WrapsBlocksThatFollowEachOther) {
-  EXPECT_THAT(accepted(program(kMatmul), pad + "sch.blockize(['A_pad', 'B_pad'])", size_grid()),
+  EXPECT_THAT(accepted(narrow_matmul(8), pad + "sch.blockize(['A_pad', 'B_pad'])", size_grid()),
               HasSubstr("\"outer_A_pad_B_pad_\""));
   EXPECT_TRUE(
-      refused(program(kMatmul), pad + "sch.blockize(['A_pad', 'C'])", {"follow each other"}));
-  EXPECT_TRUE(refused(program(kMatmul), "sch.blockize(['C'])", {"would lose the init"}));
+      refused(narrow_matmul(8), pad + "sch.blockize(['A_pad', 'C'])", {"follow each other"}));
+  EXPECT_TRUE(refused(narrow_matmul(8), "sch.blockize(['C'])", {"would lose the init"}));
 }
 
 TEST(Blockize, Refusals) {
   EXPECT_TRUE(
-      refused(program(kMatmul),
+      refused(narrow_matmul(8),
               "i, j, k = sch.get_loops('C')\nsch.blockize(sch.split(sch.fuse(i, j), [None, 3])[1])",
               {"cannot split"}));
   EXPECT_TRUE(refused(program(R"(
@@ -143,7 +129,7 @@ TEST(Tensorize, AModuleMayDefineItsIntrinsics) {
   auto [description, implementation] = tile_product();
   description.name = "product_desc";
   implementation.name = "product_impl";
-  Schedule s(Module{{program(kMatmul), description, implementation}});
+  Schedule s(Module{{narrow_matmul(8), description, implementation}});
   s.apply_text(pad + tile + "sch.tensorize(ii, 'product')");
   EXPECT_THAT(to_text(s.function()), HasSubstr("call_extern"));
 }
@@ -195,7 +181,7 @@ TEST(Tensorize, AMismatchSaysWhere) {
       fails(pad + "sch.set_scope('A_pad', 0, 'shared')\n" + tile + "sch.tensorize(ii, 'product')",
             {"A_pad is float32 of rank 2 in scope shared"}));
   EXPECT_TRUE(fails(pad + tile + "sch.tensorize(ii, 'product')", {"expects 3"}, tile_product("")));
-  EXPECT_TRUE(refused(program(kMatmul), tile + "sch.tensorize(ii, 'missing')",
+  EXPECT_TRUE(refused(narrow_matmul(8), tile + "sch.tensorize(ii, 'missing')",
                       {"add_tensor_intrinsic"}, ErrorCode::invalid_argument));
 }
 

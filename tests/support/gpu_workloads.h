@@ -1,24 +1,22 @@
 #pragma once
 
-#include "loopwright/ir/builder.h"
 #include "loopwright/ir/operators.h"
+#include "support/workloads.h"
 
-// What the automatic schedule for a GPU is tested and measured on. Every size is symbolic;
-// specialize() fixes some.
+// The operators that only the automatic schedule for a GPU is tested and measured on.
 
 namespace loopwright::workloads {
 
-/// It sums in float32, whatever `type` is.
-inline Function matmul(DType type = f32) {
+/// A float16 matmul that sums in float32.
+inline Function half_matmul() {
   FunctionBuilder f("matmul");
   const Var m = f.size("m"), n = f.size("n"), k = f.size("k");
-  const Buffer a = f.input("A", type, {m, k}), b = f.input("B", type, {k, n});
+  const Buffer a = f.input("A", f16, {m, k}), b = f.input("B", f16, {k, n});
   const ReduceAxis r = reduce_axis("r", k);
-  Buffer c = f.compute(type == f32 ? "C" : "sums", {m, n}, [&](Expr i, Expr j) {
+  const Buffer sums = f.compute("sums", {m, n}, [&](Expr i, Expr j) {
     return sum(cast(f32, a(i, r)) * cast(f32, b(r, j)), r);
   });
-  if (type != f32) c = f.compute("C", {m, n}, [&](Expr i, Expr j) { return cast(type, c(i, j)); });
-  f.output(c);
+  f.output(f.compute("C", {m, n}, [&](Expr i, Expr j) { return cast(f16, sums(i, j)); }));
   return f.build();
 }
 
@@ -32,23 +30,8 @@ inline Function batched_matmul() {
   return f.build();
 }
 
-/// With a bias and a ReLU.
-inline Function dense() {
-  FunctionBuilder f("dense");
-  const Var m = f.size("m"), n = f.size("n"), k = f.size("k");
-  const Buffer x = f.input("X", f32, {m, k}), w = f.input("W", f32, {n, k});
-  const Buffer bias = f.input("bias", f32, {n});
-  const ReduceAxis r = reduce_axis("r", k);
-  const Buffer sums =
-      f.compute("sums", {m, n}, [&](Expr i, Expr j) { return sum(x(i, r) * w(j, r), r); });
-  const Buffer biased =
-      f.compute("biased", {m, n}, [&](Expr i, Expr j) { return sums(i, j) + bias(j); });
-  f.output(f.compute("Y", {m, n}, [&](Expr i, Expr j) { return max(biased(i, j), 0.0f); }));
-  return f.build();
-}
-
 /// 3 x 3 with a border of zeros, from c to f channels of b images of h x h.
-inline Function convolution(bool channels_last) {
+inline Function batched_convolution(bool channels_last) {
   FunctionBuilder f("convolution");
   const Var batch = f.size("b"), h = f.size("h"), c = f.size("c"), filters = f.size("f");
   using Indices = std::vector<Expr>;
@@ -85,43 +68,6 @@ inline Function matrix_vector(bool transposed = false) {
   const ReduceAxis r = reduce_axis("r", transposed ? m : n);
   f.output(f.compute("y", {transposed ? n : m},
                      [&](Expr i) { return sum((transposed ? a(r, i) : a(i, r)) * x(r), r); }));
-  return f.build();
-}
-
-inline Function softmax() {
-  FunctionBuilder f("softmax");
-  const Var m = f.size("m"), n = f.size("n");
-  const Buffer x = f.input("X", f32, {m, n});
-  const ReduceAxis r = reduce_axis("r", n);
-  const Buffer peak = f.compute("peak", {m}, [&](Expr i) { return reduce_max(x(i, r), r); });
-  const Buffer weight =
-      f.compute("weight", {m, n}, [&](Expr i, Expr j) { return exp(x(i, j) - peak(i)); });
-  const Buffer mass = f.compute("mass", {m}, [&](Expr i) { return sum(weight(i, r), r); });
-  f.output(f.compute("Y", {m, n}, [&](Expr i, Expr j) { return weight(i, j) / mass(i); }));
-  return f.build();
-}
-
-inline Function layer_norm() {
-  FunctionBuilder f("layer_norm");
-  const Var m = f.size("m"), n = f.size("n");
-  const Buffer x = f.input("X", f32, {m, n});
-  const Buffer gain = f.input("gain", f32, {n}), shift = f.input("shift", f32, {n});
-  const ReduceAxis r = reduce_axis("r", n);
-  const Buffer total = f.compute("total", {m}, [&](Expr i) { return sum(x(i, r), r); });
-  const Buffer mean = f.compute("mean", {m}, [&](Expr i) { return total(i) / cast(f32, n); });
-  const Buffer spread = f.compute(
-      "spread", {m}, [&](Expr i) { return sum((x(i, r) - mean(i)) * (x(i, r) - mean(i)), r); });
-  f.output(f.compute("Y", {m, n}, [&](Expr i, Expr j) {
-    return (x(i, j) - mean(i)) * rsqrt(spread(i) / cast(f32, n) + 1e-5f) * gain(j) + shift(j);
-  }));
-  return f.build();
-}
-
-inline Function transpose(DType type = f32) {
-  FunctionBuilder f("transpose");
-  const Var m = f.size("m"), n = f.size("n");
-  const Buffer x = f.input("X", type, {m, n});
-  f.output(f.compute("Y", {n, m}, [&](Expr j, Expr i) { return x(i, j); }));
   return f.build();
 }
 

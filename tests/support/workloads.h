@@ -81,10 +81,10 @@ inline Function blur() {
   return f.build();
 }
 
-inline Function transpose() {
+inline Function transpose(DType type = f32) {
   FunctionBuilder f("transpose");
   const Var m = f.size("m"), n = f.size("n");
-  const Buffer x = f.input("X", f32, {m, n});
+  const Buffer x = f.input("X", type, {m, n});
   f.output(f.compute("Y", {n, m}, [&](Expr i, Expr j) { return x(j, i); }));
   return f.build();
 }

@@ -10,6 +10,7 @@
 #include <ctime>
 #include <filesystem>
 
+#include "loopwright/runtime/internal/file.h"
 #include "loopwright/runtime/internal/process.h"
 
 namespace loopwright {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "loopwright/ir/equal.h"
 #include "loopwright/schedule/internal/encoding.h"
 #include "loopwright/schedule/internal/lookup.h"
 
@@ -125,8 +126,8 @@ void ScheduleState::add_tensor_intrinsics(const TensorIntrinsics& intrinsics) {
   for (const auto& [name, intrinsic] : intrinsics) {
     // Earlier steps may have used the name, and must replay as they ran.
     const auto [known, added] = all.emplace(name, intrinsic);
-    if (added || (known->second.description.root.same_as(intrinsic.description.root) &&
-                  known->second.implementation.root.same_as(intrinsic.implementation.root))) {
+    if (added || (structural_equal(known->second.description, intrinsic.description) &&
+                  structural_equal(known->second.implementation, intrinsic.implementation))) {
       continue;
     }
     throw bad_argument("the schedule already has another intrinsic named \"{}\"", name);

@@ -115,12 +115,12 @@ TEST(Specialize, FixesSizesAndChecksFacts) {
   EXPECT_EQ(path_to(fixed.root, function.body()[0].as<For>()->var).size(), 2);
   EXPECT_TRUE(throws(
       [&] {
-        specialize(function, {{"n", 6}});
+        return specialize(function, {{"n", 6}});
       },
       ErrorCode::invalid_argument, {"n % 4 == 0", "n = 6"}));
   EXPECT_TRUE(throws(
       [&] {
-        specialize(function, {{"m", 4}});
+        return specialize(function, {{"m", 4}});
       },
       ErrorCode::invalid_argument, {"\"m\""}));
 }

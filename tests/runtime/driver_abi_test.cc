@@ -5,6 +5,7 @@
 #include <type_traits>
 
 #include "loopwright/runtime/cuda_device.h"
+#include "loopwright/runtime/internal/cuda_driver.h"
 #include "loopwright/runtime/internal/driver_functions.h"
 #include "loopwright/runtime/nvrtc.h"
 #include "support/errors.h"

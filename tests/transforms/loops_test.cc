@@ -42,8 +42,8 @@ def f(A: T.Buffer((8,), "int32")):
     for i in T.parallel(7):
         A[i + 1] = A[i]
 )");
-  EXPECT_TRUE(
-      throws([&] { lower(f, narrow_cpu()); }, ErrorCode::refused, {"parallel loop i", "A["}));
+  EXPECT_TRUE(throws([&] { return lower(f, narrow_cpu()); }, ErrorCode::refused,
+                     {"parallel loop i", "A["}));
 }
 
 TEST(CheckLoops, ALoopThatIsNotProvedRunsSerially) {

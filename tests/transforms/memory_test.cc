@@ -188,11 +188,11 @@ TEST(Arena, HoldsWhatIsAliveAndNamesItWhenTooSmall) {
   EXPECT_TRUE(allocs[0].as<Alloc>()->buffer.shape()[0].is_constant(512));
   EXPECT_TRUE(lowers_rightly(f));
   const Target small = narrow_cpu().with_capacity("shared", 511);
-  EXPECT_TRUE(throws([&] { lower(f, small); }, ErrorCode::limit,
+  EXPECT_TRUE(throws([&] { return lower(f, small); }, ErrorCode::limit,
                      {"512", "511", "t1: 256 bytes", "t2: 256"}));
   EXPECT_TRUE(throws([&] { memory_report(f, small); }, ErrorCode::limit));
-  EXPECT_TRUE(
-      throws([&] { lower(chain(1, "n", "shared"), small); }, ErrorCode::limit, {"size of t1"}));
+  EXPECT_TRUE(throws([&] { return lower(chain(1, "n", "shared"), small); }, ErrorCode::limit,
+                     {"size of t1"}));
 }
 
 TEST(Arena, LivesThatMeetNeverOverlap) {

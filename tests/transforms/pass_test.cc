@@ -49,7 +49,7 @@ TEST(Target, ParsesWhatItPrints) {
     EXPECT_TRUE(throws([&] { Target::parse(text); }, ErrorCode::invalid_argument)) << text;
   }
   EXPECT_TRUE(
-      throws([] { Target::cpu().with_capacity("global", 1); }, ErrorCode::invalid_argument));
+      throws([] { return Target::cpu().with_capacity("global", 1); }, ErrorCode::invalid_argument));
 }
 
 TEST(Patterns, RunToAFixedPoint) {
@@ -70,20 +70,20 @@ TEST(Patterns, RunToAFixedPoint) {
 TEST(Patterns, ThatNeverSettleAreNamed) {
   const std::vector<Pattern> cycle = {change_kind("there", LoopKind::serial, LoopKind::unrolled),
                                       change_kind("back", LoopKind::unrolled, LoopKind::serial)};
-  EXPECT_TRUE(
-      throws([&] { apply_patterns(two_stages(), cycle); }, ErrorCode::limit, {"back, there"}));
+  EXPECT_TRUE(throws([&] { return apply_patterns(two_stages(), cycle); }, ErrorCode::limit,
+                     {"back, there"}));
   const Pattern grow =
       Pattern::on(Op::load, "grow", [](const Expr& load) { return max(load, load + 1); });
   EXPECT_TRUE(throws(
       [&] {
-        apply_patterns(two_stages(), {&grow, 1}, 8);
+        return apply_patterns(two_stages(), {&grow, 1}, 8);
       },
       ErrorCode::limit, {"grow"}));
   const Pattern retype =
       Pattern::on(Op::load, "retype", [](const Expr& load) { return cast(f32, load); });
   EXPECT_TRUE(throws(
       [&] {
-        apply_patterns(two_stages(), {&retype, 1});
+        return apply_patterns(two_stages(), {&retype, 1});
       },
       ErrorCode::invalid_program, {"retype"}));
 }

@@ -144,6 +144,7 @@ class Native final : public Executable {
   };
 
   void describe_results(const Function& lowered) {
+    signature_.emplace(lowered);
     const Views views(lowered.root);
     for (const Buffer& buffer : lowered.results) {
       Result& result = results_.emplace_back(Result{buffer, views.storage_strides(buffer)});
@@ -181,11 +182,10 @@ class Native final : public Executable {
         if (!owners.contains(storage)) owners[storage] = context.release(storage, result.on_device);
         owner = owners[storage];
       }
-      tensors.push_back(
-          Tensor::wrap(addresses[2 * tensors.size() + 1], result.buffer.dtype(),
-                       invocation.signature.evaluate(result.buffer.shape(), invocation.values),
-                       invocation.signature.evaluate(result.strides, invocation.values), device,
-                       std::move(owner)));
+      tensors.push_back(Tensor::wrap(addresses[2 * tensors.size() + 1], result.buffer.dtype(),
+                                     signature_->evaluate(result.buffer.shape(), invocation.values),
+                                     signature_->evaluate(result.strides, invocation.values),
+                                     device, std::move(owner)));
       if (read_only) tensors.back() = tensors.back().as_read_only();
     }
     return tensors;
@@ -205,6 +205,9 @@ class Native final : public Executable {
   EntryPoint entry_ = nullptr;
   std::vector<Callback> callbacks_;
   std::vector<Result> results_;
+  /// Evaluates the results' shapes. They use the lowered function's variables, which loading or a
+  /// pass may have made anew.
+  std::optional<Signature> signature_;
   mutable HostHeap heap_;
 };
 

@@ -13,7 +13,6 @@ namespace loopwright {
 
 /// One call, whose arguments have been checked.
 struct Invocation {
-  const Signature& signature;
   ParamValues arguments;
   std::span<const Scalar> values;  ///< What Signature::bind gave.
   int threads = 1;

@@ -96,7 +96,7 @@ std::vector<Tensor> Kernel::State::call(ParamValues arguments, const CallOptions
   const std::span<Scalar> values(many.empty() ? few.data() : many.data(), count);
   signature_.bind(arguments, values);
   return executable_for(arguments).run(
-      {signature_, arguments, values, checked_threads(how.threads, threads_), how.stream, times});
+      {arguments, values, checked_threads(how.threads, threads_), how.stream, times});
 }
 
 const Executable& Kernel::State::executable_for(ParamValues arguments) {

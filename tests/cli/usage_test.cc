@@ -1,11 +1,13 @@
 #include "cli/workspace.h"
+#include "loopwright/runtime/version.h"
 
 namespace loopwright {
 namespace {
 
 TEST(Usage, PrintsTheVersionAndHelp) {
   const Workspace work;
-  EXPECT_TRUE(ends(work.run({"--version"}), 0, {"loopwright 0."}));
+  EXPECT_TRUE(ends(work.run({"--version"}), 0,
+                   {"loopwright " + std::to_string(LOOPWRIGHT_VERSION_MAJOR) + "."}));
   EXPECT_TRUE(ends(work.run({"--help"}), 0, {"Example:"}));
 }
 

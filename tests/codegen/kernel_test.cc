@@ -9,6 +9,7 @@
 #include "loopwright/codegen/export.h"
 #include "loopwright/codegen/reference.h"
 #include "loopwright/ir/builder.h"
+#include "loopwright/ir/json.h"
 #include "loopwright/ir/operators.h"
 #include "loopwright/ir/text.h"
 #include "loopwright/runtime/internal/file.h"
@@ -342,6 +343,19 @@ TEST(SavedKernel, LoadsWithNoCompilerUnlessItIsDamaged) {
   for (const size_t size : {size_t{0}, size_t{22}, bytes.size() - 1}) {
     write_file(folder / "cut", bytes.substr(0, size));
     EXPECT_TRUE(throws([&] { load_kernel(folder / "cut"); }, ErrorCode::syntax, {"cut"}));
+  }
+}
+
+TEST(SavedKernel, ResultsKeepTheirSymbolicShapes) {
+  const TemporaryFolder folder;
+  save_kernel(folder / "sums", compile(reversed_sums(), Target::cpu()));
+  Pipeline renewing = Pipeline::lowering(Target::cpu());
+  renewing.append(
+      {"renew", [](const Function& f, PassContext&) { return function_from_json(to_json(f)); }});
+  for (const Kernel& kernel : {load_kernel(folder / "sums"),
+                               compile(reversed_sums(), Target::cpu(), {.pipeline = renewing})}) {
+    EXPECT_EQ(kernel(Tensor::of<float>({1, 3}, {1, 2, 4}))[0].to_vector<float>(),
+              (std::vector<float>{10, 8, 10}));
   }
 }
 

@@ -140,7 +140,11 @@ TEST(Release1Program, TakesPassesOfItsUsers) {
 }
 
 TEST(Release1Program, ReportsItsMemory) {
-  const lw::Function function = statements();
+  lw::FunctionBuilder f("mirror");
+  auto x = f.input("X", lw::f32, {4});
+  auto t = f.compute("T", {4}, [&](const lw::Expr& i) { return x(i) * 2; });
+  f.output(f.compute("Y", {4}, [&](const lw::Expr& i) { return t(i) + t(3 - i); }));
+  const lw::Function function = f.build();
   const lw::MemoryReport report = lw::memory_report(function);
   EXPECT_EQ(report.buffers.at(0).bytes.as_int(), 16);
   const lw::Ownership ownership(function);

@@ -1,8 +1,11 @@
 #include "loopwright/tune/tune.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
+#include <cerrno>
 #include <csignal>
+#include <filesystem>
 
 #include "call.h"
 #include "loopwright/runtime/internal/file.h"
@@ -33,6 +36,20 @@ Target tuning_target(ProgramOptions options) {
   return target_of(options);
 }
 
+/// A mistyped path should not cost a whole search.
+void check_writable(const std::string& path) {
+  if (path == "-") return;
+  std::error_code error;
+  const std::filesystem::path file = std::filesystem::absolute(path, error);
+  const std::filesystem::path tested =
+      std::filesystem::exists(file, error) ? file : file.parent_path();
+  const bool is_folder = std::filesystem::is_directory(file, error);
+  if (!is_folder && ::access(tested.c_str(), W_OK) == 0) return;
+  throw Error(ErrorCode::io,
+              fmt::format("cannot write {}: {}", path,
+                          std::generic_category().message(is_folder ? EISDIR : errno)));
+}
+
 void print_progress(const TuneResult& best, const std::string& failure) {
   fmt::print(stderr, "candidate {:>3}: best {}, {:.2f}x auto{}{}\n", best.tried,
              format_seconds(best.seconds), best.auto_seconds / best.seconds,
@@ -42,6 +59,7 @@ void print_progress(const TuneResult& best, const std::string& failure) {
 }  // namespace
 
 void tune_command(const TuneOptions& options) {
+  check_writable(options.output);
   const Target target = tuning_target(options.program);
   ProgramOptions unscheduled = options.program;
   unscheduled.schedule.clear();

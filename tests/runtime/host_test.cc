@@ -1,5 +1,7 @@
 #include <gtest/gtest.h>
+#include <sched.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <filesystem>
@@ -8,6 +10,7 @@
 #include "loopwright/runtime/internal/c_compiler.h"
 #include "loopwright/runtime/internal/cpu_quota.h"
 #include "loopwright/runtime/internal/file.h"
+#include "loopwright/runtime/internal/host.h"
 #include "loopwright/runtime/internal/host_heap.h"
 #include "loopwright/runtime/internal/kernel_cache.h"
 #include "loopwright/runtime/internal/process.h"
@@ -64,6 +67,20 @@ TEST(ThreadPool, SleepsWhenIdleAndWakesAgain) {
   std::this_thread::sleep_for(std::chrono::milliseconds(100));
   EXPECT_LT(std::clock() - before, CLOCKS_PER_SEC / 50);
   rendezvous(pool);
+}
+
+/// Binds the process to the processor that it is on, and exits with the cores that it then counts.
+[[noreturn]] void exit_with_cores_when_pinned() {
+  cpu_set_t one;
+  CPU_ZERO(&one);
+  CPU_SET(::sched_getcpu(), &one);
+  ::_exit(::sched_setaffinity(0, sizeof one, &one) == 0 ? host_features().cores : 0);
+}
+
+TEST(HostFeatures, CountOnlyTheCoresOfTheAffinity) {
+  // This style starts a new process, which has not yet detected its features.
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  EXPECT_EXIT(exit_with_cores_when_pinned(), testing::ExitedWithCode(1), "");
 }
 
 TEST(CpuQuota, TakesTheLeastOfTheGroupsAboveTheProcess) {

@@ -5,6 +5,7 @@
 
 #include <csignal>
 
+#include "loopwright/ir/operators.h"
 #include "loopwright/ir/text.h"
 #include "loopwright/transforms/auto_schedule.h"
 #include "loopwright/tune/internal/isolate.h"
@@ -92,6 +93,32 @@ TEST_F(Tune, SurvivesCrashesAndDropsWrongResults) {
   const TuneResult best = run();
   EXPECT_EQ(best.failed, 4);
   EXPECT_NE(failures_.find("crashed"), std::string::npos) << failures_;
+  EXPECT_EQ(to_text(best.trace), to_text(auto_schedule(function_, Target::cpu()).trace()));
+}
+
+/// The function after a sleep of about a thousand times its own time.
+Function delayed(const Function& function) {
+  Body body = {Evaluate{call_extern(i32, "usleep", {constant(u32, 2000)})}};
+  for (const Stmt& stmt : function.body()) body.push_back(stmt);
+  return function.with_body(body);
+}
+
+TEST_F(Tune, ReturnsTheCandidateThatBeatsTheAutomaticSchedule) {
+  spoil([](const Function& function, int64_t tile) {
+    return tile == 6 ? function : delayed(function);
+  });
+  const TuneResult best = run();
+  EXPECT_EQ(failures_, "");
+  EXPECT_LT(best.seconds, best.auto_seconds);
+  EXPECT_NE(to_text(best.trace).find("decision=2"), std::string::npos) << to_text(best.trace);
+}
+
+TEST_F(Tune, ReturnsTheAutomaticScheduleIfEveryCandidateIsSlower) {
+  spoil([](const Function& function, int64_t tile) {
+    return tile == 0 ? function : delayed(function);
+  });
+  const TuneResult best = run();
+  EXPECT_EQ(failures_, "");
   EXPECT_EQ(to_text(best.trace), to_text(auto_schedule(function_, Target::cpu()).trace()));
 }
 

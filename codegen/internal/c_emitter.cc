@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "loopwright/codegen/internal/c_function_emitter.h"
+#include "loopwright/ir/internal/prefetch.h"
 #include "loopwright/ir/internal/written.h"
 #include "loopwright/ir/operators.h"
 #include "loopwright/runtime/internal/abi.h"
@@ -88,7 +89,13 @@ std::string CEmitter::thunks(const std::vector<Expr>& calls) {
 }
 
 void CEmitter::statement(const Stmt& stmt) {
-  if (const auto* loop = stmt.as<For>()) return for_loop(stmt, *loop);
+  if (const auto* loop = stmt.as<For>()) {
+    const Attribute* outer = prefetch_;
+    if (const Attribute* own = loop->annotations.find(kPrefetchKey)) prefetch_ = own;
+    for_loop(stmt, *loop);
+    prefetch_ = outer;
+    return;
+  }
   if (const auto* alloc = stmt.as<Alloc>()) return allocate(*alloc);
   if (const auto* free = stmt.as<Free>()) return release(free->buffer);
   if (const auto* transfer = stmt.as<Copy>()) return copy(*transfer);
@@ -100,6 +107,7 @@ void CEmitter::for_loop(const Stmt& stmt, const For& loop) {
   if (loop.kind == LoopKind::parallel && !in_task_ && !stmt.contains(StmtKind::launch) &&
       !stmt.contains(StmtKind::copy))
     return parallel_loop(loop);
+  if (masked_store(loop)) return;
   const int64_t count =
       loop.kind == LoopKind::unrolled ? loop.range.extent.as_int().value_or(0) : 0;
   serial_loop(loop,

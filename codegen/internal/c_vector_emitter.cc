@@ -1,7 +1,6 @@
 #include "loopwright/codegen/internal/c_vector_emitter.h"
 
 #include <absl/strings/str_join.h>
-#include <absl/strings/str_replace.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -26,32 +25,6 @@ bool is_natural_mask(const Expr& condition) {
   const Op op = condition.op();
   if (op == Op::logical_and || op == Op::logical_or) return condition.operand(1).is_pure();
   return op == Op::logical_not || op == Op::isnan || op_info(op).group == OpClass::comparison;
-}
-
-/// A function that reads the lanes that a mask selects, and gives zeros for the others.
-std::string masked_load_source(const std::string& name, Type type, const std::string& vector,
-                               const std::string& mask) {
-  const bool single = type.dtype == f32;
-  const bool widest = size_of(type.dtype) * type.lanes == 64;
-  const std::string instruction = fmt::format(
-      fmt::runtime(
-          widest ? "__builtin_ia32_loadup{0}512_mask(p, r, __builtin_ia32_cvt{1}2mask512((bits)on))"
-                 : "__builtin_ia32_maskloadp{0}256((const void*)p, (bits)on)"),
-      single ? 's' : 'd', single ? 'd' : 'q');
-  return fmt::format(R"(static inline {0} {1}(const {2}* p, {3} on) {{
-  {0} r = {{0}};
-#ifdef {4}
-  typedef {5} bits __attribute__((vector_size(sizeof on)));
-  r = {6};
-#else
-  for (int i = 0; i < {7}; ++i) r[i] = on[i] ? p[i] : 0;
-#endif
-  return r;
-}}
-)",
-                     vector, name, single ? "float" : "double", mask,
-                     widest ? "__AVX512DQ__" : "__AVX__", single ? "int" : "long long", instruction,
-                     type.lanes);
 }
 
 bool is_unit_ramp(const std::optional<LinearLanes>& lanes) {
@@ -185,11 +158,37 @@ void CVectorEmitter::store_piece(const Buffer& buffer, const Expr& offset, const
       store_piece(buffer, slice(offset, {i, 1}), slice(value, {i, 1}));
     return;
   }
+  if (std::vector<Expr> done; prefetch_ != nullptr) prefetch_for(value, done);
   const Code code = expression(value);
   const std::string place = element(buffer, lanes == 1 ? offset : linear->base).text;
   line(fmt::format("{} = {};",
                    lanes == 1 ? place : fmt::format("*({}*)&{}", type_name(value.type()), place),
                    code.text));
+}
+
+void CVectorEmitter::prefetch_for(const Expr& value, std::vector<Expr>& done) {
+  const Op op = value.op();
+  if (value.type().lanes == 1 || op == Op::if_then_else || op == Op::let ||
+      op_info(op).group == OpClass::logical) {
+    return;
+  }
+  if (op != Op::load) {
+    for (const Expr& operand : value.operands()) prefetch_for(operand, done);
+    return;
+  }
+  const std::vector<std::string>& buffers = prefetch_->keys();
+  const auto named = std::find(buffers.begin(), buffers.end(), value.buffer().name());
+  const auto is_it = [&](const Expr& other) { return identical(other, value); };
+  if (named == buffers.end() || std::any_of(done.begin(), done.end(), is_it)) return;
+  done.push_back(value);
+  const Attribute& bytes = prefetch_->items()[named - buffers.begin()];
+  const std::optional<LinearLanes> linear = as_linear(offset_of(value.buffer(), value.operands()));
+  if (bytes.kind() != Attribute::Kind::integer || !is_unit_ramp(linear) || !linear->base.is_pure())
+    return;
+  // As an integer, since a pointer may not leave its buffer.
+  line(fmt::format("__builtin_prefetch((void*)((__UINTPTR_TYPE__)&{} + {}u));",
+                   element(value.buffer(), linear->base).text,
+                   static_cast<uint64_t>(bytes.as_int())));
 }
 
 Code CVectorEmitter::expression(const Expr& expr) {
@@ -257,31 +256,8 @@ Code CVectorEmitter::vector_reinterpret(const Expr& expr) {
                 });
 }
 
-std::optional<Code> CVectorEmitter::masked_load(const Expr& choice) {
-  const Expr& load = choice.operand(1);
-  const Expr& otherwise = choice.operand(2);
-  const Type type = choice.type();
-  const int bytes = size_of(type.dtype) * type.lanes;
-  if (load.op() != Op::load || !otherwise.is_pure() || (type.dtype != f32 && type.dtype != f64) ||
-      (bytes != 32 && bytes != 64)) {
-    return std::nullopt;
-  }
-  const std::optional<LinearLanes> linear = as_linear(offset_of(load.buffer(), load.operands()));
-  if (!is_unit_ramp(linear) || !linear->base.is_pure()) return std::nullopt;
-
-  const Type mask_type = {signed_type(size_of(type.dtype)), type.lanes};
-  const Code on = mask(choice.operand(0), size_of(type.dtype));
-  const std::string name = "lw_load_where_" + suffix(type);
-  const std::string vector = type_name(type);
-  const std::string mask_name = type_name(mask_type);
-  require(name, [&] { return masked_load_source(name, type, vector, mask_name); });
-  const std::vector<Code> arguments = {{"&" + element(load.buffer(), linear->base).text}, on};
-  const Code loaded = c_call(name, arguments);
-  if (identical(otherwise, broadcast(constant(type.dtype, 0), type.lanes))) return loaded;
-  return blend(type, on, loaded, expression(otherwise));
-}
-
 Code CVectorEmitter::vector_select(const Expr& expr) {
+  if (std::optional<Code> extreme = chosen_extreme(expr)) return *extreme;
   Expr condition = expr.operand(0);
   if (condition.op() == Op::broadcast) condition = condition.operand(0);
   const bool is_uniform = condition.type().lanes == 1;
@@ -317,33 +293,11 @@ Code CVectorEmitter::vector_operation(Op op, Type type, const std::vector<Code>&
     });
   }
   if (dtype == f32 && find_vector_math(op) != nullptr) return vector_math(op, type, operands[0]);
-  if (dtype == f32 && (op == Op::min || op == Op::max)) {
-    // In this order the compilers see the machine's own minimum or maximum.
-    return helper(op_info(op).name, type, operands, [&] {
-      const Code extreme = blend(type, {op == Op::min ? "a < b" : "a > b"}, {"a"}, {"b"});
-      return fmt::format("return {};", blend(type, {"b != b"}, {"a"}, extreme).text);
-    });
-  }
+  if (dtype == f32 && (op == Op::min || op == Op::max)) return extreme(op, type, operands);
   const Type result = {group == OpClass::float_test ? boolean : dtype, type.lanes};
   return lanewise(fmt::format("lw_{}_{}", op_info(op).name, suffix(type)), result,
                   std::vector(operands.size(), type), operands,
                   [&](std::vector<Code> lane) { return operation(op, dtype, std::move(lane)); });
-}
-
-Code CVectorEmitter::vector_math(Op op, Type type, const Code& operand) {
-  return helper(op_info(op).name, type, {&operand, 1}, [&] {
-    const std::string_view text = find_vector_math(op);
-    const auto name_in = [](const Code& call) { return call.text.substr(0, call.text.find('(')); };
-    const bool uses_exp = text.find("$exp") != std::string_view::npos;
-    return absl::StrReplaceAll(std::string(text),
-                               {{"$floats", type_name(type)},
-                                {"$lanes", std::to_string(type.lanes)},
-                                {"$ints", type_name({i32, type.lanes})},
-                                {"$words", type_name({u32, type.lanes})},
-                                {"$select", name_in(blend(type, {}, {}, {}))},
-                                {"$splat", name_in(splat(type, {}))},
-                                {"$exp", uses_exp ? name_in(vector_math(Op::exp, type, {})) : ""}});
-  });
 }
 
 Code CVectorEmitter::mask(const Expr& condition, int bytes) {

@@ -28,8 +28,15 @@ class CVectorEmitter : public Emitter {
     return "__builtin_" + std::string(name);
   }
 
+  /// Writes a loop that copies the first lanes of one vector as a masked store. False for any
+  /// other.
+  bool masked_store(const For& loop);
+
   /// The variables that hold `var` in generated code: itself, or the pieces of a vector.
   std::vector<Var> pieces_of(const Var& var) const;
+
+  /// The prefetch annotation of the innermost loop that has one; null if none has.
+  const Attribute* prefetch_ = nullptr;
 
  private:
   /// The bytes of the widest lanes that the statement computes with.
@@ -40,6 +47,10 @@ class CVectorEmitter : public Emitter {
   void vector_let(const Stmt& stmt, const Let& let);
   void vector_store(const Stmt& stmt, const Store& store);
   void store_piece(const Buffer& buffer, const Expr& offset, const Expr& value);
+
+  /// Writes the prefetches that `prefetch_` asks for, beside the loads that `value` is sure to
+  /// make.
+  void prefetch_for(const Expr& value, std::vector<Expr>& done);
 
   Code vector_load(const Expr& load);
   Code vector_ramp(const Expr& ramp);
@@ -60,7 +71,16 @@ class CVectorEmitter : public Emitter {
   Code splat(Type type, const Code& value);
   Code blend(Type type, const Code& condition, const Code& then_value, const Code& else_value);
   Code convert_lanes(Type to, const Code& value);
+
+  /// The minimum or maximum of floats, which ignores a NaN.
+  Code extreme(Op op, Type type, const std::vector<Code>& operands);
+  /// The same as `a < b ? a : b` or `a > b ? a : b`, which gives b if either is a NaN.
+  Code ordered_extreme(Op op, Type type, const std::vector<Code>& operands);
+  /// For a choice that has one of those two forms.
+  std::optional<Code> chosen_extreme(const Expr& choice);
   Code vector_math(Op op, Type type, const Code& operand);
+  /// The statements of vector_math.h, with their placeholders filled in.
+  std::string math_source(Op op, Type type);
 
   /// The load of each column, if the first statements read a square in that way.
   std::vector<Expr> square_at(std::span<const Stmt> statements);

@@ -130,25 +130,4 @@ Code CVectorEmitter::byte_product(Type type, const std::vector<Code>& operands) 
   });
 }
 
-std::optional<Code> CVectorEmitter::masked_gather(const Expr& choice) {
-  const Expr& load = choice.operand(1);
-  if (load.op() != Op::load || !choice.operand(2).is_pure()) return std::nullopt;
-  const std::optional<LinearLanes> linear = as_linear(offset_of(load.buffer(), load.operands()));
-  if (!linear || !linear->base.is_pure() || !linear->step.is_pure()) return std::nullopt;
-  const Type type = choice.type();
-  const std::string name = "lw_gather_where_" + suffix(type);
-  require(name, [&] {
-    return fmt::format(
-        "static {0} {1}(const {2}* from, int64_t at, int64_t step, {3} on, {0} r) {{\n"
-        "  for (int i = 0; i < {4}; ++i) {{\n    if (on[i]) r[i] = from[at + i * step];\n  }}\n"
-        "  return r;\n}}\n",
-        type_name(type), name, type_name(type.dtype),
-        type_name({signed_type(size_of(type.dtype)), type.lanes}), type.lanes);
-  });
-  return c_call(
-      name,
-      std::vector{Code{name_of(load.buffer())}, expression(linear->base), expression(linear->step),
-                  mask(choice.operand(0), size_of(type.dtype)), expression(choice.operand(2))});
-}
-
 }  // namespace loopwright

@@ -3,7 +3,6 @@
 #include <gtest/gtest.h>
 
 #include <bit>
-#include <cfloat>
 #include <cmath>
 #include <functional>
 
@@ -198,7 +197,6 @@ double worst_error(Op op, int vector_bytes) {
     const double actual = y.data<float>()[i];
     if (actual == static_cast<float>(exact) || (std::isnan(actual) && std::isnan(exact))) continue;
     if (!std::isfinite(exact) || !std::isfinite(actual)) return INFINITY;
-    if (op == Op::sigmoid && exact < FLT_MIN) continue;
     worst = std::max(
         worst, std::abs(actual - exact) / std::ldexp(1.0, std::max(std::ilogb(exact), -126) - 23));
   }
@@ -206,7 +204,7 @@ double worst_error(Op op, int vector_bytes) {
 }
 
 TEST(VectorMath, StaysWithinItsStatedError) {
-  for (const int bytes : {16, 64}) {
+  for (const int bytes : {16, 32, 64}) {
     EXPECT_LE(worst_error(Op::exp, bytes), 1.5);
     EXPECT_LE(worst_error(Op::log, bytes), 1.5);
     EXPECT_LE(worst_error(Op::tanh, bytes), 1.5);

@@ -6,6 +6,8 @@
 #include "loopwright/codegen/arguments.h"
 #include "loopwright/codegen/reference.h"
 #include "loopwright/ir/equal.h"
+#include "loopwright/runtime/internal/file.h"
+#include "loopwright/runtime/internal/process.h"
 #include "loopwright/schedule/internal/auto/graph.h"
 #include "support/workloads.h"
 
@@ -117,6 +119,23 @@ TEST_P(Workloads, GiveATraceThatReplays) {
   EXPECT_TRUE(structural_equal(again.function(), schedule.function()));
 }
 
+TEST_P(Workloads, CompileForOtherProcessors) {
+  const std::optional<std::string> clang = find_program("clang");
+  if (!clang) GTEST_SKIP() << "cross-compiling needs Clang";
+  const TemporaryFolder folder;
+  const auto compile_as = [&](const std::string& triple, const std::string& source) {
+    write_file(folder / "kernel.c", source);
+    return run_process(
+        {*clang, "--target=" + triple, "-S", "-o", folder / "kernel.s", folder / "kernel.c"});
+  };
+  if (!compile_as("aarch64-linux-gnu", "int x;").succeeded) GTEST_SKIP() << "Clang lacks AArch64";
+  // The vectors of AVX-512 bring in every helper that has a form for x86.
+  const ProcessResult result = compile_as(
+      "aarch64-linux-gnu",
+      emit(scheduled(GetParam(), kAvx512).function(), Target::cpu().with_vector_bytes(64)));
+  EXPECT_TRUE(result.succeeded) << result.output;
+}
+
 INSTANTIATE_TEST_SUITE_P(AutoSchedule, Workloads,
                          testing::Values(workloads::matmul(), workloads::dense_relu(),
                                          workloads::softmax(), workloads::layer_norm(),
@@ -128,6 +147,39 @@ TEST(AutoSchedule, SlicesALongReductionOfAnyLength) {
   EXPECT_THAT(steps_of(workloads::matmul(), {{"k", 100000}}), HasSubstr("rfactor"));
   expect_same_results(workloads::dense_relu(), kTiny,
                       {{{"m", 7}, {"n", 19}, {"k", 0}}, {{"m", 7}, {"n", 19}, {"k", 101}}});
+}
+
+TEST(AutoSchedule, StreamsTheMatrixOfAVectorTimesAMatrix) {
+  const Function matmul = workloads::matmul();
+  const Sizes sizes = {{"m", 1}, {"n", 1030}, {"k", 259}};
+  const Schedule schedule = scheduled(matmul, kAvx512, sizes);
+  EXPECT_THAT(to_text(schedule.trace()), Not(HasSubstr("cache_write")));
+  const Kernel kernel = compile(schedule.function(), Target::cpu(), {.threads = 2});
+  for (const Sizes& call :
+       {sizes, sizes_from(matmul, {3, 17, 0}), sizes_from(matmul, {2, 600, 5})}) {
+    const std::vector<ParamValue> arguments = make_arguments(matmul, {.sizes = call});
+    EXPECT_NO_THROW(Reference(matmul, arguments).check(kernel));
+  }
+}
+
+TEST(AutoSchedule, PacksFiltersInSquares) {
+  const Function convolution =
+      specialize(workloads::convolution(), {{"m", 7}, {"n", 7}, {"k", 5}, {"c", 64}});
+  const Target cpu = Target::cpu().with_vector_bytes(64);
+  EXPECT_THAT(emit(scheduled(convolution, kAvx512).function(), cpu), HasSubstr("lw_transpose"));
+  expect_same_results(convolution, kAvx512, {{}});
+}
+
+TEST(AutoSchedule, PrefetchesOnlyWhatOutgrowsTheCache) {
+  const auto prefetches = [](const Function& function, const std::vector<int64_t>& values) {
+    const Schedule schedule = scheduled(function, kAvx512, sizes_from(function, values));
+    return emit(schedule.function(), Target::cpu()).find("prefetch") != std::string::npos;
+  };
+  EXPECT_TRUE(prefetches(workloads::softmax(), {4096, 1024}));
+  EXPECT_TRUE(prefetches(workloads::layer_norm(), {100000, 100}));
+  EXPECT_TRUE(prefetches(workloads::matmul(), {64, 4096, 4096}));
+  EXPECT_FALSE(prefetches(workloads::softmax(), {64, 1024}));
+  EXPECT_FALSE(prefetches(workloads::matmul(), {512, 512, 512}));
 }
 
 TEST(AutoSchedule, TilesOtherTypes) {

@@ -11,6 +11,13 @@ namespace {
 /// What the device's allocator promises.
 constexpr int kDeviceAlignment = 256;
 
+/// Contiguous floats in the vectors of AVX or AVX-512, which have masked loads and stores.
+bool is_maskable(DType type, const Expr& index) {
+  const int bytes = size_of(type) * index.type().lanes;
+  return (type == f32 || type == f64) && (bytes == 32 || bytes == 64) && index.op() == Op::ramp &&
+         index.is_pure() && index.operand(1).is_constant(1);
+}
+
 class Widener {
  public:
   Widener(const LaneContext& context, const Var& lane, int lanes)
@@ -20,6 +27,7 @@ class Widener {
     for (const Stmt& stmt : body) walk(stmt, [&](const Stmt& inner) { note_declaration(inner); });
     code_.condition = bool_constant(true);
     code_.body = visit(body);
+    if (code_.stores_in_part && !masks_natively(code_.body)) give_up(kGuardedStore);
     if (!obstacle_.empty()) return {std::nullopt, obstacle_};
     return {std::move(code_), ""};
   }
@@ -76,7 +84,8 @@ class Widener {
     const Element element = locate(store.buffer, store.indices[0]);
     Expr value = widen(store.value);
     if (element.index.type().lanes == 1) {
-      if (mask_.defined() || value.type().lanes > 1 || uses(store.value, store.buffer)) {
+      // Under a mask too, since the first lane is on.
+      if (value.type().lanes > 1 || uses(store.value, store.buffer)) {
         give_up("its lanes write one element");
       }
       if (!obstacle_.empty()) return Body{};
@@ -88,14 +97,41 @@ class Widener {
       give_up("its lanes may update one element");
     value = broadcast(value, lanes_);
     if (mask_.defined()) {
-      if (!is_safe_in_all_lanes(store.buffer, store.indices[0])) give_up(kGuardedStore);
+      if (!is_safe_in_all_lanes(store.buffer, store.indices[0])) {
+        return store_in_part(stmt, element.buffer, element.index, value);
+      }
       value = select(mask_, value, element.buffer(element.index));
     }
     return {stmt.with(Store{element.buffer, {element.index}, value})};
   }
 
-  /// A guard that switches off the last lanes, around stores to a private buffer: the edge of a
-  /// register tile. With the first lane on, what does not vary can be read as it is.
+  /// Copies the lanes that are on from a whole vector. The C emitter masks a store for that loop.
+  Body store_in_part(const Stmt& stmt, const Buffer& buffer, const Expr& index, const Expr& value) {
+    if (!lanes_on_.defined() || !is_maskable(buffer.dtype(), index)) give_up(kGuardedStore);
+    if (!obstacle_.empty()) return {};
+    code_.stores_in_part = true;
+    const Buffer whole(buffer.name() + "_lanes", buffer.dtype(), {lanes_}, "local");
+    const Var at("lane");
+    const Stmt copy = stmt.with(Store{buffer, {index.operand(0) + at}, whole(at)});
+    return {stmt.with(Alloc{whole}), stmt.with(Store{whole, {ramp(0, 1, lanes_)}, value}),
+            stmt.with(For{at, {0, lanes_on_}, {copy}})};
+  }
+
+  /// In how many lanes `condition` holds, if it does in the first. Undefined if its form hides it.
+  Expr count_lanes(const Expr& condition) {
+    Expr count = lanes_on_;
+    for (const Expr& part : conjuncts(condition)) {
+      if (!count.defined() || !uses(part, lane_)) continue;
+      const std::optional<Expr> over = excess(part);
+      const std::optional<Expr> step = over ? slope(*over, lane_) : std::nullopt;
+      if (!step || !step->is_constant(1)) return {};
+      count = analyzer_.simplify(min(count, 1 - substitute(*over, {{lane_, 0}})));
+    }
+    return count;
+  }
+
+  /// A guard that switches off the last lanes: the tail of a loop, or the edge of a register tile.
+  /// With the first lane on, what does not vary can be read as it is.
   Body visit_masked(const Stmt& stmt, const If& branch) {
     if (context_.gpu || !branch.else_body.empty() || !branch.condition.is_pure() ||
         uses_any(branch.condition, widened_vars())) {
@@ -106,10 +142,13 @@ class Widener {
     if (!analyzer_.proves(!branch.condition || first)) give_up(kGuardedStore);
     const Analyzer::Frame frame(analyzer_);
     analyzer_.assume(first);
-    const Expr own = broadcast(widen(analyzer_.simplify(branch.condition)), lanes_);
+    const Expr condition = analyzer_.simplify(branch.condition);
+    const Expr own = broadcast(widen(condition), lanes_);
     const Expr outer = std::exchange(mask_, mask_.defined() ? mask_ && own : own);
+    const Expr outer_count = std::exchange(lanes_on_, count_lanes(condition));
     Body body = visit(branch.then_body);
     mask_ = outer;
+    lanes_on_ = outer_count;
     return guarded(first, std::move(body), stmt.location());
   }
 
@@ -190,7 +229,15 @@ class Widener {
         operands[2].is_pure()) {
       return make_op(Op::select, operands);
     }
+    if (expr.op() == Op::if_then_else && !uniform && is_masked_load(operands[1])) {
+      // One mask serves for both, since the lanes that are off may hold anything.
+      operands = {mask_ && operands[0], operands[1].operand(1), operands[2]};
+    }
     return with_operands(expr, operands);
+  }
+
+  bool is_masked_load(const Expr& expr) const {
+    return mask_.defined() && expr.op() == Op::if_then_else && expr.operand(0).same_as(mask_);
   }
 
   Expr widen_load(const Expr& load) {
@@ -274,7 +321,8 @@ class Widener {
   int lanes_;
   VectorCode code_;
   std::string obstacle_;
-  Expr mask_;  ///< The lanes that are on, inside a guard.
+  Expr mask_;               ///< The lanes that are on, inside a guard.
+  Expr lanes_on_ = lanes_;  ///< How many they are, if that is known.
   Substitution wide_vars_;
   std::vector<Var> bound_inside_;
   std::unordered_map<Buffer, Buffer> spread_;  ///< Private buffers, with an element for each lane.
@@ -287,6 +335,23 @@ class Widener {
 VectorAttempt vectorize_lanes(const LaneContext& context, const Body& body, const Var& lane,
                               int lanes) {
   return Widener(context, lane, lanes).run(body);
+}
+
+bool masks_natively(const Body& body) {
+  bool holds = true;
+  const auto check = [&](const Expr& expr) {
+    const bool is_choice = expr.op() == Op::if_then_else;
+    if (!(is_choice || expr.op() == Op::logical_and || expr.op() == Op::logical_or) ||
+        expr.operand(0).type().lanes == 1) {
+      return;
+    }
+    const Expr& lazy = expr.operand(1);
+    holds =
+        holds && expr.operands().back().is_pure() &&
+        (lazy.is_pure() || (lazy.op() == Op::load && is_maskable(lazy.dtype(), lazy.operand(0))));
+  };
+  for (const Stmt& stmt : body) walk_exprs(stmt, check);
+  return holds;
 }
 
 }  // namespace loopwright

@@ -6,6 +6,7 @@
 
 #include "loopwright/arith/analyzer.h"
 #include "loopwright/ir/internal/view.h"
+#include "loopwright/transforms/target.h"
 
 namespace loopwright {
 
@@ -25,6 +26,8 @@ struct VectorCode {
   Expr condition;
   /// The private buffers of which it reads lanes that may be unwritten.
   std::vector<Buffer> masked;
+  /// Whether it stores only the first lanes of a vector to some other buffer.
+  bool stores_in_part = false;
 };
 
 struct VectorAttempt {
@@ -36,5 +39,13 @@ struct VectorAttempt {
 /// knows the range of `lane`. The lanes must be independent, except for reductions.
 VectorAttempt vectorize_lanes(const LaneContext& context, const Body& body, const Var& lane,
                               int lanes);
+
+/// Whether the target is a processor whose vectors are so wide that it has masked loads and stores.
+inline bool has_masks(const Target& target) {
+  return !target.is_gpu() && target.vector_bytes() >= 32;
+}
+
+/// Whether a machine with masks reads each lazy operand of `body` with one instruction.
+bool masks_natively(const Body& body);
 
 }  // namespace loopwright

@@ -1,11 +1,14 @@
 #include "loopwright/transforms/internal/vector_reductions.h"
 
 #include <bit>
+#include <cmath>
 #include <limits>
+#include <unordered_set>
 
 #include "loopwright/arith/internal/access.h"
 #include "loopwright/ir/operators.h"
 #include "loopwright/transforms/internal/bodies.h"
+#include "loopwright/transforms/internal/lanes.h"
 #include "loopwright/transforms/internal/passes.h"
 #include "loopwright/transforms/internal/truncation.h"
 
@@ -31,6 +34,40 @@ Expr identity_of(Op op, DType type) {
   if (op == Op::max) return Expr(Scalar::lowest(type));
   if (op == Op::bit_and) return constant(type, -1);
   return constant(type, op == Op::mul || op == Op::logical_and ? 1 : 0);
+}
+
+/// Whether `store` is `x = op(x, ...)`.
+bool updates_with(const Store& store, Op op) {
+  return store.value.op() == op &&
+         identical(store.value.operand(0), store.buffer.load(store.indices));
+}
+
+/// The temporaries that never hold a NaN: each store is of a number, or takes a minimum or a
+/// maximum with what the element holds. Those of a function with views or calls may have other
+/// writers.
+std::unordered_set<Buffer> temporaries_without_nan(const Stmt& root) {
+  std::unordered_set<Buffer> found;
+  if (root.contains(StmtKind::view) || root.contains(StmtKind::copy) ||
+      (root.summary().flags & detail::Summary::kEffect) != 0) {
+    return found;
+  }
+  std::vector<Buffer> spoiled;
+  walk(root, [&](const Stmt& stmt) {
+    if (const Alloc* alloc = stmt.as<Alloc>()) found.insert(alloc->buffer);
+    const Store* store = stmt.as<Store>();
+    if (store == nullptr || updates_with(*store, Op::min) || updates_with(*store, Op::max)) return;
+    if (store->value.op() != Op::constant || !is_float(store->value.dtype()) ||
+        std::isnan(store->value.value().as_float())) {
+      spoiled.push_back(store->buffer);
+    }
+  });
+  for (const Buffer& buffer : spoiled) found.erase(buffer);
+  return found;
+}
+
+/// The minimum or maximum where `number` is no NaN, which takes a processor one instruction.
+Expr extreme_with_number(Op op, const Expr& number, const Expr& other) {
+  return select(op == Op::min ? other < number : number < other, other, number);
 }
 
 struct Reduction {
@@ -87,7 +124,10 @@ class ReductionFinder {
 
 class ReductionSplitter {
  public:
-  ReductionSplitter(const Views& views, const Target& target) : views_(views), target_(target) {}
+  ReductionSplitter(const Stmt& root, const Views& views, const Target& target)
+      : views_(views), target_(target) {
+    if (!target.is_gpu()) without_nan_ = temporaries_without_nan(root);
+  }
 
   Body visit(Stmt stmt) {
     if (!stmt.contains(StmtKind::loop)) return {stmt};
@@ -125,7 +165,10 @@ class ReductionSplitter {
     const For& lanes_loop = *reduction.lanes_loop.as<For>();
     const int64_t lanes = native_lanes(lanes_loop, target_);
     const int64_t extent = lanes_loop.range.extent.as_int().value_or(0);
-    const int64_t width = extent > 0 && extent <= lanes * kMaxAccumulatorVectors ? extent : lanes;
+    const bool masks_tail = has_masks(target_) && is_float(store.buffer.dtype()) && extent > 0 &&
+                            extent % lanes != 0 && lanes % extent != 0;
+    const int64_t width =
+        extent > 0 && extent <= lanes * kMaxAccumulatorVectors && !masks_tail ? extent : lanes;
     const Buffer partial(store.buffer.name() + "_lanes", store.buffer.dtype(), {width}, "local");
     const auto each_lane = [&](LoopKind kind, Callback<Stmt(const Var&)> body) {
       const Var lane("lane");
@@ -133,13 +176,24 @@ class ReductionSplitter {
     };
 
     before.push_back(loop.with(Alloc{partial}));
+    const bool has_no_nan = partial.dtype() == f32 && without_nan_.contains(store.buffer);
+    const Expr start =
+        has_no_nan ? Expr(Scalar::from_float(f32, reduction.op == Op::min ? INFINITY : -INFINITY))
+                   : identity_of(reduction.op, partial.dtype());
+    const auto combined = [&](const Expr& a, const Expr& b) {
+      return has_no_nan ? extreme_with_number(reduction.op, a, b) : make_op(reduction.op, {a, b});
+    };
     before.push_back(each_lane(LoopKind::vectorized, [&](const Var& lane) {
-      return loop.with(Store{partial, {lane}, identity_of(reduction.op, partial.dtype())});
+      return loop.with(Store{partial, {lane}, start});
     }));
     const Expr slot = (lanes_loop.var - lanes_loop.range.min) % width;
     Body update = {redirect_accesses(reduction.update, store.buffer, partial,
                                      [&](std::span<const Expr>) { return std::vector{slot}; })};
-    Body combine = fold_lanes(partial, reduction, loop);
+    if (has_no_nan) {
+      const Expr value = combined(partial(slot), store.value.operand(1));
+      update = {reduction.update.with(Store{partial, {slot}, value})};
+    }
+    Body combine = fold_lanes(partial, reduction, loop, combined);
     if (!reduction.always_runs) {
       // Where the update never runs, its element may be another's, or none at all.
       const Buffer ran(store.buffer.name() + "_updated", boolean, {1}, "local");
@@ -153,12 +207,13 @@ class ReductionSplitter {
   }
 
   /// Halves the accumulators until one is left, and adds that to the element.
-  static Body fold_lanes(const Buffer& partial, const Reduction& reduction, const Stmt& place) {
+  static Body fold_lanes(const Buffer& partial, const Reduction& reduction, const Stmt& place,
+                         Callback<Expr(const Expr&, const Expr&)> combined) {
     Body body;
     for (int64_t width = *partial.shape()[0].as_int(); width > 1;) {
       const auto half = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(width)) / 2);
       const Var lane("lane");
-      const Expr pair = make_op(reduction.op, {partial(lane), partial(lane + half)});
+      const Expr pair = combined(partial(lane), partial(lane + half));
       body.push_back(place.with(For{lane,
                                     {0, width - half},
                                     {place.with(Store{partial, {lane}, pair})},
@@ -166,13 +221,14 @@ class ReductionSplitter {
       width = half;
     }
     const Store& store = *reduction.update.as<Store>();
-    const Expr total = make_op(reduction.op, {store.buffer.load(store.indices), partial(0)});
+    const Expr total = combined(store.buffer.load(store.indices), partial(0));
     body.push_back(reduction.update.with(Store{store.buffer, store.indices, total}));
     return body;
   }
 
   const Views& views_;
   const Target& target_;
+  std::unordered_set<Buffer> without_nan_;
 };
 
 }  // namespace
@@ -203,7 +259,7 @@ int native_lanes(const For& loop, const Target& target) {
 Function split_reductions(const Function& function, PassContext& context) {
   if (!holds_vectorized_loop(function.body())) return function;
   const Views views(function.root);
-  ReductionSplitter splitter(views, context.target);
+  ReductionSplitter splitter(function.root, views, context.target);
   return function.with_body(
       flat_map(function.body(), [&](const Stmt& stmt) { return splitter.visit(stmt); }));
 }

@@ -14,9 +14,9 @@
 #include "loopwright/transforms/internal/truncation.h"
 #include "loopwright/transforms/internal/vector_reductions.h"
 
-// A vectorized loop is cut into pieces of the machine's width, and what remains into smaller powers
-// of two or, if the extent varies, into scalars. A piece whose guards differ between lanes gets a
-// plain version for when all hold, and a masked or a scalar one for otherwise.
+// A vectorized loop is cut into pieces of the machine's width. What remains is one masked piece, or
+// else smaller powers of two or, if the extent varies, scalars. A piece whose guards differ between
+// lanes gets a plain version for when all hold, and a masked or a scalar one for otherwise.
 
 namespace loopwright {
 namespace {
@@ -56,7 +56,14 @@ std::vector<Expr> all_lanes_conditions(const Body& body, const AccessLoop& lane)
 class Vectorizer {
  public:
   Vectorizer(const Function& function, PassContext& context)
-      : context_(context), views_(function.root), analyzer_(function) {}
+      : context_(context), views_(function.root), analyzer_(function) {
+    if (!has_masks(context.target)) return;
+    walk(function.root, [&](const Stmt& stmt) {
+      const Store* store = stmt.as<Store>();
+      if (store != nullptr && uses(store->value, store->buffer))
+        accumulators_.insert(store->buffer);
+    });
+  }
 
   Body run(const Body& body) { return visit(body); }
 
@@ -120,12 +127,19 @@ class Vectorizer {
       const Var outer = loop.var.fresh(loop.var.name());
       const Analyzer::Frame frame(analyzer_);
       analyzer_.bind(outer, {0, count});
-      body.push_back(stmt.with(For{outer, {0, count}, piece(stmt, outer * lanes, lanes)}));
+      body.push_back(stmt.with(For{.var = outer,
+                                   .range = {0, count},
+                                   .body = piece(stmt, outer * lanes, lanes),
+                                   .annotations = loop.annotations}));
+    }
+    const Expr whole = count * lanes;
+    if (const std::optional<Body> masked = masked_tail(stmt, whole, lanes)) {
+      append(body, *masked);
+      return body;
     }
     if (!extent) {
-      const Expr done = count * lanes;
       body.push_back(
-          stmt.with(For{loop.var, {loop.range.min + done, loop.range.extent - done}, loop.body}));
+          stmt.with(For{loop.var, {loop.range.min + whole, loop.range.extent - whole}, loop.body}));
       return body;
     }
     for (int64_t done = std::max<int64_t>(*extent, 0) / lanes * lanes; done < *extent;) {
@@ -134,6 +148,55 @@ class Vectorizer {
       done += width;
     }
     return body;
+  }
+
+  /// The iterations of a loop that are left after `done`, as one piece, if that is the quickest
+  /// way.
+  std::optional<Body> masked_tail(const Stmt& stmt, const Expr& done, int lanes) {
+    const For& loop = *stmt.as<For>();
+    const std::optional<int64_t> extent = loop.range.extent.as_int();
+    if (!has_masks(context_.target) ||
+        (extent && (*extent <= 0 || *extent % lanes == 0 || lanes % *extent == 0 ||
+                    uses_register_tile(stmt, lanes)))) {
+      return std::nullopt;
+    }
+    const Var lane = loop.var.fresh("lane");
+    const Analyzer::Frame frame(analyzer_);
+    analyzer_.bind(lane, {0, lanes});
+    const Body body =
+        guarded(done + lane < loop.range.extent,
+                duplicate(substitute(loop.body, {{loop.var, loop.range.min + done + lane}})),
+                stmt.location());
+    const std::optional<VectorCode> code = attempt(simplify(analyzer_, body), lane, lanes).code;
+    const auto is_slow_to_clear = [&](const Buffer& buffer) {
+      return *buffer.shape()[0].as_int() > kMaxRegisters * lanes;
+    };
+    if (!code || !masks_natively(code->body) ||
+        std::any_of(code->masked.begin(), code->masked.end(), is_slow_to_clear)) {
+      return std::nullopt;
+    }
+    // AVX's masked store is slower than a few short ones.
+    if (extent && code->stores_in_part && context_.target.vector_bytes() < 64) return std::nullopt;
+    return choose(bool_constant(true), *code, {});
+  }
+
+  /// Whether the loop touches accumulators that a masked access would force into memory: any but a
+  /// single row of whole vectors.
+  bool uses_register_tile(const Stmt& stmt, int lanes) const {
+    const Var& var = stmt.as<For>()->var;
+    bool found = false;
+    const auto note = [&](const Buffer& buffer, const Expr& index) {
+      if (!private_.contains(buffer) || !accumulators_.contains(buffer) || !uses(index, var))
+        return;
+      found = found || free_vars(index).size() > 1 || *buffer.shape()[0].as_int() % lanes != 0;
+    };
+    walk_exprs(stmt, [&](const Expr& expr) {
+      if (expr.op() == Op::load) note(expr.buffer(), expr.operand(0));
+    });
+    walk(stmt, [&](const Stmt& inner) {
+      if (const Store* store = inner.as<Store>()) note(store->buffer, store->indices[0]);
+    });
+    return found;
   }
 
   /// The `lanes` iterations of a loop that start `skip` after its first.
@@ -152,14 +215,21 @@ class Vectorizer {
     const VectorAttempt general = attempt(body, lane.var, lanes);
     if (general.code && general.code->condition.is_constant(1) && conditions.empty())
       return choose(general.code->condition, *general.code, {});
+    const bool is_masked =
+        general.code && has_masks(context_.target) && masks_natively(general.code->body);
     Body scalar = scalar_loop(stmt, lane, body);
 
     const Expr full = analyzer_.simplify(all_of(conditions));
-    if (!full.as_int() && !(general.code && !general.code->masked.empty())) {
+    const bool stays_in_registers =
+        general.code && !general.code->masked.empty() && !general.code->stores_in_part;
+    if (!full.as_int() && !stays_in_registers) {
       const Analyzer::Frame inner(analyzer_);
       analyzer_.assume(full);
       const VectorAttempt plain = attempt(simplify(analyzer_, duplicate(body)), lane.var, lanes);
-      if (plain.code) return choose(full, *plain.code, scalar);
+      if (plain.code) {
+        return choose(full, *plain.code,
+                      is_masked ? choose(bool_constant(true), *general.code, {}) : scalar);
+      }
     }
     if (general.code) return choose(bool_constant(true), *general.code, scalar);
     // A piece that is never full is the edge of a tile, and no news.
@@ -189,6 +259,7 @@ class Vectorizer {
     masked_.insert(code.masked.begin(), code.masked.end());
     const Expr condition = where && code.condition;
     if (condition.is_constant(1)) return code.body;
+    if (otherwise.empty()) return guarded(condition, code.body);
     return {otherwise[0].with(If{condition, code.body, duplicate(otherwise)})};
   }
 
@@ -242,6 +313,7 @@ class Vectorizer {
   Analyzer analyzer_;
   std::unordered_set<Buffer> private_;
   std::unordered_set<Buffer> masked_;
+  std::unordered_set<Buffer> accumulators_;
 };
 
 }  // namespace

@@ -35,7 +35,8 @@ struct Tiling {
 int64_t lanes_of(const CpuMachine& machine, const Pattern& pattern);
 /// The reduced axis along which a reduction's inputs are contiguous, if there is one.
 std::optional<size_t> contiguous_reduced_axis(const Pattern& pattern);
-/// The quickest tile, unless vectors along a reduced axis are quicker or the block is no reduction.
+/// The quickest tile, unless the block is no reduction, or is quicker with vectors along a reduced
+/// axis or streaming through whole rows.
 std::optional<Tiling> best_tiling(const CpuMachine& machine, const Pattern& pattern);
 
 // cpu_tiles.cc
@@ -63,6 +64,9 @@ struct SizedLoop {
 int64_t work_of(const Pattern& pattern);
 /// Spreads as many of the leading `loops` over the threads as it takes, if `work` is worth it.
 void spread_over_threads(const Cpu& cpu, std::span<const SizedLoop> loops, int64_t work);
+/// Has each vector that `loop` loads from `buffer` prefetch what lies that many elements further
+/// on.
+void prefetch(Schedule& schedule, const LoopRef& loop, const Buffer& buffer, int64_t elements);
 /// The position among the block's iterators of each axis, which orders the loops that a move makes.
 std::vector<size_t> iterator_positions(const Schedule& schedule, const Pattern& pattern);
 /// Orders and vectorizes a block's own loops, one for each axis. Returns the outer spatial ones.

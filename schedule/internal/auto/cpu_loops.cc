@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "loopwright/ir/internal/prefetch.h"
 #include "loopwright/schedule/internal/auto/cpu.h"
 #include "loopwright/schedule/internal/auto/steps.h"
 
@@ -15,6 +16,9 @@ constexpr int64_t kChunk = 1 << 13;
 /// Enough independent sums to hide the latency of an addition.
 constexpr int64_t kAccumulators = 4;
 constexpr int64_t kStencilRows = 4;
+/// A reduction down rows reads so many of them together, each for at least so many vectors.
+constexpr int64_t kStreamedRows = 4;
+constexpr int64_t kStreamedVectors = 16;
 
 std::vector<LoopRef> handles(std::span<const SizedLoop> loops) {
   std::vector<LoopRef> result;
@@ -36,6 +40,7 @@ class BlockVectorizer {
       : s_(cpu.schedule),
         pattern_(pattern),
         lanes_(lanes_of(cpu.machine, pattern)),
+        threads_(cpu.machine.threads),
         loops_(std::move(loops)) {}
 
   std::vector<SizedLoop> run() {
@@ -45,6 +50,11 @@ class BlockVectorizer {
     if (!along || loops_[*along].size == 1) return select(pattern_.spatial_axes());
     if (const std::optional<size_t> across = transposed_axis(*along)) {
       return in_squares(*along, *across);
+    }
+    if (pattern_.reduces() && pattern_.outputs.size() == 1 && !pattern_.nested &&
+        loops_[*along].size >= kStreamedVectors * lanes_ &&
+        loops_[pattern_.reduced_axes().back()].size > kStreamedRows) {
+      return down_rows(*along);
     }
     if (pattern_.kind == Kind::stencil && *along > 0 && loops_[*along - 1].size > kStencilRows) {
       return in_strips(*along);
@@ -127,6 +137,25 @@ class BlockVectorizer {
     return outer;
   }
 
+  /// Adds a few rows at a time to a piece of the output, which stays in the cache.
+  std::vector<SizedLoop> down_rows(size_t along) {
+    const int64_t vectors = (loops_[along].size + lanes_ - 1) / lanes_;
+    const int64_t others = pattern_.points(pattern_.spatial_axes()) / pattern_.axes[along].size;
+    const int64_t pieces = std::max((threads_ + others - 1) / others, vectors * lanes_ / kChunk);
+    const int64_t width = std::max(kStreamedVectors, (vectors + pieces - 1) / pieces) * lanes_;
+    SizedLoop piece = split_off(s_, loops_[along], choose(s_, width, {kChunk / 8, kChunk / 2}));
+    const SizedLoop lane = split_off(s_, piece, lanes_);
+    const SizedLoop row =
+        split_off(s_, loops_[pattern_.reduced_axes().back()], choose(s_, kStreamedRows, {1, 2, 8}));
+    const std::vector<SizedLoop> outer = select(pattern_.spatial_axes());
+    std::vector<SizedLoop> inner = select(pattern_.reduced_axes());
+    inner.insert(inner.end(), {piece, row, lane});
+    arrange(outer, inner);
+    s_.unroll(row.loop);
+    try_step([&] { s_.decompose_reduction(pattern_.block, inner.front().loop); });
+    return outer;
+  }
+
   /// Whether every operand goes on from the end of the axis `inner` to the next step of `outer`.
   bool continues(size_t outer, size_t inner) const {
     const auto is_seamless = [&](const Operand& operand) {
@@ -161,6 +190,7 @@ class BlockVectorizer {
   Schedule& s_;
   const Pattern& pattern_;
   int64_t lanes_;
+  int64_t threads_;
   std::vector<SizedLoop> loops_;
 };
 
@@ -212,6 +242,11 @@ void spread_over_threads(const Cpu& cpu, std::span<const SizedLoop> loops, int64
   const auto together = [&] { schedule.parallel(schedule.fuse(handles(loops.first(count)))); };
   if (count > 1 && try_steps(schedule, together)) return;
   try_step([&] { schedule.parallel(loops.front().loop); });
+}
+
+void prefetch(Schedule& schedule, const LoopRef& loop, const Buffer& buffer, int64_t elements) {
+  schedule.annotate(loop, kPrefetchKey,
+                    Attribute::dict({buffer.name()}, {elements * size_of(buffer.dtype())}));
 }
 
 std::vector<size_t> iterator_positions(const Schedule& schedule, const Pattern& pattern) {

@@ -1,12 +1,14 @@
 // A block's leading loops make its rows. A producer joins them if its readers have all joined, and
 // each row of theirs reads one row of its own. Where they read neighbouring rows too, as a stencil
-// does, the rows go in strips and the few at each seam are computed twice.
+// does, the rows go in strips and the few at each seam are computed twice. Short rows go in strips
+// too, so that the processor overlaps their reductions.
 
 #include <algorithm>
 
 #include "loopwright/schedule/internal/auto/cpu.h"
 #include "loopwright/schedule/internal/auto/graph.h"
 #include "loopwright/schedule/internal/auto/steps.h"
+#include "loopwright/schedule/internal/lookup.h"
 
 namespace loopwright::automatic {
 namespace {
@@ -14,6 +16,10 @@ namespace {
 /// Keeps the search, and the rows that must share the cache, small.
 constexpr size_t kMaxMembers = 16;
 constexpr int64_t kStripRows = 8;
+/// A row of this many vectors or fewer mostly waits for its reductions.
+constexpr int64_t kShortRow = 32;
+/// A row is prefetched only if the L2 cache holds this many.
+constexpr int64_t kPrefetchedRowsInCache = 16;
 
 struct Member {
   Pattern pattern;
@@ -148,6 +154,60 @@ Pattern without_leading_axes(Pattern pattern, size_t first) {
   return pattern;
 }
 
+bool has_short_rows(const Cpu& cpu, const Group& group) {
+  bool reduces = false;
+  for (const Member& member : group.members) {
+    const Pattern& pattern = member.pattern;
+    reduces |= pattern.reduces();
+    if (pattern.points() / pattern.points(member.row_axes) >
+        kShortRow * lanes_of(cpu.machine, pattern))
+      return false;
+  }
+  const Member& last = group.members.front();
+  return reduces && last.pattern.axes[last.row_axes.back()].size >= kStripRows;
+}
+
+/// The input of which the block reads a whole row of its own, if the rows outgrow the cache.
+const Operand* streamed_input(const Cpu& cpu, const Member& member) {
+  const Pattern& pattern = member.pattern;
+  const int64_t rows = pattern.points(member.row_axes);
+  for (const Operand& input : pattern.inputs) {
+    const int64_t row = pattern.points() / rows;
+    const int64_t cached = cpu.machine.l2_bytes / size_of(input.buffer.dtype());
+    if (input.strides[member.row_axes.back()] == row && row > 1 && pattern.points() > cached &&
+        row <= cached / kPrefetchedRowsInCache) {
+      return &input;
+    }
+  }
+  return nullptr;
+}
+
+/// The first block to read a row of a large input waits for memory, and the next would leave memory
+/// idle. So that one prefetches the rows that follow.
+void prefetch_next_rows(const Cpu& cpu, const Group& group, const LoopRef& place, int64_t strip) {
+  Schedule& schedule = cpu.schedule;
+  std::vector<Buffer> read;
+  for (const Stmt& block :
+       children_of(require_path(schedule.function(), place).back(), StmtKind::block)) {
+    const Member* member = find_member(group, BlockRef(*block.as<Block>()));
+    const Operand* input = member != nullptr ? streamed_input(cpu, *member) : nullptr;
+    if (input == nullptr) continue;
+    if (std::find(read.begin(), read.end(), input->buffer) == read.end()) {
+      read.push_back(input->buffer);
+      continue;
+    }
+    const std::vector<LoopRef> loops = schedule.get_loops(member->pattern.block);
+    const auto is_long = [&](const LoopRef& loop) {
+      return !schedule.get(loop).range.extent.is_constant(1);
+    };
+    const auto loop =
+        std::find_if(std::find(loops.begin(), loops.end(), place) + 1, loops.end(), is_long);
+    if (loop != loops.end())
+      prefetch(schedule, *loop, input->buffer, strip * input->strides[member->row_axes.back()]);
+    return;
+  }
+}
+
 void fuse_group(const Cpu& cpu, const Group& group) {
   Schedule& schedule = cpu.schedule;
   const Member& last = group.members.front();
@@ -158,8 +218,8 @@ void fuse_group(const Cpu& cpu, const Group& group) {
     const size_t axis = shared.size() + own.size();
     (axis <= row ? shared : own).push_back({loop, last.pattern.axes[axis].size});
   }
-  const int64_t strip = group.overlaps ? kStripRows : 1;
-  if (group.overlaps) {
+  const int64_t strip = group.overlaps || has_short_rows(cpu, group) ? kStripRows : 1;
+  if (strip > 1) {
     const auto [outer, inner] =
         schedule.split(shared.back().loop, choose(schedule, strip, {2, 4, 16, 32, 64}));
     shared.back() = {outer, (shared.back().size + strip - 1) / strip};
@@ -177,6 +237,7 @@ void fuse_group(const Cpu& cpu, const Group& group) {
   }
   vectorize_block(cpu, without_leading_axes(last.pattern, last.pattern.axes.size() - own.size()),
                   own);
+  if (!group.overlaps) prefetch_next_rows(cpu, group, shared.back().loop, strip);
   spread_over_threads(cpu, shared, work);
 }
 

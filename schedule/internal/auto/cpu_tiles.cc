@@ -26,6 +26,9 @@ constexpr int64_t kSlicedPanels = 4;
 /// In elements. Wider groups read no faster.
 constexpr int64_t kMaxGroupWidth = 256;
 constexpr int64_t kGroupsPerThread = 4;
+/// An operand larger than this many L2 caches is taken to come from memory.
+constexpr int64_t kUncachedOperand = 8;
+constexpr int64_t kPrefetchedRows = 4;
 
 int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
@@ -240,15 +243,33 @@ class Tiler {
     if (reads_registers && in_line && is_even && loops.size() > 1) s_.unroll(loops.end()[-2]);
   }
 
+  /// Fuses the input's last dimensions, such as a filter's 3 x 3, while they are too short for
+  /// squares and are read in their own order. Returns the length of the last loop.
+  int64_t join_short_dimensions(const Operand& input, std::vector<LoopRef>& loops,
+                                std::vector<size_t>& order, int64_t side) {
+    const std::vector<Expr>& shape = input.buffer.shape();
+    int64_t size = estimate(shape.back(), cpu_.hints);
+    for (size_t last = shape.size() - 1; last > 0 && size < side && shape[last].as_int(); --last) {
+      if (order.end()[-2] != last || order.size() < 3 || order.end()[-3] != last - 1) break;
+      if (!try_step([&] { loops[last - 1] = s_.fuse(loops[last - 1], loops[last]); })) break;
+      size *= estimate(shape[last - 1], cpu_.hints);
+      loops.pop_back();
+      order.erase(order.end() - 2);
+    }
+    return size;
+  }
+
   void place_pack(size_t at) {
     const LoopRef& place = slice_ ? *slice_ : outer_.back().loop;
     s_.compute_at(*packs_[at], place, true);
-    const std::vector<LoopRef> loops = loops_inside(*packs_[at], place);
-    std::vector<LoopRef> order;
+    std::vector<LoopRef> loops = loops_inside(*packs_[at], place);
     const Operand& input = pattern_.inputs[tiling_.packed[at]];
-    for (const size_t d : reading_order(input)) order.push_back(loops[d]);
     const int64_t side = std::min(lanes_, kMaxSquare);
-    if (order.back() != loops.back() && estimate(input.buffer.shape().back(), cpu_.hints) >= side) {
+    std::vector<size_t> dimensions = reading_order(input);
+    const int64_t length = join_short_dimensions(input, loops, dimensions, side);
+    std::vector<LoopRef> order;
+    for (const size_t d : dimensions) order.push_back(loops[d]);
+    if (order.back() != loops.back() && length >= side) {
       // A square at a time, which is transposed in registers.
       const auto [square, line] = s_.split(loops.back(), side);
       const auto [piece, lane] = s_.split(order.back(), side);
@@ -260,6 +281,14 @@ class Tiler {
     }
     if (order != loops) s_.reorder(order);
     s_.vectorize(order.back());
+    const int64_t stride = input.strides[pattern_.reduced_axes().back()];
+    const int64_t rows = pattern_.points(pattern_.reduced_axes());
+    // The processor does not foresee the next row of a panel, which matters if it is in no cache.
+    if (order == loops && stride > group_ * tiling_.width &&
+        stride > kUncachedOperand * cpu_.machine.l2_bytes / size_of(input.buffer.dtype()) / rows &&
+        stride != kIrregular) {
+      prefetch(s_, order.front(), input.buffer, kPrefetchedRows * stride);
+    }
     lay_out(*packs_[at], reading_order(input), group_ > 1 ? tiling_.width : 0);
   }
 

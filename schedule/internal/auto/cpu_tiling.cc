@@ -19,6 +19,8 @@ constexpr double kUnalignedLoad = 1.6;
 /// Steps of this many elements outrun the prefetcher and crowd into a few sets of the cache.
 constexpr int64_t kFarStride = 256;
 constexpr double kFarLoad = 16;
+/// More rows than a prefetcher follows at once.
+constexpr int64_t kManyRows = 32;
 constexpr double kCopyCycles = 0.15;
 constexpr double kTransposeCycles = 0.5;
 /// Folding the lanes of an accumulator into one number.
@@ -71,8 +73,11 @@ class TileModel {
       return real(height / tiling.rows) * tile(tiling, tiling.rows, width) +
              tile(tiling, height % tiling.rows, width);
     };
-    const double plane =
-        real(along.size / tiling.width) * strip(tiling.width) + strip(along.size % tiling.width);
+    // The last panel of a size that is not constant is padded to the whole width.
+    const int64_t rest = along.size % tiling.width;
+    const bool is_padded = rest > 0 && !along.is_constant() && !tiling.packed.empty();
+    const double plane = real(along.size / tiling.width) * strip(tiling.width) +
+                         strip(is_padded ? tiling.width : rest);
     double total =
         plane * real(pattern_.points(pattern_.spatial_axes())) / real(along.size) / real(height);
     for (const size_t at : tiling.packed) {
@@ -143,6 +148,19 @@ void add_shapes(std::vector<Tiling>& tilings, Tiling tiling, const Pattern& patt
   }
 }
 
+/// Whether an input too large for the cache is read just once, in long rows, as the matrix of a
+/// vector times a matrix is. Tiles would go down its columns, which no prefetcher follows.
+bool is_streamed(const CpuMachine& machine, const Pattern& pattern) {
+  const std::optional<size_t> along = pattern.contiguous_axis(pattern.output());
+  if (!along || pattern.axes[*along].size < kFarStride) return false;
+  return std::any_of(pattern.inputs.begin(), pattern.inputs.end(), [&](const Operand& input) {
+    return input.strides[*along] == 1 && reuse_of(pattern, input) == 1 &&
+           pattern.reads_per_element(input.buffer) == 1 &&
+           pattern.points(pattern.reduced_axes()) >= kManyRows &&
+           pattern.points() * size_of(input.buffer.dtype()) > machine.l2_bytes;
+  });
+}
+
 }  // namespace
 
 int64_t lanes_of(const CpuMachine& machine, const Pattern& pattern) {
@@ -173,7 +191,8 @@ std::optional<size_t> contiguous_reduced_axis(const Pattern& pattern) {
 }
 
 std::optional<Tiling> best_tiling(const CpuMachine& machine, const Pattern& pattern) {
-  if (!pattern.reduces() || pattern.outputs.size() != 1) return std::nullopt;
+  if (!pattern.reduces() || pattern.outputs.size() != 1 || is_streamed(machine, pattern))
+    return std::nullopt;
   const int64_t lanes = lanes_of(machine, pattern);
   std::vector<size_t> axes = pattern.spatial_axes();
   std::erase_if(axes, [&](size_t axis) { return pattern.axes[axis].size == 1; });

@@ -212,9 +212,11 @@ void run(const Table& table) {
                 with_blas);
   table.section(
       {fixed(workloads::softmax(), {{"m", 1024}, {"n", 1024}}),
+       fixed(workloads::softmax(), {{"m", 4096}, {"n", 128}}),
        fixed(workloads::layer_norm(), {{"m", 1024}, {"n", 1024}}),
        fixed(workloads::blur(), {{"m", 2048}, {"n", 2048}}),
        fixed(workloads::convolution(), {{"m", 56}, {"n", 56}, {"k", 64}, {"c", 64}}),
+       fixed(workloads::convolution(), {{"m", 14}, {"n", 14}, {"k", 256}, {"c", 256}}),
        fixed(workloads::int8_convolution(), {{"m", 82}, {"n", 64}, {"k", 66}, {"c", 256}}),
        fixed(workloads::transpose(), {{"m", 2048}, {"n", 2048}})},
       beside_compilers);

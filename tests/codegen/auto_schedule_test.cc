@@ -6,6 +6,7 @@
 #include "loopwright/codegen/arguments.h"
 #include "loopwright/codegen/reference.h"
 #include "loopwright/ir/equal.h"
+#include "loopwright/ir/text.h"
 #include "loopwright/runtime/internal/file.h"
 #include "loopwright/runtime/internal/process.h"
 #include "loopwright/schedule/internal/auto/graph.h"
@@ -180,6 +181,40 @@ TEST(AutoSchedule, PrefetchesOnlyWhatOutgrowsTheCache) {
   EXPECT_TRUE(prefetches(workloads::matmul(), {64, 4096, 4096}));
   EXPECT_FALSE(prefetches(workloads::softmax(), {64, 1024}));
   EXPECT_FALSE(prefetches(workloads::matmul(), {512, 512, 512}));
+}
+
+TEST(AutoSchedule, VectorizesAReductionOfSeveralValuesOfAnyLength) {
+  const Function moments = parse_function(R"(
+m = TypeVar("m")
+n = TypeVar("n")
+@T.prim_func
+def moments(X: T.Buffer((m, n), "float32"), S: T.Buffer((m,), "float32"), Q: T.Buffer((m,), "float32")):
+    for i, j in T.grid(m, n):
+        with T.block("moments"):
+            row, at = T.axis.remap("SR", [i, j])
+            with T.init():
+                S[row] = T.float32(0)
+                Q[row] = T.float32(0)
+            s: T.float32 = S[row] + X[row, at]
+            q: T.float32 = Q[row] + X[row, at] * X[row, at]
+            S[row] = s
+            Q[row] = q
+)");
+  const Function ragged = specialize(moments, {{"m", 1}, {"n", 101}});
+  EXPECT_THAT(steps_of(moments), HasSubstr("vectorize"));
+  EXPECT_THAT(steps_of(ragged), HasSubstr("vectorize"));
+  expect_same_results(ragged, kAvx512, {{}});
+  for (const CpuMachine& machine : {kAvx512, kAvx2}) {
+    expect_same_results(moments, machine,
+                        {{{"m", 3}, {"n", 0}}, {{"m", 3}, {"n", 5}}, {{"m", 2}, {"n", 101}}});
+  }
+}
+
+TEST(AutoSchedule, TransposesNarrowMatricesInHalfSquares) {
+  const Function narrow = specialize(workloads::transpose(), {{"m", 67}, {"n", 9}});
+  EXPECT_THAT(emit(scheduled(narrow, kAvx512).function(), Target::cpu().with_vector_bytes(64)),
+              HasSubstr("lw_transpose_f32x8"));
+  expect_same_results(narrow, kAvx512, {{}});
 }
 
 TEST(AutoSchedule, TilesOtherTypes) {

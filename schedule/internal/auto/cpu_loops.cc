@@ -97,13 +97,18 @@ class BlockVectorizer {
     return outer;
   }
 
-  int64_t side() const { return std::min(lanes_, kMaxSquare); }
+  /// The side of the squares between two axes: a vector, or half of one if an axis is shorter.
+  int64_t side(size_t along, size_t across) const {
+    const int64_t whole = std::min(lanes_, kMaxSquare);
+    const bool is_narrow = std::min(loops_[along].size, loops_[across].size) < whole;
+    return is_narrow && whole == kMaxSquare ? whole / 2 : whole;
+  }
 
   std::optional<size_t> transposed_axis(size_t along) const {
     for (const Operand& input : pattern_.inputs) {
       const std::optional<size_t> own = pattern_.contiguous_axis(input);
       if (pattern_.kind == Kind::transpose && own && own != along && input.uses(along) &&
-          loops_[*own].size >= side() && loops_[along].size >= side()) {
+          std::min(loops_[*own].size, loops_[along].size) >= side(along, *own)) {
         return own;
       }
     }
@@ -117,8 +122,9 @@ class BlockVectorizer {
   /// Squares of one vector a side, which are transposed in registers, within tiles for the cache.
   std::vector<SizedLoop> in_squares(size_t along, size_t across) {
     std::vector<SizedLoop> outer = select(pattern_.spatial_axes(), {along, across});
-    const SizedLoop line = split_off(s_, loops_[across], side());
-    const SizedLoop lane = split_off(s_, loops_[along], side());
+    const int64_t length = side(along, across);
+    const SizedLoop line = split_off(s_, loops_[across], length);
+    const SizedLoop lane = split_off(s_, loops_[along], length);
     const SizedLoop down = split_off(s_, loops_[across], squares_along(across));
     const SizedLoop right = split_off(s_, loops_[along], squares_along(along));
     outer.insert(outer.end(), {loops_[across], loops_[along]});
@@ -184,6 +190,8 @@ class BlockVectorizer {
     std::vector<SizedLoop> inner = select(pattern_.reduced_axes());
     inner.push_back(row);
     arrange(outer, inner);
+    if (pattern_.reduces())
+      try_step([&] { s_.decompose_reduction(pattern_.block, inner.front().loop); });
     return outer;
   }
 
@@ -268,13 +276,21 @@ std::vector<SizedLoop> vectorize_block(const Cpu& cpu, const Pattern& pattern,
 
 void factor_out_lanes(const Cpu& cpu, const Pattern& pattern) {
   const std::optional<size_t> axis = contiguous_reduced_axis(pattern);
-  if (pattern.outputs.size() == 1 || !axis || !pattern.axes[*axis].is_constant()) return;
+  if (pattern.outputs.size() == 1 || !axis) return;
   const int64_t size = pattern.axes[*axis].size;
-  const int64_t width = std::gcd(size, lanes_of(cpu.machine, pattern));
+  const int64_t lanes = lanes_of(cpu.machine, pattern);
+  const int64_t width = size >= kAccumulators * lanes ? lanes : std::gcd(size, lanes);
   if (width < kAccumulators || size < kAccumulators * width) return;
   try_steps(cpu.schedule, [&] {
     const LoopRef lane = cpu.schedule.split(loops_of(cpu.schedule, pattern)[*axis], width)[1];
-    cpu.schedule.rfactor(lane, static_cast<int>(pattern.output().indices.size()));
+    const BlockRef partial =
+        cpu.schedule.rfactor(lane, static_cast<int>(pattern.output().indices.size()));
+    if (classify(cpu.schedule, partial, cpu.hints).kind != Kind::unknown) return;
+    // It has kept the predicate of a ragged split, so no other rule will take it.
+    const std::vector<LoopRef> loops = cpu.schedule.get_loops(partial);
+    cpu.schedule.vectorize(loops.back());
+    const SizedLoop rows = {loops.front(), pattern.axes.front().size};
+    if (!pattern.axes.front().reduces) spread_over_threads(cpu, {&rows, 1}, work_of(pattern));
   });
 }
 

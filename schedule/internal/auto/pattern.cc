@@ -108,6 +108,15 @@ class OperandReader {
   Analyzer analyzer_;
 };
 
+/// The block's statements, inside the guard that rfactor may put around a reduction of several
+/// values.
+const Body& updates_of(const Block& block) {
+  const If* guard = block.body.size() == 1 ? block.body.front().as<If>() : nullptr;
+  const bool is_ragged = guard != nullptr && block.init.size() > 1 && guard->then_body.size() > 1 &&
+                         guard->else_body.empty() && guard->condition.is_pure();
+  return is_ragged ? guard->then_body : block.body;
+}
+
 /// False if a loop is already scheduled.
 bool read_axes(Pattern& pattern, std::span<const Stmt> nest, const Sizes& hints) {
   const Block& block = block_at(nest);
@@ -284,7 +293,7 @@ Pattern classify(const Schedule& schedule, const BlockRef& block, const Sizes& h
       path.size() > 1 ? plain_nest_depth(function, path) : std::nullopt;
   Pattern pattern{.block = block};
   if (!depth || !read_axes(pattern, std::span(path).subspan(*depth), hints) ||
-      !OperandReader(pattern, hints).read(block_at(path).body)) {
+      !OperandReader(pattern, hints).read(updates_of(block_at(path)))) {
     return {.block = block};
   }
   pattern.nested = *depth > scope_depth(path) + 1;
@@ -292,7 +301,7 @@ Pattern classify(const Schedule& schedule, const BlockRef& block, const Sizes& h
   if (pattern.reduced_axes().empty()) {
     pattern.kind = spatial_kind(pattern);
   } else {
-    pattern.contraction = as_contraction(pattern, block_at(path).body);
+    pattern.contraction = as_contraction(pattern, updates_of(block_at(path)));
     pattern.kind = pattern.contraction ? Kind::contraction : Kind::reduction;
   }
   return pattern;

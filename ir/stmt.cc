@@ -6,6 +6,7 @@
 #include <array>
 
 #include "loopwright/ir/internal/fields.h"
+#include "loopwright/ir/internal/sketch.h"
 #include "loopwright/ir/internal/typing.h"
 #include "loopwright/ir/internal/view.h"
 #include "loopwright/ir/operators.h"
@@ -26,8 +27,12 @@ constexpr std::array<std::string_view, 10> kThreadNames = {"",
                                                            "vthread.y",
                                                            "vthread.z"};
 
+[[noreturn]] void reject(std::string_view message) {
+  throw Error(ErrorCode::invalid_program, std::string(message));
+}
+
 void require(bool holds, std::string_view message) {
-  if (!holds) throw Error(ErrorCode::invalid_program, std::string(message));
+  if (!holds) reject(message);
 }
 
 void check_range(const Range& range) {
@@ -108,52 +113,68 @@ void check(const Launch& launch) {
 template <class Fields>
 void check(const Fields&) {}
 
+/// A longer body would fill its sketch anyway.
+constexpr size_t kMaxSketchedStatements = 64;
+
 /// Sums up the children, and checks that none is missing.
 struct Summarizer {
   void expr(const Expr& child) {
     require(child.defined(), "a statement lacks an expression");
     summary.mentions |= child.summary().mentions;
     summary.flags |= child.summary().flags;
+    sketch.add_buffers_of(child);
   }
   void body(const Body& children) {
+    Summary all;
     for (const Stmt& child : children) {
       require(child.defined(), "a body holds an undefined statement");
-      summary.mentions |= child.summary().mentions;
-      summary.flags |= child.summary().flags;
-      summary.depth = std::max<uint16_t>(summary.depth, child.summary().depth + 1);
+      all.mentions |= child.summary().mentions;
+      all.flags |= child.summary().flags;
+      all.depth = std::max(all.depth, child.summary().depth);
     }
+    summary.mentions |= all.mentions;
+    summary.flags |= all.flags;
+    summary.depth = std::max<uint16_t>(summary.depth, all.depth + 1);
+    if (children.size() > kMaxSketchedStatements) return sketch.add_everything();
+    for (const Stmt& child : children) sketch.add(sketch_of(child));
   }
   void binds(const Var& var) { expr(var); }
   void declares(const Buffer& buffer) { uses(buffer); }
   void uses(const Buffer& buffer) {
     require(buffer.defined(), "a statement lacks a buffer");
     summary.mentions |= detail::mention_bit(&buffer.info());
+    sketch.add(SearchKey::of(buffer));
   }
 
   Summary summary{.depth = 1};
+  Sketch sketch;
 };
 
 template <class Fields>
-Summary summarize(const Fields& fields) {
+Summarizer summarize(const Fields& fields) {
   Summarizer summarizer;
   each_field(fields, summarizer);
-  Summary summary = summarizer.summary;
+  Summary& summary = summarizer.summary;
   summary.flags |= Summary::kFirstStmtKind << static_cast<int>(Fields::kKind);
   if constexpr (std::is_same_v<Fields, Block>) {
     summary.mentions |= detail::mention_bit(fields.id.identity());
     if (!fields.init.empty()) summary.flags |= Summary::kInit;
+    summarizer.sketch.add(SearchKey::of(fields.id));
+    summarizer.sketch.add(SearchKey::of_block_name(fields.name));
   }
+  if constexpr (std::is_same_v<Fields, For>) summarizer.sketch.add(SearchKey::of(fields.var));
   if (summary.depth > kMaxStmtDepth) {
     throw Error(ErrorCode::limit,
                 fmt::format("statements are nested more than {} deep", kMaxStmtDepth));
   }
-  return summary;
+  return summarizer;
 }
 
 template <class Fields>
-struct Node : detail::StmtNode {
-  Node(Fields own, Summary sum, Location place)
-      : StmtNode{Fields::kKind, sum, std::move(place), &stored}, stored(std::move(own)) {}
+struct Node : SketchedNode {
+  Node(Fields own, const Summarizer& sums, Location place)
+      : SketchedNode{{Fields::kKind, sums.summary, std::move(place), &stored}, sums.sketch},
+        stored(std::move(own)) {}
   Fields stored;
 };
 
@@ -162,9 +183,9 @@ struct Node : detail::StmtNode {
 template <class Fields>
 std::shared_ptr<const detail::StmtNode> Stmt::make(Fields fields, Location location) {
   try {
-    const Summary summary = summarize(fields);
+    const Summarizer sums = summarize(fields);
     check(fields);
-    return std::make_shared<const Node<Fields>>(std::move(fields), summary, location);
+    return std::make_shared<const Node<Fields>>(std::move(fields), sums, location);
   } catch (Error& error) {
     error.at(location);
     throw;

@@ -1,10 +1,13 @@
 // The part of traverse.h that replaces variables and buffers.
 
+#include <absl/container/inlined_vector.h>
+
 #include <algorithm>
 #include <unordered_map>
 
 #include "loopwright/ir/internal/fields.h"
 #include "loopwright/ir/internal/fold.h"
+#include "loopwright/ir/internal/sketch.h"
 #include "loopwright/ir/traverse.h"
 
 namespace loopwright {
@@ -14,10 +17,26 @@ namespace {
 struct Rewriter {
   Expr operator()(const Expr& expr) const {
     if ((expr.summary().mentions & bits) == 0) return expr;
-    return replace(expr, map_operands(expr, *this));
+    return replace(map_operands(expr, *this));
+  }
+
+  uint64_t bits;
+  Callback<Expr(const Expr&)> replace;
+};
+
+/// Analyses spend much of their time here, so it calls nothing indirectly.
+class Substituter {
+ public:
+  explicit Substituter(const Substitution& values) : values_(values) {
+    for (const auto& [var, value] : values) bits_ |= var.summary().mentions;
+  }
+
+  Expr operator()(const Expr& expr) const {
+    Expr result = changed(expr);
+    return result.defined() ? std::move(result) : expr;
   }
   Stmt operator()(const Stmt& stmt) const {
-    return (stmt.summary().mentions & bits) == 0 ? stmt : map_children(stmt, *this, *this);
+    return (stmt.summary().mentions & bits_) == 0 ? stmt : map_children(stmt, *this, *this);
   }
   Body operator()(const Body& body) const {
     Body result;
@@ -26,24 +45,33 @@ struct Rewriter {
     return result;
   }
 
-  uint64_t bits;
-  /// Takes a node as it was, and with its operands rewritten.
-  Callback<Expr(const Expr&, const Expr&)> replace;
-};
-
-template <class Node>
-Node substitute_in(const Node& node, const Substitution& values) {
-  uint64_t bits = 0;
-  for (const auto& [var, value] : values) bits |= var.summary().mentions;
-  const auto replace = [&](const Expr& before, const Expr& after) {
-    if (before.op() != Op::var) return before.same_as(after) ? before : fold_node(after);
-    for (const auto& [var, value] : values) {
-      if (var.same_as(before)) return value;
+ private:
+  /// Undefined if `expr` stays as it is.
+  Expr changed(const Expr& expr) const {
+    if ((expr.summary().mentions & bits_) == 0) return {};
+    if (expr.op() == Op::var) {
+      for (const auto& [var, value] : values_) {
+        if (var.same_as(expr)) return value.same_as(expr) ? Expr() : value;
+      }
+      return {};
     }
-    return before;
-  };
-  return Rewriter{bits, replace}(node);
-}
+    const std::span<const Expr> before = expr.operands();
+    absl::InlinedVector<Expr, 4> after(before.size());
+    bool any = false;
+    for (size_t at = 0; at < before.size(); ++at) {
+      after[at] = changed(before[at]);
+      any = any || after[at].defined();
+    }
+    if (!any) return {};
+    for (size_t at = 0; at < before.size(); ++at) {
+      if (!after[at].defined()) after[at] = before[at];
+    }
+    return fold_node(with_operands(expr, {after.data(), after.size()}));
+  }
+
+  const Substitution& values_;
+  uint64_t bits_ = 0;
+};
 
 Expr with_buffer(const Expr& access, const Buffer& buffer) {
   if (buffer == access.buffer()) return access;
@@ -66,13 +94,18 @@ struct OwnBufferSetter : FieldVisitor {
   Callback<Buffer(const Buffer&)> replace;
 };
 
-Stmt map_buffers_among(const Stmt& stmt, uint64_t bits, Callback<Buffer(const Buffer&)> replace) {
-  if ((stmt.summary().mentions & bits) == 0) return stmt;
-  const auto on_access = [&](const Expr&, const Expr& node) {
+/// If `only` is defined, no other buffer changes.
+Stmt map_buffers_among(const Stmt& stmt, const Buffer& only,
+                       Callback<Buffer(const Buffer&)> replace) {
+  const uint64_t bits = only.defined() ? detail::mention_bit(&only.info()) : ~uint64_t{0};
+  const SearchKey key = SearchKey::of(only);
+  const auto on_access = [&](const Expr& node) {
     return node.buffer().defined() ? with_buffer(node, replace(node.buffer())) : node;
   };
   const Stmt mapped = map_children(stmt, Rewriter{bits, on_access}, [&](Body body) {
-    for (Stmt& child : body) child = map_buffers_among(child, bits, replace);
+    for (Stmt& child : body) {
+      if (!only.defined() || may_have(child, key)) child = map_buffers_among(child, only, replace);
+    }
     return body;
   });
   OwnBuffers own{{}, replace};
@@ -117,30 +150,24 @@ struct Duplicator {
 
 }  // namespace
 
-Expr substitute(const Expr& expr, const Substitution& values) {
-  return substitute_in(expr, values);
-}
-Stmt substitute(const Stmt& stmt, const Substitution& values) {
-  return substitute_in(stmt, values);
-}
-Body substitute(const Body& body, const Substitution& values) {
-  return substitute_in(body, values);
-}
+Expr substitute(const Expr& expr, const Substitution& values) { return Substituter(values)(expr); }
+Stmt substitute(const Stmt& stmt, const Substitution& values) { return Substituter(values)(stmt); }
+Body substitute(const Body& body, const Substitution& values) { return Substituter(values)(body); }
 
 Stmt map_buffers(const Stmt& stmt, Callback<Buffer(const Buffer&)> replace) {
-  return map_buffers_among(stmt, ~uint64_t{0}, replace);
+  return map_buffers_among(stmt, Buffer(), replace);
 }
 
 Stmt replace_buffer(const Stmt& stmt, const Buffer& from, const Buffer& to) {
-  return map_buffers_among(stmt, detail::mention_bit(&from.info()),
+  return map_buffers_among(stmt, from,
                            [&](const Buffer& buffer) { return buffer == from ? to : buffer; });
 }
 
 Stmt redirect_accesses(const Stmt& stmt, const Buffer& from, const Buffer& to,
                        Callback<std::vector<Expr>(std::span<const Expr>)> map) {
+  if (!may_have(stmt, SearchKey::of(from))) return stmt;
   const uint64_t bit = detail::mention_bit(&from.info());
-  if ((stmt.summary().mentions & bit) == 0) return stmt;
-  const auto on_access = [&](const Expr&, const Expr& node) {
+  const auto on_access = [&](const Expr& node) {
     const bool indexed = node.op() == Op::load || node.op() == Op::address;
     return indexed && node.buffer() == from ? make_access(node.op(), to, map(node.operands()))
                                             : node;

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "loopwright/ir/internal/fields.h"
+#include "loopwright/ir/internal/sketch.h"
 
 namespace loopwright {
 namespace {
@@ -31,6 +32,20 @@ struct ChildSetter : FieldVisitor {
   Body* next_body;
 };
 
+// These copy all but the bodies, which are about to be replaced and may be long.
+For without_bodies(const For& loop) {
+  const auto& [var, range, body, kind, thread, annotations] = loop;
+  return {var, range, {}, kind, thread, annotations};
+}
+Block without_bodies(const Block& block) {
+  const auto& [name, iters, body, init, predicate, reads, writes, trusted, annotations, id] = block;
+  return {name, iters, {}, {}, predicate, reads, writes, trusted, annotations, id};
+}
+template <class Fields>
+Fields without_bodies(const Fields& fields) {
+  return fields;
+}
+
 template <class Visit>
 struct BodyVisitor : FieldVisitor {
   template <class AnyBody>
@@ -48,16 +63,23 @@ void for_each_body(const Stmt& stmt, Visit visit) {
   visit_fields(stmt, visitor);
 }
 
-/// Finds the path down to the statement for which `found` holds; `bit` is among its mentions.
-bool find_path(Path& path, const Stmt& stmt, uint64_t bit, Callback<bool(const Stmt&)> found) {
+/// Finds the path up from the statement for which `found` holds, which has `key`.
+bool find_path(Path& path, const Stmt& stmt, SearchKey key, Callback<bool(const Stmt&)> found) {
   bool done = found(stmt);
   for_each_body(stmt, [&](const Body& body) {
-    for (size_t at = 0; at < body.size() && !done; ++at) {
-      done = (body[at].summary().mentions & bit) != 0 && find_path(path, body[at], bit, found);
-    }
+    done = done || std::any_of(body.begin(), body.end(), [&path, key, found](const Stmt& child) {
+             return may_have(child, key) && find_path(path, child, key, found);
+           });
   });
-  if (done) path.insert(path.begin(), stmt);
+  if (done) path.push_back(stmt);
   return done;
+}
+
+Path path_to(const Stmt& root, SearchKey key, Callback<bool(const Stmt&)> found) {
+  Path path;
+  find_path(path, root, key, found);
+  std::reverse(path.begin(), path.end());
+  return path;
 }
 
 }  // namespace
@@ -77,11 +99,16 @@ Stmt map_children(const Stmt& stmt, Callback<Expr(const Expr&)> on_expr,
       stmt,
       [&](const Expr& child) { changed |= !exprs.emplace_back(on_expr(child)).same_as(child); },
       [&](const Body& child) {
-        changed |= !same_stmts(bodies.emplace_back(on_body(child)), child);
+        const Body& mapped = bodies.emplace_back(on_body(child));
+        changed = changed || !same_stmts(mapped, child);
       });
   if (!changed) return stmt;
   ChildSetter setter{{}, exprs.data(), bodies.data()};
-  return edit_fields(stmt, setter);
+  return with_fields(stmt, [&](const auto& old) {
+    auto fields = without_bodies(old);
+    each_field(fields, setter);
+    return stmt.with(std::move(fields));
+  });
 }
 
 Stmt map_bodies(const Stmt& stmt, Callback<Body(const Body&)> on_body) {
@@ -151,19 +178,15 @@ Body rewrite(const Body& body, Callback<Body(const Stmt&)> replace) {
 }
 
 Path path_to(const Stmt& root, const Var& loop) {
-  Path path;
-  find_path(path, root, loop.summary().mentions, [&](const Stmt& stmt) {
+  return path_to(root, SearchKey::of(loop), [&](const Stmt& stmt) {
     return stmt.kind() == StmtKind::loop && stmt.as<For>()->var.same_as(loop);
   });
-  return path;
 }
 
 Path path_to(const Stmt& root, const BlockId& block) {
-  Path path;
-  find_path(path, root, detail::mention_bit(block.identity()), [&](const Stmt& stmt) {
+  return path_to(root, SearchKey::of(block), [&](const Stmt& stmt) {
     return stmt.kind() == StmtKind::block && stmt.as<Block>()->id == block;
   });
-  return path;
 }
 
 Stmt replace_at(std::span<const Stmt> path, const Body& replacement) {

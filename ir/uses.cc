@@ -1,9 +1,11 @@
 // The part of traverse.h that finds which variables and buffers a node uses.
 
+#include <absl/container/flat_hash_set.h>
+
 #include <algorithm>
-#include <unordered_set>
 
 #include "loopwright/ir/internal/fields.h"
+#include "loopwright/ir/internal/sketch.h"
 #include "loopwright/ir/traverse.h"
 
 namespace loopwright {
@@ -16,56 +18,64 @@ bool any_node(const Expr& expr, uint64_t bit, const Matches& matches) {
                                       [&](const Expr& x) { return any_node(x, bit, matches); });
 }
 
-/// Looks for a use of a variable or a buffer.
-template <class Wanted>
+bool may_use(const Stmt& stmt, const Var& var) {
+  return (stmt.summary().mentions & var.summary().mentions) != 0;
+}
+bool may_use(const Stmt& stmt, const SearchKey& buffer) { return may_have(stmt, buffer); }
+
+/// Looks for a use of a variable or a buffer, in the statements that may have `hint`.
+template <class Wanted, class Hint>
 struct UseFinder : FieldVisitor {
-  void search(const Stmt& stmt) {
-    if (!found && (stmt.summary().mentions & bit) != 0) visit_fields(stmt, *this);
-  }
   void expr(const Expr& child) { found = found || loopwright::uses(child, wanted); }
   void body(const Body& children) {
-    for (const Stmt& child : children) search(child);
+    found = found || std::any_of(children.begin(), children.end(),
+                                 [&](const Stmt& child) { return search(child); });
   }
   void uses(const Buffer& buffer) {
     if constexpr (std::is_same_v<Wanted, Buffer>) found = found || buffer == wanted;
   }
+  bool search(const Stmt& stmt) {
+    if (!may_use(stmt, hint)) return false;
+    visit_fields(stmt, *this);
+    return found;
+  }
 
   const Wanted& wanted;
-  uint64_t bit;
+  const Hint& hint;
   bool found = false;
 };
 
 /// A variable is bound once and before its uses, so one set serves for the bound and the seen.
 struct FreeVars : FieldVisitor {
-  void expr(const Expr& child) {
-    walk(child, [&](const Expr& node) {
-      if (node.op() == Op::let) seen.insert(node.operand(0));
-      if (node.op() == Op::var && seen.insert(node).second) found.push_back(Var::from(node));
-    });
+  void expr(const Expr& node) {
+    if (node.op() == Op::let) see(node.operand(0));
+    if (node.op() == Op::var && see(node)) found.push_back(Var::from(node));
+    for (const Expr& operand : node.operands()) expr(operand);
   }
   void body(const Body& children) {
     for (const Stmt& child : children) visit_fields(child, *this);
   }
-  void binds(const Var& var) { seen.insert(var); }
+  void binds(const Var& var) { see(var); }
+  bool see(const Expr& var) { return seen.insert(&var.summary()).second; }
 
-  std::unordered_set<Expr> seen;
+  absl::flat_hash_set<const void*> seen;
   std::vector<Var> found;
 };
 
 struct UsedBuffers : FieldVisitor {
-  void expr(const Expr& child) {
-    walk(child, [&](const Expr& node) {
-      if (node.buffer().defined()) uses(node.buffer());
-    });
+  void expr(const Expr& node) {
+    if (buffer_bits(node) == 0) return;
+    if (node.buffer().defined()) uses(node.buffer());
+    for (const Expr& operand : node.operands()) expr(operand);
   }
   void body(const Body& children) {
     for (const Stmt& child : children) visit_fields(child, *this);
   }
   void uses(const Buffer& buffer) {
-    if (seen.insert(buffer).second) found.push_back(buffer);
+    if (seen.insert(&buffer.info()).second) found.push_back(buffer);
   }
 
-  std::unordered_set<Buffer> seen;
+  absl::flat_hash_set<const void*> seen;
   std::vector<Buffer> found;
 };
 
@@ -82,15 +92,11 @@ bool uses(const Expr& expr, const Buffer& buffer) {
 }
 
 bool uses(const Stmt& stmt, const Var& var) {
-  UseFinder<Var> finder{{}, var, var.summary().mentions};
-  finder.search(stmt);
-  return finder.found;
+  return UseFinder<Var, Var>{{}, var, var}.search(stmt);
 }
 
 bool uses(const Stmt& stmt, const Buffer& buffer) {
-  UseFinder<Buffer> finder{{}, buffer, detail::mention_bit(&buffer.info())};
-  finder.search(stmt);
-  return finder.found;
+  return UseFinder<Buffer, SearchKey>{{}, buffer, SearchKey::of(buffer)}.search(stmt);
 }
 
 std::vector<Var> free_vars(const Expr& expr) {

@@ -12,36 +12,45 @@ namespace {
 
 bool is_constant(const Expr& expr) { return expr.op() == Op::constant; }
 
-/// An index does not wrap, so a constant that would is left for the analyzer to see as it is.
-bool overflows_index(Op op, std::span<const Expr> operands) {
-  if (operands[0].dtype() != DType::index) return false;
-  const int64_t a = *operands.front().as_int();
-  const int64_t b = *operands.back().as_int();
-  int64_t ignored = 0;
+/// A sum, a difference or a product; undefined if it overflows.
+Expr fold_indices(Op op, int64_t a, int64_t b) {
+  int64_t result = 0;
   switch (op) {
     case Op::add:
-      return __builtin_add_overflow(a, b, &ignored);
+      return __builtin_add_overflow(a, b, &result) ? Expr() : result;
     case Op::sub:
-      return __builtin_sub_overflow(a, b, &ignored);
-    case Op::mul:
-      return __builtin_mul_overflow(a, b, &ignored);
-    case Op::neg:
-    case Op::abs:
-      return a == INT64_MIN;
-    case Op::floordiv:
-    case Op::truncdiv:
-      return a == INT64_MIN && b == -1;
+      return __builtin_sub_overflow(a, b, &result) ? Expr() : result;
     default:
-      return false;
+      return __builtin_mul_overflow(a, b, &result) ? Expr() : result;
   }
 }
 
-/// `neutral` leaves the other operand; the opposite constant absorbs it, unless it has an effect.
+bool overflows_index(Op op, int64_t a, int64_t b) {
+  if (op == Op::neg || op == Op::abs) return a == INT64_MIN;
+  return (op == Op::floordiv || op == Op::truncdiv) && a == INT64_MIN && b == -1;
+}
+
+/// An index does not wrap, so a constant that would is left for the analyzer to see as it is.
+Expr fold_constants(Op op, std::span<const Expr> operands) {
+  if (operands[0].dtype() == DType::index) {
+    const int64_t a = operands.front().value().as_int();
+    const int64_t b = operands.back().value().as_int();
+    if (op == Op::add || op == Op::sub || op == Op::mul) return fold_indices(op, a, b);
+    if (overflows_index(op, a, b)) return {};
+  }
+  std::array<Scalar, 3> values;
+  for (size_t at = 0; at < operands.size(); ++at) values[at] = operands[at].value();
+  return Expr(evaluate_op(op, {values.data(), operands.size()}));
+}
+
+/// One operand is a constant. `neutral` leaves the other operand; the opposite constant absorbs it,
+/// unless it has an effect.
 Expr fold_commutative(const Expr& a, const Expr& b, int64_t neutral, std::optional<int> absorbing) {
-  if (a.is_constant(neutral)) return b;
-  if (b.is_constant(neutral)) return a;
-  if (absorbing && a.is_constant(*absorbing) && !b.has_effect()) return a;
-  if (absorbing && b.is_constant(*absorbing) && !a.has_effect()) return b;
+  const Expr& fixed = is_constant(a) ? a : b;
+  const Expr& other = is_constant(a) ? b : a;
+  const std::optional<int64_t> value = fixed.as_int();
+  if (value == neutral) return other;
+  if (value && value == absorbing && !other.has_effect()) return fixed;
   return {};
 }
 
@@ -71,16 +80,13 @@ Expr fold_identity(Op op, const Expr& a, const Expr& b) {
 }  // namespace
 
 Expr try_fold(Op op, std::span<const Expr> operands) {
+  if (std::none_of(operands.begin(), operands.end(), is_constant)) return {};
   if ((op == Op::select || op == Op::if_then_else) && is_constant(operands[0])) {
     return operands[operands[0].value().as_bool() ? 1 : 2];
   }
   if (op_info(op).group == OpClass::special) return {};
-  if (std::all_of(operands.begin(), operands.end(), is_constant)) {
-    if (overflows_index(op, operands)) return {};
-    std::array<Scalar, 3> values;
-    for (size_t at = 0; at < operands.size(); ++at) values[at] = operands[at].value();
-    return Expr(evaluate_op(op, {values.data(), operands.size()}));
-  }
+  if (std::all_of(operands.begin(), operands.end(), is_constant))
+    return fold_constants(op, operands);
   return operands.size() == 2 ? fold_identity(op, operands[0], operands[1]) : Expr();
 }
 

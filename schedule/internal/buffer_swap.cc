@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "loopwright/ir/internal/pointers.h"
+#include "loopwright/ir/internal/sketch.h"
 #include "loopwright/schedule/internal/lookup.h"
 #include "loopwright/schedule/internal/nest.h"
 
@@ -66,7 +67,7 @@ void require_temporary(const Function& function, const Views& views, const Buffe
 }
 
 Stmt move_declarations(const Stmt& stmt, const Buffer& from, const Buffer& to, IndexRewrite map) {
-  if ((stmt.summary().mentions & detail::mention_bit(&from.info())) == 0) return stmt;
+  if (!may_have(stmt, SearchKey::of(from))) return stmt;
   if (const Alloc* alloc = stmt.as<Alloc>(); alloc != nullptr && alloc->buffer == from) {
     return stmt.with(Alloc{to, alloc->storage});
   }

@@ -31,9 +31,10 @@ Aliases::Aliases(const Stmt& root, const Views& views, std::span<const Buffer> b
     if (view != nullptr && contains(names_, view->source)) names_.push_back(view->buffer);
     return stmt.contains(StmtKind::view);
   });
+  for (const Buffer& name : names_) keys_.push_back(SearchKey::of(name));
 }
 
-bool Aliases::used_by(const Stmt& stmt) const {
+bool Aliases::is_named_in(const Stmt& stmt) const {
   return std::any_of(names_.begin(), names_.end(),
                      [&](const Buffer& name) { return uses(stmt, name); });
 }
@@ -51,17 +52,34 @@ bool Aliases::written_by(const Stmt& stmt) const {
   return used_by(stmt) && any_among(effects_of(stmt, views_).writes);
 }
 
+void Aliases::add_users(const Stmt& stmt, std::vector<Stmt>& users) const {
+  const auto visit = [&](const Stmt& inner) {
+    if (inner.kind() != StmtKind::loop && inner.kind() != StmtKind::branch) {
+      if (is_named_in(inner)) users.push_back(inner);
+      return;
+    }
+    bool in_header = false;
+    for_each_child(
+        inner,
+        [&](const Expr& expr) {
+          for (const Buffer& name : names_) in_header = in_header || uses(expr, name);
+        },
+        [](const Body&) {});
+    if (in_header) users.push_back(inner);
+    add_users(inner, users);
+  };
+  for_each_child(
+      stmt, [](const Expr&) {},
+      [&](const Body& body) {
+        for (const Stmt& inner : body) {
+          if (may_be_used_by(inner)) visit(inner);
+        }
+      });
+}
+
 std::vector<Stmt> Aliases::users_in(const Stmt& stmt) const {
   std::vector<Stmt> users;
-  walk_pruned(stmt, [&](const Stmt& inner) {
-    if (inner.same_as(stmt)) return true;
-    if (!used_by(inner)) return false;
-    const bool encloses = inner.kind() == StmtKind::loop || inner.kind() == StmtKind::branch;
-    if (!encloses || used_by(map_bodies(inner, [](const Body&) { return Body(); }))) {
-      users.push_back(inner);
-    }
-    return encloses;
-  });
+  add_users(stmt, users);
   return users;
 }
 

@@ -2,23 +2,50 @@
 
 #include <algorithm>
 
+#include "loopwright/ir/internal/fields.h"
+#include "loopwright/ir/internal/sketch.h"
 #include "loopwright/schedule/internal/call.h"
 
 namespace loopwright {
 namespace {
 
+/// Collects the path to each statement for which `wanted` holds. All those have `key`.
+struct PathFinder : FieldVisitor {
+  void search(const Stmt& stmt) {
+    here.push_back(stmt);
+    if (wanted(stmt)) found.push_back(here);
+    visit_fields(stmt, *this);
+    here.pop_back();
+  }
+  void body(const Body& children) {
+    const SearchKey sought = key;
+    for (const Stmt& child : children) {
+      if (may_have(child, sought)) search(child);
+    }
+  }
+
+  SearchKey key;
+  Callback<bool(const Stmt&)> wanted;
+  Path here;
+  std::vector<Path> found;
+};
+
+std::vector<Path> paths_to(const Stmt& root, SearchKey key, Callback<bool(const Stmt&)> wanted) {
+  PathFinder finder{{}, key, wanted};
+  finder.search(root);
+  return std::move(finder.found);
+}
+
 Path path_to_name(const Function& function, const std::string& name) {
-  std::vector<const Block*> found;
-  walk_pruned(function.root, [&](const Stmt& stmt) {
-    const Block* block = stmt.as<Block>();
-    if (block != nullptr && block->name == name) found.push_back(block);
-    return stmt.contains(StmtKind::block);
-  });
+  std::vector<Path> found =
+      paths_to(function.root, SearchKey::of_block_name(name), [&](const Stmt& stmt) {
+        return stmt.kind() == StmtKind::block && stmt.as<Block>()->name == name;
+      });
   if (found.size() > 1) {
     throw bad_argument("{} blocks are named \"{}\"", found.size(), name)
         .with_help("reach one through get_child_blocks, get_producers or get_consumers");
   }
-  return found.empty() ? Path() : path_to(function.root, found[0]->id);
+  return found.empty() ? Path() : std::move(found[0]);
 }
 
 Error unknown_block(const Function& function, const std::string& name) {
@@ -88,21 +115,6 @@ std::vector<Buffer> buffers_of(const std::vector<Region>& regions) {
   return buffers;
 }
 
-bool find_declaration(Path& path, const Buffer& buffer) {
-  bool found = declared_buffer(path.back()) == buffer;
-  for_each_child(
-      Stmt(path.back()), [](const Expr&) {},
-      [&](const Body& body) {
-        for (auto stmt = body.begin(); !found && stmt != body.end(); ++stmt) {
-          if (!stmt->contains(StmtKind::alloc) && !stmt->contains(StmtKind::view)) continue;
-          path.push_back(*stmt);
-          found = find_declaration(path, buffer);
-          if (!found) path.pop_back();
-        }
-      });
-  return found;
-}
-
 }  // namespace
 
 Path find_path(const Function& function, const Value& handle) {
@@ -150,11 +162,11 @@ Position position_in(const Stmt& parent, const Stmt& child) {
   for_each_child(
       parent, [](const Expr&) {},
       [&](const Body& body) {
-        for (size_t at = 0; holder == nullptr && at < body.size(); ++at) {
-          if (!body[at].same_as(child)) continue;
-          holder = &body;
-          index = at;
-        }
+        if (holder != nullptr) return;
+        index = std::find_if(body.begin(), body.end(),
+                             [&](const Stmt& stmt) { return stmt.same_as(child); }) -
+                body.begin();
+        if (index < body.size()) holder = &body;
       });
   if (holder == nullptr) throw Error(ErrorCode::internal, "a path skips a statement");
   return {*holder, index};
@@ -191,9 +203,10 @@ Buffer declared_buffer(const Stmt& stmt) {
 }
 
 Path path_to_declaration(const Function& function, const Buffer& buffer) {
-  Path path = {function.root};
-  if (function.is_param(buffer) || !find_declaration(path, buffer)) path.clear();
-  return path;
+  std::vector<Path> found = paths_to(function.root, SearchKey::of(buffer), [&](const Stmt& stmt) {
+    return declared_buffer(stmt) == buffer;
+  });
+  return found.empty() ? Path() : std::move(found[0]);
 }
 
 bool escapes(const Function& function, const Views& views, const Buffer& buffer) {

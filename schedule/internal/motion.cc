@@ -167,11 +167,13 @@ Body Motion::declarations_needed() const {
 Function Motion::moved(const Body& arrival) const {
   const Body& old = position_in(from_[depth_ - 1], from_[depth_]).body;
   const auto [first, last] = std::minmax(source_, destination_);
-  Body body(old.begin(), old.begin() + static_cast<ptrdiff_t>(first));
+  Body body;
+  body.reserve(old.size() + arrival.size());
   const auto append = [&](std::span<const Stmt> more) {
     body.insert(body.end(), more.begin(), more.end());
   };
   const Body needed = declarations_needed();
+  append(std::span(old).first(first));
   append(needed);
   Body passed(between().begin(), between().end());
   std::erase_if(passed, [&](const Stmt& stmt) {
@@ -187,7 +189,10 @@ Function Motion::moved(const Body& arrival) const {
 
   Function result = function_;
   const std::span<const Stmt> outer = std::span(from_).first(depth_);
-  result.root = replaced(outer, {with_body_of(outer.back(), from_[depth_], body)})[0];
+  const Stmt parent = map_bodies(outer.back(), [&](const Body& other) {
+    return &other == &old ? std::move(body) : Body(other);
+  });
+  result.root = replaced(outer, {parent})[0];
   return result;
 }
 

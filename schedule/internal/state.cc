@@ -167,7 +167,7 @@ Value ScheduleState::run(const Primitive& primitive, const Value::List& argument
     step.arguments.push_back({std::string(name), encode(arguments[at], before)});
   }
   Value result = adopt(call.result, step.results);
-  trace_.steps.push_back(std::move(step));
+  steps_.add(std::move(step));
   module_.functions[target] = std::move(call.function);
   random_ = call.random;
   for (LayoutChange& change : call.layout_changes) {
@@ -290,7 +290,7 @@ Value ScheduleState::adopt(const Value& value, std::vector<std::string>& names) 
   names.push_back(result_name(value, results_.size()));
   const auto keep = [&](auto handle) {
     handle.result_ = results_.size();
-    return results_.emplace_back(std::move(handle));
+    return results_.add(std::move(handle));
   };
   if (const LoopRef* loop = value.as<LoopRef>()) return keep(*loop);
   if (const BlockRef* block = value.as<BlockRef>()) return keep(*block);

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "loopwright/schedule/internal/call.h"
+#include "loopwright/schedule/internal/shared_log.h"
 #include "loopwright/schedule/trace.h"
 
 namespace loopwright {
@@ -26,7 +27,7 @@ class ScheduleState {
   const Function& function() const { return module_.functions[working_]; }
   const Function& original_function() const { return original_->functions[working_]; }
   const std::vector<LayoutChange>& layout_changes() const { return layout_changes_[working_]; }
-  const Trace& trace() const { return trace_; }
+  const Trace& trace() const { return steps_.trace(); }
   /// The loop or block that `handle` stands for, in whichever function has it.
   Stmt find(const Value& handle) const;
 
@@ -53,8 +54,8 @@ class ScheduleState {
   std::vector<std::vector<LayoutChange>> layout_changes_;  ///< For each function.
   std::shared_ptr<const TensorIntrinsics> intrinsics_;
   Random random_;
-  Trace trace_;
-  Value::List results_;
+  StepLog steps_;
+  SharedLog<Value> results_;
 };
 
 }  // namespace loopwright

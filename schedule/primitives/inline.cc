@@ -15,6 +15,7 @@ namespace {
 
 /// The declared regions of a block in which loads of `gone` became loads of `inputs`.
 Stmt with_new_reads(const Stmt& stmt, const Buffer& gone, const std::vector<Buffer>& inputs) {
+  if (!stmt.as<Block>()->reads && !stmt.as<Block>()->writes) return stmt;
   Block block = *stmt.as<Block>();
   if (!has_pointer(stmt) && !block.trusted) {
     block.reads.reset();
@@ -63,13 +64,24 @@ class Inliner {
  private:
   const std::string& name() const { return block_at(path_).name; }
 
+  bool is_used_beside(size_t depth) const {
+    bool used = false;
+    for_each_child(
+        path_[depth - 1], [](const Expr&) {},
+        [&](const Body& body) {
+          used = used || std::any_of(body.begin(), body.end(), [&](const Stmt& stmt) {
+                   return storage_.used_by(stmt) && !stmt.same_as(path_[depth]);
+                 });
+        });
+    return used;
+  }
+
   /// The position in the path of the outermost statement that has another user beside it.
   size_t depth_of_users() const {
     for (size_t depth = declaration_.size() - 1; depth + 1 < path_.size(); ++depth) {
-      const Stmt others = replace_at(std::span(path_).subspan(depth - 1, 2), {});
       const Stmt header = map_bodies(path_[depth], [](const Body&) { return Body(); });
       if (path_[depth].kind() != StmtKind::block && storage_.used_by(header)) return depth;
-      if (!storage_.users_in(others).empty()) return depth;
+      if (is_used_beside(depth)) return depth;
     }
     return path_.size() - 1;
   }
@@ -169,7 +181,9 @@ class Inliner {
     const Stmt result = map_children(
         stmt, [&](const Expr& expr) { return rewrite(expr, inline_load); },
         [&](Body body) {
-          for (Stmt& child : body) child = inline_in(child);
+          for (Stmt& child : body) {
+            if (storage_.used_by(child)) child = inline_in(child);
+          }
           return body;
         });
     if (result.kind() != StmtKind::block) return result;

@@ -1,6 +1,7 @@
 // Where a temporary lives and how its rows are spaced. Neither changes an element.
 
 #include "loopwright/schedule/internal/buffer_swap.h"
+#include "loopwright/schedule/internal/dataflow.h"
 #include "loopwright/schedule/internal/lookup.h"
 #include "loopwright/schedule/internal/primitives.h"
 
@@ -27,7 +28,7 @@ bool strides_are_fixed(const Function& function, const Views& views, const Buffe
   for (const Stmt& view : views_into(function, views, owner)) {
     fixed = fixed || view.as<View>()->offset.defined();
   }
-  walk_exprs(function.root, [&](const Expr& call) {
+  const auto look_at = [&](const Expr& call) {
     if (call.op() != Op::call_extern && call.op() != Op::intrinsic) return;
     bool spans_rows = false;
     bool told = false;
@@ -39,7 +40,10 @@ bool strides_are_fixed(const Function& function, const Views& views, const Buffe
       spans_rows = spans_rows || (node.dtype() == DType::handle && node.buffer().rank() > 1);
     });
     fixed = fixed || (call.op() == Op::call_extern && spans_rows && !told);
-  });
+  };
+  for (const Stmt& user : Aliases(function.root, views, owner).users_in(function.root)) {
+    walk_exprs(user, look_at);
+  }
   return fixed;
 }
 

@@ -20,6 +20,28 @@ TEST(Op, NamesFollowTheEnumeration) {
   EXPECT_EQ(parse_op("frobnicate"), std::nullopt);
 }
 
+TEST(Search, FindsEachBufferLoopAndBlockOfALongBody) {
+  const Buffer out("out", i64, {4});
+  std::vector<Buffer> buffers;
+  Body body;
+  for (int at = 0; at < 300; ++at) {
+    const Buffer& buffer = buffers.emplace_back("B", i64, std::vector<Expr>{4});
+    const Var i("i");
+    // A stride names its buffer, though it is pure.
+    const Expr value = at % 2 == 0 ? buffer(i) : make_access(Op::stride, buffer, {});
+    body.push_back(For{i, {0, 4}, {Block{.body = {store(out, {i}, value)}}}});
+  }
+  const Stmt root = Block{.body = body};
+  for (size_t at = 0; at < body.size(); ++at) {
+    const For& loop = *body[at].as<For>();
+    EXPECT_TRUE(uses(root, buffers[at]));
+    EXPECT_FALSE(uses(body[(at + 1) % body.size()], buffers[at]));
+    EXPECT_FALSE(uses(replace_buffer(root, buffers[at], out), buffers[at]));
+    EXPECT_TRUE(path_to(root, loop.var).at(1).same_as(body[at]));
+    EXPECT_TRUE(path_to(root, loop.body[0].as<Block>()->id).at(2).same_as(loop.body[0]));
+  }
+}
+
 TEST(Promotion, LiteralsTakeTheTypeOfDataIfTheyFit) {
   const Var byte("byte", u8);
   EXPECT_EQ((byte + 200).dtype(), u8);

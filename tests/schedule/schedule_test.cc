@@ -39,6 +39,21 @@ TEST(Schedule, StepsFromCppReplay) {
   expect_sound(f, s, matmul_sizes());
 }
 
+TEST(Schedule, CopiesOfALongTraceGrowApart) {
+  Schedule s(matmul_program());
+  const Trace& trace = s.trace();
+  const LoopRef i = s.loops<3>("C")[0];
+  for (int at = 0; at < 100; ++at) s.annotate(i, "key" + std::to_string(at), at);
+  Schedule copy = s;
+  copy.parallel(i);
+  s.apply_text("sch.get_block('C')");
+  s.unroll(i);
+  EXPECT_EQ(trace.steps.size(), 103U);
+  EXPECT_EQ(trace.steps.back().primitive, "unroll");
+  EXPECT_EQ(copy.trace().steps.back().primitive, "parallel");
+  EXPECT_EQ(copy.trace().steps.size(), 102U);
+}
+
 TEST(Schedule, AFailedStepChangesNothing) {
   Schedule s(matmul_program());
   const auto loops = s.loops<3>("C");

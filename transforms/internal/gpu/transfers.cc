@@ -10,7 +10,6 @@
 #include "loopwright/transforms/internal/gpu/nest.h"
 #include "loopwright/transforms/internal/gpu/passes.h"
 #include "loopwright/transforms/internal/layout.h"
-#include "loopwright/transforms/internal/uses.h"
 
 namespace loopwright::gpu {
 namespace {
@@ -99,20 +98,37 @@ struct DeviceCopy {
   Body end;
 };
 
+/// The positions in `body` of the statements that use `owner` or a view of it.
+std::vector<size_t> users_of(const Body& body, const Buffer& owner) {
+  std::vector<Buffer> names = {owner};
+  const auto note_view = [&](const Stmt& stmt) {
+    const View* view = stmt.as<View>();
+    if (view != nullptr && absl::c_linear_search(names, view->source))
+      names.push_back(view->buffer);
+    return stmt.contains(StmtKind::view);
+  };
+  std::vector<size_t> positions;
+  for (size_t at = 0; at < body.size(); ++at) {
+    const auto is_used = [&](const Buffer& name) { return uses(body[at], name); };
+    if (!absl::c_any_of(names, is_used)) continue;
+    positions.push_back(at);
+    walk_pruned(body[at], note_view);
+  }
+  return positions;
+}
+
 /// `body` with the device's copy of `param` in its place.
-Body use_device_copy(const Body& body, const Buffer& param, bool upload, bool download) {
+Body use_device_copy(Body body, const Buffer& param, bool upload, bool download) {
   const DeviceCopy copy(param, upload, download);
-  const Views views(grouped(body));
-  const Users users(body, views);
   // The views of it that come before its first real use wait until the copy exists.
-  const std::span<const size_t> used = users.of(param);
+  const std::vector<size_t> used = users_of(body, param);
   const auto first = std::find_if(used.begin(), used.end(),
                                   [&](size_t at) { return body[at].kind() != StmtKind::view; });
   Body result;
   Body waiting;
   for (size_t at = 0; at < body.size(); ++at) {
     if (!std::binary_search(used.begin(), used.end(), at)) {
-      result.push_back(body[at]);
+      result.push_back(std::move(body[at]));
       continue;
     }
     waiting.push_back(replace_buffer(body[at], param, copy.buffer));
@@ -186,7 +202,7 @@ Function insert_transfers(const Function& function, PassContext& context) {
   Body body = fetch_host_values(function.body(), function.name + "_value_kernel");
   for (const Param& param : function.params) {
     if (!is_on_host(param)) continue;
-    body = use_device_copy(body, param.buffer, is_listed(kUploads, param),
+    body = use_device_copy(std::move(body), param.buffer, is_listed(kUploads, param),
                            is_listed(kDownloads, param));
   }
   result.results = hand_over_results(function, body);

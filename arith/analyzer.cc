@@ -21,6 +21,7 @@ using arith::Outcome;
 using arith::Reach;
 
 constexpr Effort kFull{.steps = 200000, .guesses = 24};
+constexpr Effort kWitness{.steps = kFull.steps, .guesses = kFull.guesses, .probes = false};
 constexpr Effort kProofOnly{.steps = kFull.steps, .guesses = 0};
 constexpr Effort kRelaxationOnly{.steps = kFull.steps, .guesses = 0, .depth = 0};
 // An expression with more min, max and select than this has too many partitions to begin on.
@@ -67,9 +68,9 @@ struct Analyzer::State {
     check_integer(expr, "a condition");
     const Condition condition = wanted ? knowledge.condition(expr) : !knowledge.condition(expr);
     if (knowledge.truth(condition) == false) return {Answer::no};
-    const Outcome near = search(knowledge, condition, 0, kFull);
+    const Outcome near = search(knowledge, condition, 0, kWitness);
     if (near.is_empty()) return {Answer::no};
-    const Outcome far = others(condition, 0, kFull);
+    const Outcome far = others(condition, 0, kWitness);
     if (far.is_empty()) return {Answer::no};
     if (!near.point || !far.point) return {Answer::unknown};
     return {Answer::yes, to_point(expr, near, far)};
@@ -95,6 +96,16 @@ struct Analyzer::State {
       }
     }
     return point;
+  }
+
+  // Whether an equation follows from congruences, as an alignment does, or from joining the digits
+  // of a split index. Either takes the solver many steps.
+  bool is_identity(const Expr& expr, Condition goal) {
+    if (expr.op() != Op::eq || goal.negated) return false;
+    const arith::ConditionNode& node = knowledge.terms()[goal];
+    const arith::Span values = align(knowledge.range(node.value), knowledge.congruence(node.value));
+    if (!values.is_empty() && node.limits.contains(values)) return true;
+    return plainly_equal(knowledge, expr.operand(0), expr.operand(1));
   }
 
   // Whether the interval of `value` is its exact range, so that no search is needed.
@@ -191,7 +202,8 @@ bool Analyzer::proves(const Expr& condition) {
   const std::optional<bool> known = knowledge.truth(goal);
   if (known == true) return true;
   if (!known && !intervals_suffice(knowledge, goal) &&
-      search(knowledge, !goal, 0, kProofOnly).is_empty()) {
+      (state_->is_identity(condition, goal) ||
+       search(knowledge, !goal, 0, kProofOnly).is_empty())) {
     return true;
   }
   return state_->facts_are_impossible();

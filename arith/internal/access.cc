@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "loopwright/arith/internal/pinned_loops.h"
 #include "loopwright/ir/internal/pointers.h"
 #include "loopwright/ir/internal/same_exprs.h"
 #include "loopwright/ir/operators.h"
@@ -9,15 +10,19 @@
 namespace loopwright {
 namespace {
 
-Range substitute(const Range& range, const Substitution& values) {
-  return {substitute(range.min, values), substitute(range.extent, values)};
-}
-
 void substitute_expressions(Access& access, const Substitution& values) {
-  for (Expr& index : access.indices) index = substitute(index, values);
-  for (Expr& condition : access.conditions) condition = substitute(condition, values);
+  uint64_t bits = 0;
+  for (const auto& [var, value] : values) bits |= var.summary().mentions;
+  const auto update = [&](Expr& expr) {
+    if ((expr.summary().mentions & bits) != 0) expr = substitute(expr, values);
+  };
+  for (Expr& index : access.indices) update(index);
+  for (Expr& condition : access.conditions) update(condition);
   for (auto* loops : {&access.loops, &access.elements}) {
-    for (AccessLoop& loop : *loops) loop.range = substitute(loop.range, values);
+    for (AccessLoop& loop : *loops) {
+      update(loop.range.min);
+      update(loop.range.extent);
+    }
   }
 }
 
@@ -115,14 +120,23 @@ bool accumulates(const Expr& value, Op op, const Store& store) {
 
 }  // namespace
 
-Access fresh_instance(const Access& access) {
+Access fresh_instance(const Access& access) { return instance_beside(access, access, {}); }
+
+Access instance_beside(const Access& access, const Access& other, const LoopSet& pinned) {
   Access instance = access;
   Substitution renamed;
-  const auto renew = [&](Var& var) {
-    const Var fresh = var.fresh(var.name());
-    renamed.emplace_back(std::exchange(var, fresh), fresh);
+  renamed.reserve(access.loops.size());
+  const auto rename = [&](Var& var, const Var& to) {
+    if (!var.same_as(to)) renamed.emplace_back(std::exchange(var, to), to);
   };
-  for (AccessLoop& loop : instance.loops) renew(loop.var);
+  const auto renew = [&](Var& var) { rename(var, var.fresh(var.name())); };
+  for (size_t at = 0; at < instance.loops.size(); ++at) {
+    if (at < pinned.size() && pinned[at]) {
+      rename(instance.loops[at].var, other.loops[at].var);
+    } else {
+      renew(instance.loops[at].var);
+    }
+  }
   for (AccessLoop& element : instance.elements) renew(element.var);
   for (Var& unknown : instance.unknowns) renew(unknown);
   substitute_expressions(instance, renamed);

@@ -5,6 +5,7 @@
 #include "loopwright/arith/internal/access.h"
 #include "loopwright/ir/internal/init.h"
 #include "loopwright/ir/internal/pointers.h"
+#include "loopwright/ir/internal/sketch.h"
 #include "loopwright/ir/operators.h"
 
 namespace loopwright {
@@ -13,12 +14,14 @@ namespace {
 class Collector {
  public:
   Collector(const Views& views, const Buffer& only) : views_(views), only_(only) {
-    if (only.defined() && views.empty()) wanted_bits_ = detail::mention_bit(&only.info());
+    if (only.defined() && views.empty()) wanted_ = SearchKey::of(only);
   }
 
   void visit(const Body& body) {
     const Restore restore(*this);
-    for (const Stmt& stmt : body) visit(stmt);
+    for (const Stmt& stmt : body) {
+      if (!wanted_ || may_have(stmt, *wanted_) || stmt.kind() == StmtKind::let) visit(stmt);
+    }
   }
 
   std::vector<Access> take() { return std::move(accesses_); }
@@ -57,7 +60,6 @@ class Collector {
   void visit(const Stmt& stmt) {
     here_.stmt = stmt;
     if (const Let* let = stmt.as<Let>()) return visit_let(let->var, let->value);
-    if ((stmt.summary().mentions & wanted_bits_) == 0) return;
     const Restore restore(*this);
     if (const For* loop = stmt.as<For>()) return visit_loop(stmt, *loop);
     if (const Block* block = stmt.as<Block>()) return visit_block(stmt, *block);
@@ -165,7 +167,7 @@ class Collector {
   }
 
   void visit(const Expr& expr) {
-    if (expr.is_pure() || (expr.summary().mentions & wanted_bits_) == 0) return;
+    if (expr.is_pure() || (wanted_ && (wanted_->bits() & ~buffer_bits(expr)) != 0)) return;
     switch (expr.op()) {
       case Op::load:
         add(expr.buffer(), {expr.operands().begin(), expr.operands().end()}, false);
@@ -285,7 +287,7 @@ class Collector {
 
   const Views& views_;
   const Buffer& only_;
-  uint64_t wanted_bits_ = ~uint64_t{0};
+  std::optional<SearchKey> wanted_;  ///< Of `only_`, unless it has other names.
   std::vector<Access> accesses_;
 
   Access here_;  ///< The context that an access at the current place starts from.

@@ -11,6 +11,7 @@ constexpr int64_t kStepsPerQuestion = 20000;
 
 Outcome quick_search(Knowledge& knowledge, Condition condition, const Linear& objective) {
   int64_t& allowance = knowledge.allowance();
+  if (allowance <= 0 && !knowledge.contradictory()) return {.bound = knowledge.range(objective).lo};
   Outcome outcome = search(knowledge, condition, objective,
                            {.steps = std::min(allowance, kStepsPerQuestion), .guesses = 0});
   allowance -= outcome.steps;
@@ -48,7 +49,10 @@ std::optional<bool> decide(Knowledge& knowledge, Condition condition) {
 std::optional<int64_t> fixed_quotient(Knowledge& knowledge, const Linear& value, int64_t divisor) {
   const Span steps = quotients(knowledge.range(value), divisor);
   if (steps.is_point()) return steps.lo;
-  if (has_exact_range(knowledge, value)) return std::nullopt;
+  if (has_exact_range(knowledge, value) || knowledge.allowance() <= 0 ||
+      plainly_varies(knowledge, value, divisor)) {
+    return std::nullopt;
+  }
   const int64_t least = quick_search(knowledge, Condition::constant(true), value).bound;
   if (!is_finite(least)) return std::nullopt;
   const int64_t step = div_down(least, divisor);

@@ -4,11 +4,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "loopwright/arith/internal/coverage.h"
 #include "loopwright/arith/internal/facts.h"
 #include "loopwright/arith/internal/footprint.h"
+#include "loopwright/arith/internal/pinned_loops.h"
 #include "loopwright/ir/internal/pointers.h"
+#include "loopwright/ir/internal/sketch.h"
 #include "loopwright/ir/operators.h"
 #include "loopwright/ir/text.h"
 
@@ -66,13 +69,15 @@ std::string describe_doubt(const Access& first, const Access& second) {
 
 /// Whether `buffer` is used at a place other than the end of `path`.
 bool used_outside(std::span<const Stmt> path, const Buffer& buffer) {
+  const SearchKey key = SearchKey::of(buffer);
   bool used = false;
   for (size_t at = 0; at + 1 < path.size() && !used; ++at) {
     for_each_child(
         path[at], [&](const Expr& expr) { used = used || uses(expr, buffer); },
         [&](const Body& body) {
           for (const Stmt& stmt : body) {
-            used = used || (!stmt.same_as(path[at + 1]) && uses(stmt, buffer));
+            used =
+                used || (may_have(stmt, key) && !stmt.same_as(path[at + 1]) && uses(stmt, buffer));
           }
         });
   }
@@ -102,13 +107,12 @@ bool is_private(Analyzer& analyzer, const Function& function, const Views& views
   return self_contained(analyzer, collect_accesses(loop.body, views, buffer));
 }
 
-/// The accesses of `buffer`, without those whose conflicts another's include.
-std::vector<const Access*> distinct_accesses(const std::vector<Access>& accesses,
-                                             const Buffer& buffer) {
+/// Some accesses of one buffer, without those whose conflicts another's include.
+std::vector<const Access*> distinct_accesses(std::span<const Access> accesses) {
   std::vector<const Access*> distinct;
   for (const bool write : {true, false}) {
     for (const Access& access : accesses) {
-      if (access.buffer != buffer || access.write != write) continue;
+      if (access.write != write) continue;
       const auto includes = [&](const Access* other) {
         return other->reduction == access.reduction && other->in_init == access.in_init &&
                other->block.same_as(access.block) && same_elements(*other, access);
@@ -148,15 +152,19 @@ std::optional<Conflict> conflict_among(Analyzer& analyzer,
 std::optional<Conflict> find_conflict(Analyzer& analyzer, const Access& first, const Access& second,
                                       Relation relation) {
   if (first.buffer != second.buffer || !(first.write || second.write)) return std::nullopt;
+  // Runs that conflict agree on the pinned loops, which alone settles most relations.
+  const LoopSet pinned = pinned_loops(first, second);
+  if (relation(first, instance_beside(second, first, pinned)).is_constant(0)) return std::nullopt;
   const Access a = fresh_instance(first);
-  const Access b = fresh_instance(second);
+  const Access b = instance_beside(second, a, pinned);
   const Expr related = relation(a, b);
-  if (related.is_constant(0)) return std::nullopt;
 
   const Analyzer::Frame frame(analyzer);
   enter_access(analyzer, a);
   enter_access(analyzer, b);
-  for (size_t at = 0; at < a.indices.size(); ++at) analyzer.assume(a.indices[at] == b.indices[at]);
+  for (size_t at = 0; at < a.indices.size(); ++at) {
+    if (!identical(a.indices[at], b.indices[at])) analyzer.assume(a.indices[at] == b.indices[at]);
+  }
   const Verdict verdict = analyzer.satisfy(related);
   if (verdict.answer == Answer::no) return std::nullopt;
   const bool proved = verdict.answer == Answer::yes && a.unknowns.empty() && b.unknowns.empty();
@@ -173,14 +181,18 @@ Expr earlier_iteration(const Access& first, const Access& second, size_t count) 
   for (size_t at = count; at > 0; --at) {
     const Var& a = first.loops[at - 1].var;
     const Var& b = second.loops[at - 1].var;
-    earlier = a < b || (a == b && earlier);
+    if (!a.same_as(b)) earlier = a < b || (a == b && earlier);
   }
   return earlier;
 }
 
 Expr same_iteration(const Access& first, const Access& second, size_t count) {
   Expr same = bool_constant(true);
-  for (size_t at = 0; at < count; ++at) same = same && first.loops[at].var == second.loops[at].var;
+  for (size_t at = 0; at < count; ++at) {
+    const Var& a = first.loops[at].var;
+    const Var& b = second.loops[at].var;
+    if (!a.same_as(b)) same = same && a == b;
+  }
   return same;
 }
 
@@ -203,16 +215,17 @@ std::optional<Conflict> carried_conflict(const Function& function, std::span<con
   const Views views(function.root);
   Analyzer analyzer(function);
   enter_path(analyzer, path);
-  std::vector<Access> accesses = collect_accesses({stmt}, views);
-  // The loop's range is read before any iteration, and an empty loop has none to order.
-  std::erase_if(accesses, [&](const Access& access) {
-    return access.loops.empty() || !access.loops[0].var.same_as(stmt.as<For>()->var);
-  });
+  std::unordered_map<Buffer, std::vector<Access>> accesses;
+  for (Access& access : collect_accesses({stmt}, views)) {
+    // The loop's range is read before any iteration, and an empty loop has none to order.
+    if (access.loops.empty() || !access.loops[0].var.same_as(stmt.as<For>()->var)) continue;
+    accesses[access.buffer].push_back(std::move(access));
+  }
   const std::vector<Buffer> inner = allocated_in(stmt);
   for (const Buffer& buffer : effects_of(stmt, views).writes) {
     if (is_among(buffer, inner)) continue;
     std::optional<Conflict> conflict =
-        conflict_among(analyzer, distinct_accesses(accesses, buffer), options.allow_reductions);
+        conflict_among(analyzer, distinct_accesses(accesses[buffer]), options.allow_reductions);
     if (!conflict || (options.ignore && (*options.ignore)(buffer))) continue;
     if (!is_private(analyzer, function, views, path, buffer)) return conflict;
   }

@@ -67,6 +67,7 @@ void enter_path(Analyzer& analyzer, std::span<const Stmt> path) {
           });
           if (next == body.end()) return;
           enter_body(analyzer, path[at], body);
+          if (!path[at].contains(StmtKind::let)) return;
           std::for_each(body.begin(), next, [&](const Stmt& stmt) { pass_over(analyzer, stmt); });
         });
   }

@@ -25,14 +25,52 @@ bool is_piecewise(const Expr& expr) {
 
 bool divides(const Expr& expr) { return contains_op(expr, {Op::floordiv, Op::floormod}); }
 
-/// The accesses as if their buffer had that one dimension, without repeats.
+/// `access` with only that dimension, and without the loops that merely repeat it.
+Access project(const Access& access, size_t dimension) {
+  Access line = {.buffer = access.buffer,
+                 .indices = {access.indices[dimension]},
+                 .elements = access.elements,
+                 .unknowns = access.unknowns,
+                 .conditions = access.conditions};
+  for (auto loop = access.loops.rbegin(); loop != access.loops.rend(); ++loop) {
+    const bool runs = loop->range.extent.as_int().value_or(0) > 0;
+    if (!runs || uses(line, loop->var)) line.loops.push_back(*loop);
+  }
+  std::reverse(line.loops.begin(), line.loops.end());
+  return line;
+}
+
+/// Whether `part` plainly touches nothing but what `whole` does: it only has more loops or guards.
+bool plainly_includes(const Access& whole, const Access& part) {
+  const auto has_loop = [&](const AccessLoop& loop) {
+    return std::any_of(part.loops.begin(), part.loops.end(), [&](const AccessLoop& other) {
+      return other.var.same_as(loop.var) && identical(other.range.min, loop.range.min) &&
+             identical(other.range.extent, loop.range.extent);
+    });
+  };
+  const auto has_condition = [&](const Expr& condition) {
+    return std::any_of(part.conditions.begin(), part.conditions.end(),
+                       [&](const Expr& other) { return identical(other, condition); });
+  };
+  // A loop that only `part` has must not be a variable from outside for `whole`.
+  const auto is_outer = [&](const AccessLoop& loop) {
+    return OwnVars(whole).find(loop.var) == nullptr && uses(whole, loop.var);
+  };
+  return identical(whole.indices[0], part.indices[0]) && whole.elements.empty() &&
+         part.elements.empty() && std::all_of(whole.loops.begin(), whole.loops.end(), has_loop) &&
+         std::all_of(whole.conditions.begin(), whole.conditions.end(), has_condition) &&
+         std::none_of(part.loops.begin(), part.loops.end(), is_outer);
+}
+
+/// The accesses as if their buffer had that one dimension, without those that add nothing.
 std::vector<Access> project(std::span<const Access> accesses, size_t dimension) {
   std::vector<Access> distinct;
-  for (Access access : accesses) {
-    access.indices = {access.indices[dimension]};
-    const auto repeats = [&](const Access& other) { return same_elements(access, other); };
-    if (std::none_of(distinct.begin(), distinct.end(), repeats))
-      distinct.push_back(std::move(access));
+  for (const Access& access : accesses) {
+    Access line = project(access, dimension);
+    const auto includes = [&](const Access& other) { return plainly_includes(other, line); };
+    if (std::any_of(distinct.begin(), distinct.end(), includes)) continue;
+    std::erase_if(distinct, [&](const Access& other) { return plainly_includes(line, other); });
+    distinct.push_back(std::move(line));
   }
   return distinct;
 }
@@ -92,6 +130,10 @@ std::optional<IndexIntervals> joined_intervals(Analyzer& analyzer,
     into = {analyzer.simplify(first ? other.lower : min(into.lower, other.lower)),
             analyzer.simplify(first ? other.upper : max(into.upper, other.upper))};
   };
+  const auto is_one = [](const IndexIntervals& ends) {
+    return identical(ends.tight.lower, ends.interior.lower) &&
+           identical(ends.tight.upper, ends.interior.upper);
+  };
   for (const Access& access : accesses) {
     std::optional<IndexIntervals> one;
     {
@@ -103,8 +145,13 @@ std::optional<IndexIntervals> joined_intervals(Analyzer& analyzer,
     if (!one) return std::nullopt;
     const bool first = !all;
     if (first) all = one;
+    const bool alike = is_one(*all) && is_one(*one);
     join(all->tight, one->tight, first);
-    join(all->interior, one->interior, first);
+    if (alike) {
+      all->interior = all->tight;
+    } else {
+      join(all->interior, one->interior, first);
+    }
     all->rounded = all->rounded || one->rounded;
   }
   return all;

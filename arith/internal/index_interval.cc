@@ -63,6 +63,7 @@ class Evaluator {
   }
 
   Interval of(const Expr& index) {
+    if (index.op() == Op::constant) return IndexInterval{index, index};
     const OwnTerms sum = own_.split(index);
     const Interval terms = of_terms(sum.terms);
     if (!terms) return std::nullopt;
@@ -70,6 +71,8 @@ class Evaluator {
   }
 
   bool rounded() const { return rounded_; }
+  /// Whether it met a guard, a clamp or a wrap that the interior leaves out.
+  bool met_edge() const { return met_edge_; }
 
  private:
   void add_guards(const Expr& condition, bool holds) {
@@ -97,13 +100,14 @@ class Evaluator {
     OwnTerms sum = own_.split(value);
     // A guard that does not move with the outer variables shapes the interior too.
     if (sum.terms.empty() || (!tight_ && !sum.rest.as_int())) return;
+    met_edge_ = met_edge_ || !sum.rest.as_int();
     guards_.push_back({std::move(sum.terms), limit - sum.rest});
   }
 
   /// Splitting a loop leaves guards on nested parts of a sum, so bound the largest guarded part
   /// first, then the remainder, and clamp the whole by the guards that are on all of it.
   Interval of_terms(const Terms& terms) {
-    if (terms.empty()) return IndexInterval{0, 0};
+    if (terms.empty() || guards_.empty()) return of_each(terms);
     Interval sum = terms.size() == 1 ? of_term(terms[0]) : of_parts(terms);
     if (!sum) return std::nullopt;
     for (const Guard& guard : guards_) {
@@ -115,6 +119,16 @@ class Evaluator {
       } else {
         sum->lower = max(sum->lower, -scaled);
       }
+    }
+    return sum;
+  }
+
+  Interval of_each(const Terms& terms) {
+    IndexInterval sum = {0, 0};
+    for (const Term& term : terms) {
+      const Interval part = of_term(term);
+      if (!part) return std::nullopt;
+      sum = {sum.lower + part->lower, sum.upper + part->upper};
     }
     return sum;
   }
@@ -137,7 +151,7 @@ class Evaluator {
 
   Interval of_term(const Term& term) {
     if (term.factor.is_constant(1)) return of_atom(term.atom);
-    const Interval atom = of_terms({{term.atom, 1}});
+    const Interval atom = guards_.empty() ? of_atom(term.atom) : of_terms({{term.atom, 1}});
     if (!atom) return std::nullopt;
     const Expr a = atom->lower * term.factor;
     const Expr b = atom->upper * term.factor;
@@ -162,6 +176,7 @@ class Evaluator {
   }
 
   Interval of_extremum(const Expr& atom) {
+    met_edge_ = true;
     for (size_t at = 0; at < 2 && !tight_; ++at) {
       if (!own_.occur_in(atom.operand(at))) return of(atom.operand(1 - at));
     }
@@ -198,6 +213,7 @@ class Evaluator {
     const IndexInterval within = {x->lower % divisor, x->upper % divisor};
     if (holds(unwrapped)) return within;
     if (!tight_ || !divisor.as_int() || holds(!unwrapped)) return period;
+    met_edge_ = true;
     return IndexInterval{select(unwrapped, within.lower, period.lower),
                          select(unwrapped, within.upper, period.upper)};
   }
@@ -218,6 +234,7 @@ class Evaluator {
   OwnVars own_;
   bool tight_;
   bool rounded_ = false;
+  bool met_edge_ = false;
   std::vector<Guard> guards_;
 };
 
@@ -228,7 +245,8 @@ std::optional<IndexIntervals> index_intervals(Analyzer& analyzer, const Access& 
   Evaluator evaluator(analyzer, access, true);
   const Interval tight = evaluator.of(index);
   if (!tight) return std::nullopt;
-  const Interval interior = Evaluator(analyzer, access, false).of(index);
+  const Interval interior =
+      evaluator.met_edge() ? Evaluator(analyzer, access, false).of(index) : tight;
   return IndexIntervals{*tight, interior.value_or(*tight), evaluator.rounded()};
 }
 

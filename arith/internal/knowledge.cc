@@ -7,6 +7,22 @@
 #include "loopwright/ir/operators.h"
 
 namespace loopwright::arith {
+namespace {
+
+// `sum + values * factor`, in 64 bits where no number is large.
+Span add_scaled(const Span& sum, const Span& values, int64_t factor) {
+  constexpr uint64_t kHalf = uint64_t{1} << 30;
+  const auto biased = [](int64_t x) { return static_cast<uint64_t>(x) + kHalf; };
+  if ((biased(sum.lo) | biased(sum.hi) | biased(values.lo) | biased(values.hi) | biased(factor)) >=
+      2 * kHalf) {
+    return sum + values * factor;
+  }
+  const int64_t lo = values.lo * factor;
+  const int64_t hi = values.hi * factor;
+  return factor < 0 ? Span{sum.lo + hi, sum.hi + lo} : Span{sum.lo + lo, sum.hi + hi};
+}
+
+}  // namespace
 
 std::optional<Span> allowed_values(const ConditionNode& node, bool negated) {
   const Span& limits = node.limits;
@@ -17,10 +33,7 @@ std::optional<Span> allowed_values(const ConditionNode& node, bool negated) {
                          : Span::outward(Wide{limits.hi} + 1, kInfinity);
 }
 
-Knowledge::Entry& Knowledge::entry(AtomId atom) {
-  if (atom >= std::ssize(entries_)) entries_.resize(2 * terms_.atom_count() + 16);
-  return entries_[atom];
-}
+void Knowledge::grow_entries() { entries_.resize(2 * terms_.atom_count() + 16); }
 
 Knowledge::Learned& Knowledge::learn(AtomId atom) {
   ++version_;
@@ -45,17 +58,36 @@ void Knowledge::restore(size_t mark) {
   }
 }
 
-void Knowledge::nest(const Linear& variable) {
-  Learned& learned = learn(variable.terms()[0].atom);
+Knowledge::Learned& Knowledge::nest(AtomId variable) {
+  Learned& learned = learn(variable);
   if (learned.depth == 0) learned.depth = static_cast<int>(trail_.size());
+  return learned;
+}
+
+// The range of most loops, which needs no condition. False if the range is of another kind.
+bool Knowledge::bind_constants(const Var& var, const Range& range) {
+  const auto is_small = [](const Expr& x) {
+    return x.op() == Op::constant && x.dtype() == DType::index &&
+           Span{INT32_MIN, INT32_MAX}.contains(x.value().as_int());
+  };
+  if (var.dtype() != DType::index || !is_small(range.min) || !is_small(range.extent)) return false;
+  const int64_t first = range.min.value().as_int();
+  Span& known = nest(terms_.leaf(var, AtomKind::free, {})).range;
+  const Span values = meet(known, {first, first + range.extent.value().as_int() - 1});
+  if (values.is_empty()) {
+    contradict();
+  } else {
+    known = values;
+  }
+  return true;
 }
 
 void Knowledge::bind(const Var& var, const Range& range) {
-  if (!is_analysable(var.dtype())) return;
+  if (!is_analysable(var.dtype()) || bind_constants(var, range)) return;
   const Linear start = value(range.min);
   const Linear extent = value(range.extent);
   const Linear variable = value(var);
-  nest(variable);
+  nest(variable.terms()[0].atom);
   try {
     if (extent.is_constant()) {
       assume(terms_.within(variable - start, {0, extent.constant() - 1}));
@@ -74,7 +106,7 @@ void Knowledge::define(const Var& var, const Expr& value) {
   if (!is_analysable(var.dtype()) || !is_analysable(value.dtype())) return;
   const Linear definition = this->value(value);
   const Linear variable = this->value(var);
-  nest(variable);
+  nest(variable.terms()[0].atom);
   try {
     assume(terms_.equal(variable, definition));
   } catch (const GiveUp&) {
@@ -128,13 +160,14 @@ void Knowledge::assume_within(const Linear& value, Span limits) {
   absl::InlinedVector<Span, 8> ranges;
   for (const Term& term : all) ranges.push_back(range(term.atom));
   absl::InlinedVector<Span, 8> after(all.size() + 1, Span::point(0));
-  for (size_t k = all.size(); k-- > 0;) after[k] = after[k + 1] + ranges[k] * all[k].factor;
+  for (size_t k = all.size(); k-- > 0;)
+    after[k] = add_scaled(after[k + 1], ranges[k], all[k].factor);
   Span room = limits;
   for (size_t k = 0; k < all.size(); ++k) {
     const Span narrower = meet(ranges[k], unscale(room - after[k + 1], all[k].factor));
     if (narrower.is_empty()) return contradict();
     if (narrower != ranges[k]) narrow_atom(all[k].atom, narrower);
-    room = room - ranges[k] * all[k].factor;
+    room = add_scaled(room, ranges[k], -all[k].factor);
   }
   if (!limits.is_point()) return;
   if (all.size() > 1) return learn_congruences(value, {0, limits.lo});
@@ -170,8 +203,7 @@ std::vector<AtomId> Knowledge::narrowed() const {
   return atoms;
 }
 
-Span Knowledge::range(AtomId atom) {
-  if (entry(atom).range_version == version_) return entries_[atom].range;
+Span Knowledge::update_range(AtomId atom) {
   const Span derived = derive_range(terms_[atom]);
   Entry& known = entries_[atom];
   // If the two are disjoint, the facts are contradictory, which is left for the solver to find.
@@ -183,7 +215,7 @@ Span Knowledge::range(AtomId atom) {
 
 Span Knowledge::range(const Linear& value) {
   Span sum = Span::point(value.constant());
-  for (const Term& term : value.terms()) sum = sum + range(term.atom) * term.factor;
+  for (const Term& term : value.terms()) sum = add_scaled(sum, range(term.atom), term.factor);
   return sum;
 }
 

@@ -56,7 +56,10 @@ class Knowledge {
   /// Changes whenever the facts do.
   uint64_t version() const { return version_; }
 
-  Span range(AtomId atom);
+  Span range(AtomId atom) {
+    const Entry& known = entry(atom);
+    return known.range_version == version_ ? known.range : update_range(atom);
+  }
   Span range(const Linear& value);
   Congruence congruence(AtomId atom);
   Congruence congruence(const Linear& value);
@@ -89,9 +92,15 @@ class Knowledge {
     Learned before;
   };
 
-  Entry& entry(AtomId atom);
+  Entry& entry(AtomId atom) {
+    if (atom >= std::ssize(entries_)) grow_entries();
+    return entries_[atom];
+  }
+  void grow_entries();
+  Span update_range(AtomId atom);
+  bool bind_constants(const Var& var, const Range& range);
   Learned& learn(AtomId atom);
-  void nest(const Linear& variable);
+  Learned& nest(AtomId variable);
   void narrow_atom(AtomId id, Span values);
   void assume_within(const Linear& value, Span limits);
   void learn_congruences(const Linear& value, Congruence congruence);

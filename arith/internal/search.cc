@@ -4,6 +4,7 @@
 
 #include "loopwright/arith/internal/model.h"
 #include "loopwright/arith/internal/polynomials.h"
+#include "loopwright/arith/internal/probe.h"
 #include "loopwright/arith/internal/products.h"
 #include "loopwright/arith/internal/solver.h"
 
@@ -13,6 +14,7 @@ namespace {
 // A point this far along an unbounded ray shows which lemma would cut the ray off.
 constexpr int64_t kFarAlongRay = 1 << 20;
 constexpr int kMaxColumns = 1000;
+constexpr int kProbes = 5;
 
 class Search {
  public:
@@ -384,28 +386,69 @@ class Search {
   Outcome outcome_;
 };
 
-}  // namespace
+using Conditions = absl::InlinedVector<Condition, 32>;
 
-Outcome search(Knowledge& knowledge, Condition condition, const Linear& objective, Effort effort,
-               Reach reach) {
-  if (knowledge.contradictory()) return {};
+// The facts that are connected with `leaves`, or else the others.
+Conditions facts_in_reach(Knowledge& knowledge, LeafSet leaves, Reach reach) {
   const Terms& terms = knowledge.terms();
-  LeafSet leaves = terms[condition].leaves | terms.leaves(objective);
   for (LeafSet before = 0; before != leaves;) {
     before = leaves;
     for (Condition fact : knowledge.relations()) {
       if ((terms[fact].leaves & leaves) != 0) leaves |= terms[fact].leaves;
     }
   }
-  const bool connected = reach == Reach::connected;
-  absl::InlinedVector<Condition, 32> conditions;
-  if (connected) conditions.push_back(condition);
+  Conditions facts;
   for (Condition fact : knowledge.relations()) {
-    if (((terms[fact].leaves & leaves) != 0) == connected) conditions.push_back(fact);
+    if (((terms[fact].leaves & leaves) != 0) == (reach == Reach::connected)) facts.push_back(fact);
   }
+  return facts;
+}
+
+// A point at which the objective is at the low end of its interval is the best.
+std::optional<Outcome> guess_outcome(Knowledge& knowledge, std::span<const Condition> conditions,
+                                     const Linear& objective) {
+  const int64_t floor = knowledge.range(objective).lo;
+  if (!is_finite(floor)) return std::nullopt;
+  Probe probe(knowledge, conditions);
+  for (int number = 0; number < (objective.is_constant() ? kProbes : 1); ++number) {
+    if (probe.guess(number, objective) == floor) return Outcome{floor, probe.point(), floor, 1};
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Outcome search(Knowledge& knowledge, Condition condition, const Linear& objective, Effort effort,
+               Reach reach) {
+  if (knowledge.contradictory()) return {};
+  const Terms& terms = knowledge.terms();
+  Conditions conditions =
+      facts_in_reach(knowledge, terms[condition].leaves | terms.leaves(objective), reach);
+  const bool connected = reach == Reach::connected;
+  if (connected) conditions.insert(conditions.begin(), condition);
   if (conditions.empty()) return {0, std::vector<std::pair<AtomId, int64_t>>{}, 0};
   const Linear none;
-  return Search(knowledge, connected ? objective : none, effort).run(conditions);
+  const Linear& goal = connected ? objective : none;
+  if (effort.probes) {
+    if (std::optional<Outcome> guessed = guess_outcome(knowledge, conditions, goal)) {
+      return *std::move(guessed);
+    }
+  }
+  return Search(knowledge, goal, effort).run(conditions);
+}
+
+bool plainly_varies(Knowledge& knowledge, const Linear& value, int64_t divisor) {
+  const Conditions facts =
+      facts_in_reach(knowledge, knowledge.terms().leaves(value), Reach::connected);
+  Probe probe(knowledge, facts);
+  std::optional<int64_t> seen;
+  for (int number = 0; number < kProbes; ++number) {
+    const std::optional<int64_t> found = probe.guess(number, value);
+    if (!found) continue;
+    if (seen && *seen != div_down(*found, divisor)) return true;
+    seen = div_down(*found, divisor);
+  }
+  return false;
 }
 
 }  // namespace loopwright::arith

@@ -24,6 +24,8 @@ struct Effort {
   int guesses;
   /// How many clauses it may split along one branch.
   int depth = 200;
+  /// Whether a guessed point may answer, in place of the solver's, which is near zero.
+  bool probes = true;
 };
 
 /// The facts that a search takes in.
@@ -48,5 +50,8 @@ struct Outcome {
 /// Minimizes `objective` over the points that satisfy `condition` and the facts. It never throws.
 Outcome search(Knowledge& knowledge, Condition condition, const Linear& objective, Effort effort,
                Reach reach = Reach::connected);
+
+/// Whether guesses show that the facts let `value // divisor` take two values.
+bool plainly_varies(Knowledge& knowledge, const Linear& value, int64_t divisor);
 
 }  // namespace loopwright::arith

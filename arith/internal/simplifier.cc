@@ -86,6 +86,17 @@ class Simplifier {
     return identical(result, expr) ? expr : result;
   }
 
+  bool cancels(const Expr& a, const Expr& b) {
+    try {
+      Linear difference;
+      accumulate(a, 1, false, difference);
+      accumulate(b, -1, false, difference);
+      return knowledge_.range(tidy_sum(knowledge_, difference)) == Span::point(0);
+    } catch (const GiveUp&) {
+      return false;
+    }
+  }
+
  private:
   // Indices go through the linear form. With `done`, the expression is simple already.
   Linear index(const Expr& expr, bool done = false) {
@@ -316,6 +327,12 @@ class Simplifier {
 Expr simplify(Knowledge& knowledge, const Expr& expr) {
   knowledge.allowance() = kBaseSteps + kStepsPerNode * expr.tree_size();
   return Simplifier(knowledge).simplify(expr);
+}
+
+bool plainly_equal(Knowledge& knowledge, const Expr& a, const Expr& b) {
+  if (!is_scalar_index(a) || !a.is_pure() || !b.is_pure()) return false;
+  knowledge.allowance() = 0;
+  return Simplifier(knowledge).cancels(a, b);
 }
 
 }  // namespace loopwright::arith

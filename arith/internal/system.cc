@@ -118,11 +118,13 @@ System::Verdict System::normalize_row(int i, bool tighten, bool& changed) {
     return box.is_empty() ? Verdict::empty : Verdict::drop;
   }
 
-  Floor least;    // Of the row.
-  Floor negated;  // Of minus the row.
+  Floor least;      // Of the row.
+  Floor negated;    // Of minus the row.
+  Wide widest = 0;  // The most that one term can vary by.
   for (int j : used) {
     least.add(cells[j], low_end(box_[j], cells[j]));
     negated.add(-cells[j], low_end(box_[j], -cells[j]));
+    widest = std::max(widest, Wide{std::abs(cells[j])} * box_[j].width());
   }
   if (least.infinite == 0) {
     if (limits.has_hi() && least.finite > limits.hi) return Verdict::empty;
@@ -133,13 +135,20 @@ System::Verdict System::normalize_row(int i, bool tighten, bool& changed) {
     if (-negated.finite <= limits.hi && !limits.is_point()) limits.hi = kInfinity;
   }
   if (limits.is_everything()) return Verdict::drop;
-  if (!tighten) return Verdict::keep;
+  // A side narrows no term if it leaves room for the widest, or if two terms are unbounded.
+  const auto narrows = [&](const Floor& floor, int64_t limit) {
+    return limit != kInfinity && floor.infinite < 2 &&
+           (floor.infinite == 1 || widest >= kInfinity || limit - floor.finite < widest);
+  };
+  const bool from_above = tighten && narrows(least, limits.hi);
+  const bool from_below = tighten && narrows(negated, -limits.lo);
+  if (!from_above && !from_below) return Verdict::keep;
   for (int j : used) {
     // Both sums were taken over the box as it was, so both sides must see that box.
     Span above = box_[j];
     Span below = box_[j];
-    changed |= limits.has_hi() && narrow_term(above, cells[j], least, limits.hi);
-    changed |= limits.has_lo() && narrow_term(below, -cells[j], negated, -limits.lo);
+    changed |= from_above && narrow_term(above, cells[j], least, limits.hi);
+    changed |= from_below && narrow_term(below, -cells[j], negated, -limits.lo);
     box_[j] = meet(above, below);
     if (box_[j].is_empty()) return Verdict::empty;
   }

@@ -39,7 +39,7 @@ bool precedes(const Linear& a, const Linear& b) {
 
 }  // namespace
 
-Terms::Terms() { nodes_.emplace_back(); }
+Terms::Terms() { nodes_.add(); }
 
 LeafSet Terms::leaves(const Linear& value) const {
   LeafSet set = 0;
@@ -61,14 +61,20 @@ std::optional<AtomId> Terms::find(const Expr& expr) const {
   return found->second;
 }
 
+Atom& Terms::add_atom(AtomKind kind, LeafSet leaves, int size) {
+  Atom& atom = atoms_.add();
+  atom.kind = kind;
+  atom.leaves = leaves;
+  atom.size = size;
+  return atom;
+}
+
 AtomId Terms::leaf(const Expr& expr, AtomKind kind, Span limits) {
   const auto [at, added] = by_expr_.try_emplace(expr, atom_count());
   if (added) {
-    atoms_.push_back({.kind = kind,
-                      .limits = limits,
-                      .expr = expr,
-                      .leaves = LeafSet{1} << (leaf_count_++ % 64),
-                      .size = expr.tree_size()});
+    Atom& atom = add_atom(kind, LeafSet{1} << (leaf_count_++ % 64), expr.tree_size());
+    atom.limits = limits;
+    atom.expr = expr;
   }
   return at->second;
 }
@@ -76,12 +82,9 @@ AtomId Terms::leaf(const Expr& expr, AtomKind kind, Span limits) {
 AtomId Terms::alias(const Expr& expr, Linear value) {
   const auto [at, added] = by_expr_.try_emplace(expr, atom_count());
   if (added) {
-    const LeafSet set = leaves(value);
-    atoms_.push_back({.kind = AtomKind::alias,
-                      .a = std::move(value),
-                      .expr = expr,
-                      .leaves = set,
-                      .size = expr.tree_size()});
+    Atom& atom = add_atom(AtomKind::alias, leaves(value), expr.tree_size());
+    atom.a = std::move(value);
+    atom.expr = expr;
   }
   return at->second;
 }
@@ -89,8 +92,9 @@ AtomId Terms::alias(const Expr& expr, Linear value) {
 AtomId Terms::intern(AtomKind kind, const Linear& a, const Linear& b, int64_t detail) {
   const auto found = by_operands_.find(Key{kind, detail, &a, &b});
   if (found != by_operands_.end()) return found->second;
-  const Atom& atom = atoms_.emplace_back(Atom{
-      .kind = kind, .a = a, .b = b, .leaves = leaves(a) | leaves(b), .size = size(a) + size(b)});
+  Atom& atom = add_atom(kind, leaves(a) | leaves(b), size(a) + size(b));
+  atom.a = a;
+  atom.b = b;
   by_operands_.emplace(Key{kind, detail, &atom.a, &atom.b}, atom_count() - 1);
   return atom_count() - 1;
 }
@@ -204,7 +208,7 @@ Condition Terms::within(const Linear& value, Span limits) {
   const int64_t divisor = value.content();
   limits = unscale(shift(limits, -Wide{value.constant()}), divisor);
   if (limits.is_empty() || limits.is_everything()) return Condition::constant(!limits.is_empty());
-  ConditionNode& node = nodes_.emplace_back();
+  ConditionNode& node = nodes_.add();
   node.value = divisor == 1 ? value.with_constant(0) : value.with_constant(0).divided(divisor);
   node.limits = limits;
   node.leaves = leaves(value);
@@ -214,10 +218,11 @@ Condition Terms::within(const Linear& value, Span limits) {
 Condition Terms::both(Condition a, Condition b) {
   if (a.is(true) || b.is(false)) return b;
   if (b.is(true) || a.is(false)) return a;
-  nodes_.push_back({.is_conjunction = true,
-                    .first = a,
-                    .second = b,
-                    .leaves = (*this)[a].leaves | (*this)[b].leaves});
+  ConditionNode& node = nodes_.add();
+  node.is_conjunction = true;
+  node.first = a;
+  node.second = b;
+  node.leaves = (*this)[a].leaves | (*this)[b].leaves;
   return {static_cast<int32_t>(nodes_.size() - 1)};
 }
 

@@ -7,12 +7,12 @@
 #include <absl/container/inlined_vector.h>
 
 #include <cstdint>
-#include <deque>
 #include <optional>
 #include <span>
 
 #include "loopwright/arith/internal/linear.h"
 #include "loopwright/arith/internal/span.h"
+#include "loopwright/arith/internal/stable_vector.h"
 #include "loopwright/ir/expr.h"
 
 namespace loopwright::arith {
@@ -61,7 +61,7 @@ enum class AtomKind : uint8_t {
 using Factors = absl::InlinedVector<AtomId, 4>;
 
 struct Atom {
-  AtomKind kind;
+  AtomKind kind = AtomKind::free;
   Linear a;
   Linear b;
   Condition condition;
@@ -144,14 +144,19 @@ class Terms {
     }
   };
 
+  struct SameExpr {
+    bool operator()(const Expr& a, const Expr& b) const { return a.same_as(b) || identical(a, b); }
+  };
+
+  Atom& add_atom(AtomKind kind, LeafSet leaves, int size);
   AtomId intern(AtomKind kind, const Linear& a, const Linear& b, int64_t detail = 0);
   Condition define(AtomId id);
   Condition define_quotient(const Linear& self, const Atom& atom);
 
-  std::deque<Atom> atoms_;
-  std::deque<ConditionNode> nodes_;
+  StableVector<Atom> atoms_;
+  StableVector<ConditionNode> nodes_;
   absl::flat_hash_map<Key, AtomId> by_operands_;
-  absl::flat_hash_map<Expr, AtomId, std::hash<Expr>, std::equal_to<Expr>> by_expr_;
+  absl::flat_hash_map<Expr, AtomId, std::hash<Expr>, SameExpr> by_expr_;
   int leaf_count_ = 0;
 };
 

@@ -14,6 +14,7 @@ constexpr int64_t kMaxInlinedSize = 20000;
 int bits_of(DType type) { return 8 * size_of(type); }
 
 Span values_of(DType type) {
+  if (type == DType::index) return {};
   if (type == boolean) return {0, 1};
   if (size_of(type) == 8) return is_unsigned(type) ? Span::at_least(0) : Span{};
   const int64_t count = int64_t{1} << bits_of(type);
@@ -42,6 +43,7 @@ Linear Translator::wrap(const Linear& value, DType type) {
 }
 
 Linear Translator::value(const Expr& expr) {
+  if (expr.op() == Op::var) return leaf(expr, AtomKind::free);
   try {
     return is_ring_op(expr.op()) ? wrap(unwrapped(expr), expr.dtype()) : other(expr);
   } catch (const GiveUp&) {
@@ -74,6 +76,9 @@ void Translator::accumulate(const Expr& expr, int64_t factor, Linear& sum) {
         sum.add(terms_.product(left, unwrapped(expr.operand(1))), factor);
       }
       return;
+    case Op::var:
+      sum.add_term(terms_.leaf(expr, AtomKind::free, values_of(expr.dtype())), factor);
+      return;
     default:
       sum.add(value(expr), factor);
   }
@@ -84,7 +89,6 @@ Linear Translator::other(const Expr& expr) {
     case Op::constant:
       if (const std::optional<int64_t> number = expr.as_int()) return narrow(*number);
       return leaf(expr, AtomKind::unknown);
-    case Op::var:
     case Op::load:
     case Op::stride:
     case Op::call_extern:

@@ -73,8 +73,13 @@ void check_shape(const Permutation& nest) {
 
 /// Whether the reorder puts a later run `b` before an earlier run `a`.
 Expr is_reversed(const Permutation& nest, const Access& a, const Access& b) {
+  std::vector<size_t> order = nest.order;
+  std::erase_if(order,
+                [&](size_t depth) { return a.loops[depth].var.same_as(b.loops[depth].var); });
   Expr first_after = bool_constant(false);
-  for (auto depth = nest.order.rbegin(); depth != nest.order.rend(); ++depth) {
+  // The loops on which the runs can differ may keep their order.
+  if (std::is_sorted(order.begin(), order.end())) return first_after;
+  for (auto depth = order.rbegin(); depth != order.rend(); ++depth) {
     const Var& x = a.loops[*depth].var;
     const Var& y = b.loops[*depth].var;
     first_after = y < x || (x == y && first_after);

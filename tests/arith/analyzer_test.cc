@@ -9,6 +9,22 @@
 namespace loopwright {
 namespace {
 
+TEST(Proofs, JoinDigitsAndFollowAlignment) {
+  Scene scene;
+  scene.loop("i", "64").loop("j", "64");
+  scene.analyzer.define(scene.var("a"), scene("i * 8 + j * 12"));
+  EXPECT_TRUE(scene.proves("j // 32 * 32 + (i // 8 * 4 + j % 32 // 8) % 4 * 8 + j % 8 == j"));
+  EXPECT_FALSE(scene.proves("j // 32 * 32 + (i // 8 * 2 + j % 32 // 8) % 4 * 8 + j % 8 == j"));
+  EXPECT_TRUE(scene.proves("(a + 6) % 4 == 2"));
+  EXPECT_FALSE(scene.proves("a % 8 == 0"));
+}
+
+TEST(Bounds, AreExactWhereNoCornerReachesThem) {
+  EXPECT_EQ(Scene().loop("i", "10").bounds("i % 4 - i // 4"), "[-2, 3]");
+  EXPECT_EQ(Scene().loop("i", "10").loop("j", "10").assume("i + j > 2").bounds("i // 2 + j"),
+            "[1, 13]");
+}
+
 TEST(Bounds, AreExactForTilesHalosAndGuards) {
   EXPECT_EQ(Scene().loop("t", "4").bounds("T.min(130, t * 40 + 43) - T.max(0, t * 40 - 1)"),
             "[11, 44]");

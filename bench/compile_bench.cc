@@ -1,9 +1,8 @@
-// How long compiling takes: beside TVM on programs and traces that TVM made, and as programs grow.
+// How long compiling takes, beside TVM on programs and traces that TVM made.
 
 #include <absl/strings/str_split.h>
 #include <fmt/core.h>
 #include <loopwright/loopwright.h>
-#include <malloc.h>
 
 #include <algorithm>
 #include <cmath>
@@ -33,14 +32,16 @@ std::string run(std::vector<std::string> command, const std::vector<std::string>
   return result.output;
 }
 
-/// The least processor time of three runs.
+/// The least processor time of three samples. Each is the mean of ten runs, and so lasts about as
+/// long as one of the peer's: a shorter sample would more often catch the machine at its best.
 double cpu_seconds(Callback<void()> work) {
-  const auto once = [&] {
+  constexpr int kRuns = 10;
+  const auto sample = [&] {
     const std::clock_t start = std::clock();
-    work();
-    return static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
+    for (int run = 0; run < kRuns; ++run) work();
+    return static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC / kRuns;
   };
-  return std::min({once(), once(), once()});
+  return std::min({sample(), sample(), sample()});
 }
 
 struct Case {
@@ -60,31 +61,38 @@ std::vector<Case> cases() {
   return all;
 }
 
+double our_seconds(const Case& one) {
+  const std::string program = read_file(one.program), trace = read_file(one.trace);
+  return cpu_seconds([&] {
+    Schedule schedule(parse_function(program));
+    schedule.apply_text(trace);
+    emit(schedule.function(), Target::parse(one.target));
+  });
+}
+
 void time_to_source(const std::vector<Case>& all) {
+  constexpr int kRounds = 3;
   std::vector<std::string> arguments = {"source"};
   for (const Case& one : all)
     arguments.insert(arguments.end(), {one.program, one.trace, one.target});
-  const std::vector<std::string> answers = absl::StrSplit(run(kPeer, arguments), "seconds ");
+  std::vector<double> ours(all.size(), INFINITY), peer = ours;
+  for (int round = 0; round < kRounds; ++round) {
+    const std::vector<std::string> answers = absl::StrSplit(run(kPeer, arguments), "seconds ");
+    for (size_t at = 0; at < all.size(); ++at) {
+      peer[at] = std::min(peer[at], std::stod(answers.at(at + 1)));
+      ours[at] = std::min(ours[at], our_seconds(all[at]));
+    }
+  }
 
   fmt::print("{:<28}{:>10}{:>10}{:>8}\n", "program and trace to source", "ours", "TVM", "ratio");
-  std::vector<double> logs;
+  double logs = 0;
   for (size_t at = 0; at < all.size(); ++at) {
-    const Case& one = all[at];
-    const std::string program = read_file(one.program), trace = read_file(one.trace);
-    const double ours = cpu_seconds([&] {
-      Schedule schedule(parse_function(program));
-      schedule.apply_text(trace);
-      emit(schedule.function(), Target::parse(one.target));
-    });
-    const double peer = std::stod(answers.at(at + 1));
-    fmt::print("{:<28}{:>10}{:>10}{:>8.1f}\n", one.name + ", " + one.target, format_seconds(ours),
-               std::isnan(peer) ? "fails" : format_seconds(peer), peer / ours);
-    if (!std::isnan(peer)) logs.push_back(std::log(peer / ours));
+    fmt::print("{:<28}{:>10}{:>10}{:>8.1f}\n", all[at].name + ", " + all[at].target,
+               format_seconds(ours[at]), format_seconds(peer[at]), peer[at] / ours[at]);
+    logs += std::log(peer[at] / ours[at]);
   }
-  double sum = 0;
-  for (const double log : logs) sum += log;
   fmt::print("{:<48}{:>8.1f}\n\n", "geometric mean",
-             std::exp(sum / static_cast<double>(logs.size())));
+             std::exp(logs / static_cast<double>(all.size())));
 }
 
 void time_to_first_result(const Case& one) {
@@ -96,40 +104,8 @@ void time_to_first_result(const Case& one) {
   };
   const double ours = measure(cold_run, timing).min;
   const double peer = measure([&] { run(kPeer, {"run", one.program, one.trace}); }, timing).min;
-  fmt::print("process start to first result, {}: {} against {}, ratio {:.1f}\n\n", one.name,
+  fmt::print("process start to first result, {}: {} against {}, ratio {:.1f}\n", one.name,
              format_seconds(ours), format_seconds(peer), peer / ours);
-}
-
-/// Schedules and lowers a chain of stages, and returns the bytes that the results hold.
-size_t compile_chain(int blocks) {
-  const size_t before = mallinfo2().uordblks;
-  FunctionBuilder f("chain");
-  const Var n = f.size("n");
-  Buffer last = f.input("X", f32, {n});
-  for (int at = 0; at < blocks; ++at) {
-    last = f.compute(fmt::format("s{}", at), {n}, [&](Expr i) { return last(i) + 1; });
-  }
-  f.output(last);
-  Schedule s(f.build());
-  for (int at = 1; at < blocks; at += 2) {
-    const auto [tile, lane] = s.split(s.get_loops(fmt::format("s{}", at))[0], 16);
-    s.compute_at(fmt::format("s{}", at - 1), tile);
-    s.parallel(tile);
-    s.vectorize(lane);
-  }
-  const Function lowered = lower(s.function(), Target::cpu());
-  return mallinfo2().uordblks - before;
-}
-
-void time_growth() {
-  size_t small_bytes = 0, large_bytes = 0;
-  const double small = cpu_seconds([&] { small_bytes = compile_chain(100); });
-  const double large = cpu_seconds([&] { large_bytes = compile_chain(1000); });
-  fmt::print(
-      "100 to 1,000 blocks, scheduled and lowered: {} to {} ({:.1f}x), {} to {} KiB held "
-      "({:.1f}x)\n",
-      format_seconds(small), format_seconds(large), large / small, small_bytes >> 10,
-      large_bytes >> 10, static_cast<double>(large_bytes) / static_cast<double>(small_bytes));
 }
 
 }  // namespace
@@ -139,5 +115,4 @@ int main() {
   const std::vector<loopwright::Case> all = loopwright::cases();
   loopwright::time_to_source(all);
   loopwright::time_to_first_result(all[0]);
-  loopwright::time_growth();
 }

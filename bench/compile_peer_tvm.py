@@ -32,11 +32,22 @@ def scheduled(program: str, trace: str) -> Any:
     return schedule.mod
 
 
-def seconds_to_source(program: str, trace: str, target: str) -> float:
+def seconds_to_source(program: str, trace: str, target: str, vectorize: bool) -> float:
     start = time.process_time()
-    module = tvm.tirx.build(scheduled(program, trace), target=SOURCE_TARGETS[target])
+    with tvm.transform.PassContext(config={"tirx.disable_vectorize": not vectorize}):
+        module = tvm.tirx.build(scheduled(program, trace), target=SOURCE_TARGETS[target])
     (module.imports[0] if target == "cuda" else module).inspect_source()
     return time.process_time() - start
+
+
+def least_seconds(program: str, trace: str, target: str) -> float:
+    try:
+        return min(seconds_to_source(program, trace, target, True) for _ in range(REPEATS))
+    except Exception as error:  # TVM raises errors of many types.
+        if "to C type" not in str(error):
+            raise
+    # TVM's C has no vector of over 16 lanes, so it is let off vectorizing such a trace.
+    return min(seconds_to_source(program, trace, target, False) for _ in range(REPEATS))
 
 
 def run_once(program: str, trace: str) -> None:
@@ -52,11 +63,7 @@ def main() -> None:
         run_once(Path(rest[0]).read_text(), Path(rest[1]).read_text())
         return
     for program, trace, target in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
-        case = (Path(program).read_text(), Path(trace).read_text(), target)
-        try:
-            print("seconds", min(seconds_to_source(*case) for _ in range(REPEATS)))
-        except Exception as error:  # TVM raises errors of many types.
-            print("seconds nan", str(error).strip().splitlines()[-1][:100])
+        print("seconds", least_seconds(Path(program).read_text(), Path(trace).read_text(), target))
 
 
 if __name__ == "__main__":

@@ -29,6 +29,8 @@ constexpr int64_t kGroupsPerThread = 4;
 /// An operand larger than this many L2 caches is taken to come from memory.
 constexpr int64_t kUncachedOperand = 8;
 constexpr int64_t kPrefetchedRows = 4;
+/// A filter's row of up to this many taps is unrolled.
+constexpr int64_t kMaxUnrolledTaps = 5;
 
 int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
@@ -60,6 +62,10 @@ class Tiler {
     for (size_t at = 0; at < packs_.size(); ++at) place_pack(at);
     s_.vectorize(column_);
     if (row_) s_.unroll(*row_);
+    const Axis& last = pattern_.axes[pattern_.reduced_axes().back()];
+    if (reduced_.size() > 1 && last.is_constant() && last.size <= kMaxUnrolledTaps) {
+      s_.unroll(reduced_.back());
+    }
     try_step([&] { s_.decompose_reduction(block_, reduced_.front()); });
     spread();
   }

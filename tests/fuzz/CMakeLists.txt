@@ -30,3 +30,5 @@ if(IS_ABSOLUTE "${libasan}" AND NOT "${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_DEBUG}
   set_tests_properties(memory_fuzz PROPERTIES ENVIRONMENT
     "LD_PRELOAD=${libasan} libstdc++.so.6;LOOPWRIGHT_CC=${CMAKE_CURRENT_SOURCE_DIR}/asan_cc")
 endif()
+
+add_subdirectory(readers)

@@ -72,11 +72,23 @@ std::string to_line(const Reply& reply) {
   return line + "}";
 }
 
+/// Unlike std::getline, this gives up on a line that never ends.
+bool read_line(std::istream& input, std::string& line) {
+  line.clear();
+  for (int c = 0; (c = input.rdbuf()->sbumpc()) != '\n'; line += static_cast<char>(c)) {
+    if (c == EOF) return !line.empty();
+    if (line.size() >= kMaxProgramBytes) {
+      throw Error(ErrorCode::limit, fmt::format("a line is over {} MiB", kMaxProgramBytes >> 20));
+    }
+  }
+  return true;
+}
+
 // Each answer is flushed, so that another program can hold a conversation over a pipe.
 void answer_all(std::istream& input, const std::string& path) {
   std::optional<Error> first_error;
   int number = 0;
-  for (std::string line; std::getline(input, line);) {
+  for (std::string line; read_line(input, line);) {
     if (++number == 1 && line.starts_with("\xEF\xBB\xBF")) line.erase(0, 3);
     if (absl::StripAsciiWhitespace(line).empty()) continue;
     Reply reply;
@@ -99,7 +111,7 @@ void answer_all(std::istream& input, const std::string& path) {
 
 void bounds_command(const BoundsOptions& options) {
   if (options.path == "-") return answer_all(std::cin, "<stdin>");
-  std::istringstream input(read_file(options.path));
+  std::istringstream input(read_file(options.path, kMaxProgramBytes));
   answer_all(input, options.path);
 }
 

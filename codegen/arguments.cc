@@ -99,11 +99,10 @@ class IndexUses {
  public:
   explicit IndexUses(const Function& function) : views_(function.root) {
     walk(function.root, [&](const Stmt& stmt) {
-      if (const auto* let = stmt.as<Let>()) bound_.emplace(let->var, let->value);
-      if (const auto* loop = stmt.as<For>())
-        bound_.emplace(loop->var, loop->range.min + loop->range.extent);
+      if (const auto* let = stmt.as<Let>()) bind(let->var, let->value);
+      if (const auto* loop = stmt.as<For>()) bind(loop->var, loop->range.min + loop->range.extent);
       if (const auto* block = stmt.as<Block>()) {
-        for (const BlockIter& iter : block->iters) bound_.emplace(iter.var, iter.binding);
+        for (const BlockIter& iter : block->iters) bind(iter.var, iter.binding);
       }
       if (const auto* write = stmt.as<Store>()) note(write->buffer, write->indices);
     });
@@ -115,6 +114,9 @@ class IndexUses {
   std::span<const Expr> extents(const Buffer& buffer) { return extents_[buffer]; }
 
  private:
+  /// Resolving each variable where it is declared keeps a long chain of lets from recursing.
+  void bind(const Var& var, const Expr& value) { sources_.emplace(var, sources_of(value)); }
+
   void note(const Buffer& buffer, std::span<const Expr> indices) {
     for (size_t d = 0; d < indices.size(); ++d) {
       for (const Buffer& source : sources_of(indices[d]))
@@ -122,23 +124,21 @@ class IndexUses {
     }
   }
 
-  std::vector<Buffer> sources_of(const Expr& index) {
+  std::vector<Buffer> sources_of(const Expr& index) const {
     std::vector<Buffer> found;
     const auto add = [&](const Buffer& buffer) {
       if (std::find(found.begin(), found.end(), buffer) == found.end()) found.push_back(buffer);
     };
     walk(index, [&](const Expr& node) {
       if (node.op() == Op::load) add(views_.owner(node.buffer()));
-      if (node.op() != Op::var || !bound_.contains(node)) return;
-      if (!known_.contains(node)) known_.emplace(node, sources_of(bound_.at(node)));
-      std::for_each(known_.at(node).begin(), known_.at(node).end(), add);
+      const auto known = node.op() == Op::var ? sources_.find(node) : sources_.end();
+      if (known != sources_.end()) std::for_each(known->second.begin(), known->second.end(), add);
     });
     return found;
   }
 
   Views views_;
-  std::unordered_map<Expr, Expr> bound_;
-  std::unordered_map<Expr, std::vector<Buffer>> known_;
+  std::unordered_map<Expr, std::vector<Buffer>> sources_;
   std::unordered_map<Buffer, std::vector<Expr>> extents_;
 };
 

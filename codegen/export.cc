@@ -9,6 +9,7 @@
 #include "loopwright/ir/internal/written.h"
 #include "loopwright/ir/text.h"
 #include "loopwright/ir/verify.h"
+#include "loopwright/runtime/internal/shared_library.h"
 
 namespace loopwright {
 namespace {
@@ -22,6 +23,15 @@ std::string in_comment(std::string text) {
       text[i] = '_';
   }
   return text;
+}
+
+/// A function that is exported as `read` or `select` would replace the C library's in the program
+/// that links it.
+std::string symbol_for(std::string_view hint) {
+  const std::string symbol = Names().fresh(hint);
+  // The lookup also searches the C library, which this one needs.
+  const bool is_taken = SharedLibrary("libm.so.6").find<void*>(symbol.c_str()) != nullptr;
+  return is_taken ? symbol + "_" : symbol;
 }
 
 std::string describe(const Buffer& buffer, const std::vector<Expr>& strides) {
@@ -196,7 +206,7 @@ std::vector<ExportedFile> export_source(const Function& function, const Target& 
   }
   if (!options.externs.callables().empty())
     throw Error(ErrorCode::invalid_argument, "an exported function cannot call a C++ callable");
-  const std::string symbol = Names().fresh(name.empty() ? function.name : name);
+  const std::string symbol = symbol_for(name.empty() ? function.name : name);
   if (!name.empty() && symbol != name) {
     throw Error(ErrorCode::invalid_argument,
                 fmt::format("{} cannot be the name of a C function", c_string(name).text))

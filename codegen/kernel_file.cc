@@ -33,7 +33,7 @@ std::string checksum_text(std::string_view bytes) {
 }
 
 std::vector<std::string> read_fields(const std::string& path) {
-  const std::string bytes = read_file(path);
+  const std::string bytes = read_if_starts_with(path, kFirstLine);
   const auto expect = [&](bool holds, const char* problem) {
     if (!holds) throw Error(ErrorCode::syntax, problem).at(Location::in(path));
   };

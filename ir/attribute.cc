@@ -1,5 +1,7 @@
 #include "loopwright/ir/attribute.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <bit>
 
@@ -7,6 +9,24 @@
 
 namespace loopwright {
 namespace {
+
+constexpr int kMaxDepth = 100;
+constexpr size_t kMaxValues = 1 << 16;
+constexpr size_t kMaxAnnotations = 1024;
+
+/// Copying, comparing and destroying an attribute all recurse.
+void check_size(const Attribute& attribute, int depth, size_t& values) {
+  if (depth > kMaxDepth) {
+    throw Error(ErrorCode::limit,
+                fmt::format("a list or dict is nested more than {} deep", kMaxDepth));
+  }
+  values += attribute.items().size();
+  if (values > kMaxValues) {
+    throw Error(ErrorCode::limit,
+                fmt::format("a list or dict holds more than {} values", kMaxValues));
+  }
+  for (const Attribute& item : attribute.items()) check_size(item, depth + 1, values);
+}
 
 template <class Entries>
 auto position(Entries& entries, std::string_view key) {
@@ -26,6 +46,8 @@ Attribute Attribute::list(std::vector<Attribute> items) {
   Attribute list;
   list.kind_ = Kind::list;
   list.items_ = std::move(items);
+  size_t values = 0;
+  check_size(list, 0, values);
   return list;
 }
 
@@ -71,6 +93,10 @@ const Attribute* Annotations::find(std::string_view key) const {
 
 void Annotations::set(std::string key, Attribute value) {
   erase(key);
+  if (entries_.size() >= kMaxAnnotations) {
+    throw Error(ErrorCode::limit,
+                fmt::format("there are more than {} annotations in one place", kMaxAnnotations));
+  }
   const auto at = position(entries_, key);
   entries_.insert(at, {std::move(key), std::move(value)});
 }

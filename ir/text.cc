@@ -7,6 +7,7 @@
 #include <unordered_set>
 
 #include "loopwright/ir/internal/function_reader.h"
+#include "loopwright/ir/internal/json_format.h"
 #include "loopwright/ir/json.h"
 #include "loopwright/ir/verify.h"
 #include "loopwright/runtime/internal/file.h"
@@ -105,11 +106,6 @@ class ModuleReader {
   std::unordered_set<std::string> names_;
 };
 
-bool is_json(std::string_view text) {
-  const size_t first = text.find_first_not_of(" \t\r\n\xEF\xBB\xBF");
-  return first != std::string_view::npos && text[first] == '{';
-}
-
 Function only_function(const Module& module, std::string file) {
   try {
     return find_function(module);
@@ -139,7 +135,7 @@ Expr parse_expr(std::string_view text, std::span<const Var> vars, std::span<cons
 Module load_module(const std::string& path) {
   const std::string text = read_file(path, kMaxProgramBytes);
   const std::string file = path == "-" ? "<stdin>" : path;
-  return is_json(text) ? module_from_json(text, file) : parse_module(text, file);
+  return json_format::is_json(text) ? module_from_json(text, file) : parse_module(text, file);
 }
 
 Function load_function(const std::string& path) { return only_function(load_module(path), path); }

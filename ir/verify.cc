@@ -17,6 +17,9 @@
 namespace loopwright {
 namespace {
 
+/// A chain of views nests in a flat body, and is followed by recursion.
+constexpr int kMaxViewDepth = 1000;
+
 template <class... Arguments>
 [[noreturn]] void reject(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
   throw Error(ErrorCode::invalid_program,
@@ -77,6 +80,12 @@ class Verifier {
   }
 
  private:
+  /// The buffer whose storage a view is in, and how many views lead there.
+  struct Origin {
+    Buffer owner;
+    int depth = 0;
+  };
+
   void check_signature() {
     absl::flat_hash_set<std::string_view> names;
     const auto claim = [&](const std::string& name) {
@@ -239,10 +248,14 @@ class Verifier {
   void check(const View& view) {
     declare(view.buffer);
     if (view.buffer == view.source) reject("{} is a view of itself", view.buffer.name());
-    const auto outer = owners_.find(view.source);
-    const Buffer owner = outer == owners_.end() ? view.source : outer->second;
-    owners_.emplace(view.buffer, owner);
-    if (view.offset.defined()) return check_reach(view, owner);
+    const auto outer = origins_.find(view.source);
+    Origin origin = outer == origins_.end() ? Origin{view.source} : outer->second;
+    if (++origin.depth > kMaxViewDepth) {
+      throw Error(ErrorCode::limit, fmt::format("views of {} are nested more than {} deep",
+                                                origin.owner.name(), kMaxViewDepth));
+    }
+    origins_.emplace(view.buffer, origin);
+    if (view.offset.defined()) return check_reach(view, origin.owner);
     const std::vector<size_t> axes = window_axes(view);
     for (size_t at = 0; at < axes.size(); ++at) {
       if (!surely_differ(view.buffer.shape()[at], view.window[axes[at]].extent)) continue;
@@ -317,7 +330,7 @@ class Verifier {
   Declarations<Expr> signature_;
   Declarations<Buffer> buffers_;
   absl::flat_hash_set<const void*> blocks_;
-  std::unordered_map<Buffer, Buffer> owners_;
+  std::unordered_map<Buffer, Origin> origins_;
 };
 
 }  // namespace

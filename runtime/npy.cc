@@ -171,7 +171,7 @@ Tensor parse_npy(std::string_view bytes) {
 }
 
 Tensor load_npy(const std::string& path) {
-  const std::string bytes = read_file(path);
+  const std::string bytes = read_if_starts_with(path, kMagic);
   try {
     return parse_npy(bytes);
   } catch (Error& error) {

@@ -1,5 +1,6 @@
 #include "loopwright/schedule/schedule.h"
 
+#include "loopwright/ir/internal/json_format.h"
 #include "loopwright/ir/text.h"
 #include "loopwright/runtime/internal/file.h"
 #include "loopwright/schedule/internal/diff.h"
@@ -8,14 +9,6 @@
 #include "loopwright/schedule/internal/state.h"
 
 namespace loopwright {
-namespace {
-
-bool is_json(std::string_view text) {
-  const size_t start = text.find_first_not_of(" \t\r\n\xef\xbb\xbf");
-  return start != std::string_view::npos && text[start] == '{';
-}
-
-}  // namespace
 
 Schedule::Schedule(Function function, uint64_t seed)
     : Schedule(Module{{std::move(function)}}, seed) {}
@@ -61,7 +54,7 @@ void Schedule::apply(const Trace& trace) {
 }
 
 void Schedule::apply_text(std::string_view text, const std::string& file) {
-  if (is_json(text)) return apply(trace_from_json(text, file));
+  if (json_format::is_json(text)) return apply(trace_from_json(text, file));
   ScheduleState trial = *state_;
   run_script(trial, text, file);
   *state_ = std::move(trial);

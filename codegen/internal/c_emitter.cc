@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "loopwright/codegen/internal/c_function_emitter.h"
+#include "loopwright/codegen/internal/unrolling.h"
 #include "loopwright/ir/internal/prefetch.h"
 #include "loopwright/ir/internal/written.h"
 #include "loopwright/ir/operators.h"
@@ -22,7 +23,7 @@ constexpr std::string_view kCompilerFixes =
 #endif
 )";
 
-constexpr int64_t kMaxUnroll = 1024;
+constexpr Unrolling kUnrolling = {.max_copies = 1024, .max_statements = 4096};
 
 /// Including <stdint.h> for these would add a tenth to the time of a small compilation.
 constexpr std::string_view kIntegerTypes = R"(typedef __INT8_TYPE__ int8_t;
@@ -108,10 +109,8 @@ void CEmitter::for_loop(const Stmt& stmt, const For& loop) {
       !stmt.contains(StmtKind::copy))
     return parallel_loop(loop);
   if (masked_store(loop)) return;
-  const int64_t count =
-      loop.kind == LoopKind::unrolled ? loop.range.extent.as_int().value_or(0) : 0;
-  serial_loop(loop,
-              count > 1 ? fmt::format("#pragma GCC unroll {}", std::min(count, kMaxUnroll)) : "");
+  const int64_t count = kUnrolling.copies(loop);
+  serial_loop(loop, count > 1 ? fmt::format("#pragma GCC unroll {}", count) : "");
 }
 
 CEmitter::Interface CEmitter::interface_of(const std::vector<Param>& params, const Stmt& code) {

@@ -10,6 +10,7 @@
 #include "loopwright/codegen/internal/cuda_intrinsics.h"
 #include "loopwright/codegen/internal/cuda_vector_emitter.h"
 #include "loopwright/codegen/internal/index_width.h"
+#include "loopwright/codegen/internal/unrolling.h"
 #include "loopwright/ir/internal/written.h"
 #include "loopwright/ir/operators.h"
 #include "loopwright/transforms/internal/gpu/nest.h"
@@ -19,6 +20,8 @@ namespace {
 
 /// A kernel that needs more shared memory has to ask for it at its launch.
 constexpr int64_t kMaxStaticSharedBytes = 48 << 10;
+/// Only a loop that is unrolled in full keeps its arrays in registers.
+constexpr Unrolling kUnrolling = {.max_copies = INT64_MAX, .max_statements = 16384};
 constexpr int kDynamicSharedAlignment = 128;
 constexpr size_t kLineWidth = 100;
 
@@ -186,7 +189,7 @@ class CudaEmitter final : public CudaVectorEmitter {
   void statement(const Stmt& stmt) override {
     if (const auto* alloc = stmt.as<Alloc>()) return allocate(alloc->buffer);
     const auto* loop = stmt.as<For>();
-    if (loop != nullptr && loop->kind == LoopKind::unrolled && loop->range.extent.as_int()) {
+    if (loop != nullptr && kUnrolling.copies(*loop) > 1) {
       return serial_loop(*loop, "#pragma unroll");
     }
     CudaVectorEmitter::statement(stmt);

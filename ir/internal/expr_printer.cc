@@ -21,7 +21,8 @@ bool looks_like_index(const Expr& expr) {
   if (expr.dtype() == DType::index) return true;
   if (expr.dtype() != i32 && expr.dtype() != i64) return false;
   if (expr.op() == Op::constant) return true;
-  if (expr.op() != Op::cast && !applies_to_indices(expr.op())) return false;
+  const bool keeps = expr.op() == Op::cast || expr.op() == Op::ramp || expr.op() == Op::broadcast;
+  if (!keeps && !applies_to_indices(expr.op())) return false;
   const bool choice = expr.op() == Op::select || expr.op() == Op::if_then_else;
   const std::span<const Expr> values = expr.operands().subspan(choice ? 1 : 0);
   return std::all_of(values.begin(), values.end(), looks_like_index);

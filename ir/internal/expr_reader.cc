@@ -90,6 +90,7 @@ int64_t ExprReader::integer(const Node& node, int64_t least, int64_t greatest) {
 
 std::string ExprReader::string(const Node& node) {
   if (node.is(Kind::string)) return node.text;
+  if (node.is(Kind::unsupported)) throw unsupported(node, node.text);
   const Symbol* symbol = node.is(Kind::name) ? symbols_.find(node.text) : nullptr;
   if (symbol == nullptr || !symbol->value.defined() || symbol->value.op() != Op::string) {
     throw error_at(node, "expected a string");

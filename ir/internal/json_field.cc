@@ -13,17 +13,25 @@ namespace {
 
 // A level of the IR is an object and an array.
 constexpr int kMaxDepth = 2 * (kMaxExprDepth + kMaxStmtDepth) + 16;
+constexpr size_t kMaxValues = size_t{1} << 22;
 constexpr size_t kMaxPathShown = 400;
 
-/// Refuses deep nesting before the parser allocates for it.
-void check_nesting(std::string_view text) {
+/// Refuses too much before the parser allocates for it.
+void check_size(std::string_view text) {
+  if (text.size() > kMaxProgramBytes) {
+    throw Error(ErrorCode::limit, fmt::format("the JSON is over {} MiB", kMaxProgramBytes >> 20));
+  }
   int depth = 0;
+  size_t commas = 0;
   bool quoted = false;
   for (size_t at = 0; at < text.size(); ++at) {
     const char c = text[at];
     if (c == '\\') ++at;
     if (c == '"') quoted = !quoted;
     if (quoted) continue;
+    if (c == ',' && ++commas >= kMaxValues) {
+      throw Error(ErrorCode::limit, fmt::format("the JSON has more than {} values", kMaxValues));
+    }
     if (c == ']' || c == '}') --depth;
     if ((c == '[' || c == '{') && ++depth > kMaxDepth) {
       throw Error(ErrorCode::limit, fmt::format("the JSON is nested more than {} deep", kMaxDepth));
@@ -50,10 +58,7 @@ std::string cause_of(const nlohmann::json::exception& error) {
 
 nlohmann::json parse_json(std::string_view text, const Location& origin) {
   try {
-    if (text.size() > kMaxProgramBytes) {
-      throw Error(ErrorCode::limit, fmt::format("the JSON is over {} MiB", kMaxProgramBytes >> 20));
-    }
-    check_nesting(text);
+    check_size(text);
     return nlohmann::json::parse(text);
   } catch (Error& error) {
     error.at(origin);
@@ -76,10 +81,11 @@ std::string JsonField::path() const {
 }
 
 void JsonField::fail(Error error) const {
+  // Each level that an error passes calls this.
+  if (!error.witness().empty()) throw Error(std::move(error));
   std::string where = path();
   if (where.size() > kMaxPathShown) where = "..." + where.substr(where.size() - kMaxPathShown);
-  if (error.witness().empty()) error.with_witness("at " + (where.empty() ? "." : where));
-  throw Error(std::move(error));
+  throw error.with_witness("at " + (where.empty() ? "." : where));
 }
 
 std::optional<JsonField> JsonField::find(const char* key) const {

@@ -18,4 +18,10 @@ inline constexpr std::string_view kStatements[] = {
 inline constexpr const char* kFloatKey = "$float";
 inline constexpr const char* kDictKey = "$dict";
 
+/// Tells a JSON document from Python text.
+inline bool is_json(std::string_view text) {
+  const size_t first = text.find_first_not_of(" \t\r\n\xEF\xBB\xBF");
+  return first != std::string_view::npos && text[first] == '{';
+}
+
 }  // namespace loopwright::json_format

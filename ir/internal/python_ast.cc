@@ -14,8 +14,6 @@ namespace {
 
 using Kind = Node::Kind;
 
-constexpr int kMaxAttributeDepth = 100;
-
 Attribute negated(const Node& operand) {
   if (operand.is(Kind::integer) && operand.integer <= uint64_t{1} << 63) {
     return static_cast<int64_t>(0 - operand.integer);
@@ -48,7 +46,7 @@ Attribute dict_attribute(const Node& node) {
   std::vector<Attribute> items;
   for (size_t at = 0; at < node.children.size(); at += 2) {
     const Node& key = node.children[at];
-    if (!key.is(Kind::string)) throw error_at(key, "a key must be a string");
+    if (!key.is(Kind::string)) throw error_at(key, "a key must be a string in UTF-8");
     keys.push_back(key.text);
     items.push_back(to_attribute(node.children[at + 1]));
   }
@@ -118,11 +116,6 @@ std::vector<const Node*> match_arguments(const Node& call,
 }
 
 Attribute to_attribute(const Node& node) {
-  if (node.depth > kMaxAttributeDepth) {
-    throw error_at(node,
-                   fmt::format("an annotation is nested more than {} deep", kMaxAttributeDepth),
-                   ErrorCode::limit);
-  }
   if (node.is_sequence()) {
     std::vector<Attribute> items;
     for (const Node& item : node.children) items.push_back(to_attribute(item));
@@ -136,6 +129,9 @@ Attribute to_attribute(const Node& node) {
   if (node.is(Kind::dict)) return dict_attribute(node);
   if (node.is(Kind::call)) return call_attribute(node);
   if (node.is(Kind::unary) && node.text == "-") return negated(node.children[0]);
+  if (node.is(Kind::unsupported)) {
+    throw error_at(node, node.text + " is not supported", ErrorCode::unsupported);
+  }
   throw error_at(node, "an annotation's value must be a literal, or a list or dict of them",
                  ErrorCode::unsupported);
 }

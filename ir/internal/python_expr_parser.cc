@@ -381,6 +381,7 @@ void ExprParser::skip_to_closer() {
     out.text += decode_string(token);
   }
   if (formatted) make_unsupported(out, "an f-string");
+  if (!is_utf8(out.text)) make_unsupported(out, "a string that is not UTF-8");
 }
 
 }  // namespace loopwright::python

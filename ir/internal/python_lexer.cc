@@ -11,11 +11,28 @@
 namespace loopwright::python {
 namespace {
 
-constexpr size_t kMaxTokens = size_t{1} << 23;
+constexpr size_t kMaxTokens = size_t{1} << 22;
 constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 constexpr std::string_view kNoBreakSpace = "\xC2\xA0";  // Web pages indent with it.
 constexpr std::string_view kOpeners = "([{";
 constexpr std::string_view kClosers = ")]}";
+
+/// The bytes of the first character, or 0 if they are not UTF-8: cut short, longer than they need
+/// be, a surrogate, or past U+10FFFF.
+size_t character_length(std::string_view text) {
+  const auto lead = static_cast<uint8_t>(text[0]);
+  if (lead < 0x80) return 1;
+  const size_t length = lead >= 0xF0 ? 4 : lead >= 0xE0 ? 3 : 2;
+  if (lead < 0xC2 || lead > 0xF4 || text.size() < length) return 0;
+  uint32_t code = lead & (0x7F >> length);
+  for (const char next : text.substr(1, length - 1)) {
+    if ((next & 0xC0) != 0x80) return 0;
+    code = code << 6 | (next & 0x3F);
+  }
+  constexpr uint32_t kLeast[] = {0x80, 0x800, 0x10000};
+  const bool surrogate = code >= 0xD800 && code <= 0xDFFF;
+  return code < kLeast[length - 2] || code > 0x10FFFF || surrogate ? 0 : length;
+}
 
 class Lexer {
  public:
@@ -144,6 +161,7 @@ class Lexer {
   void scan_symbol(const Token& start) {
     const char c = peek();
     if (rest().starts_with("\xE2\x80")) fail_at(start, "a typographic quote or dash; use \" or -");
+    if (character_length(rest()) == 0) fail_at(start, "the text is in another encoding than UTF-8");
     if (std::string_view("()[]{},:.;@=+-*/%&|^~<>!").find(c) == std::string_view::npos) {
       fail_at(start, absl::ascii_isgraph(c)
                          ? fmt::format("unexpected character '{}'", c)
@@ -235,6 +253,15 @@ std::string decode_string(const Token& token) {
   return value;
 }
 
+bool is_utf8(std::string_view text) {
+  while (!text.empty()) {
+    const size_t length = character_length(text);
+    if (length == 0) return false;
+    text.remove_prefix(length);
+  }
+  return true;
+}
+
 bool is_keyword(std::string_view word) {
   static constexpr std::string_view kKeywords[] = {
       "False", "None",     "True",  "and",    "as",   "assert", "async",  "await",    "break",
@@ -246,13 +273,8 @@ bool is_keyword(std::string_view word) {
 
 size_t name_character(std::string_view text) {
   if (text.empty()) return 0;
-  const auto lead = static_cast<uint8_t>(text[0]);
-  if (lead < 0x80) return absl::ascii_isalnum(lead) || lead == '_' ? 1 : 0;
-  const size_t length = lead >= 0xF0 ? 4 : lead >= 0xE0 ? 3 : 2;
-  if (lead < 0xC2 || lead > 0xF4 || text.size() < length) return 0;
-  for (const char next : text.substr(1, length - 1)) {
-    if ((next & 0xC0) != 0x80) return 0;
-  }
+  const size_t length = character_length(text);
+  if (length == 1) return absl::ascii_isalnum(text[0]) || text[0] == '_' ? 1 : 0;
   const bool punctuation = text.starts_with(kNoBreakSpace) || text.starts_with(kByteOrderMark) ||
                            text.starts_with("\xE2\x80");
   return punctuation ? 0 : length;

@@ -34,6 +34,7 @@ std::vector<Token> tokenize(std::string_view text);
 /// The value of a string token.
 std::string decode_string(const Token& token);
 
+bool is_utf8(std::string_view text);
 bool is_keyword(std::string_view word);
 /// The length of the identifier character that starts `text`, or 0 if there is none.
 size_t name_character(std::string_view text);

@@ -198,9 +198,9 @@ class Parser {
       if (in_.accept(",")) in_.expression();
     } else if (!in_.accept("pass")) {
       assignment(start(out, Kind::expression));
-      if (out.back().kind == Kind::expression && out.back().value.is(Node::Kind::string)) {
-        out.pop_back();
-      }
+      const bool is_docstring =
+          first.kind == Token::Kind::string && out.back().value.children.empty();
+      if (out.back().kind == Kind::expression && is_docstring) out.pop_back();
     }
   }
 

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdint>
 #include <cstdio>
 #include <filesystem>
 #include <system_error>
@@ -64,28 +65,50 @@ int create_sibling(const fs::path& target, std::string& name) {
   }
 }
 
-}  // namespace
+struct Demands {
+  size_t max_bytes = SIZE_MAX;
+  std::string_view signature;
+  bool own = false;
+};
 
-std::string read_file(const std::string& path, size_t max_bytes) {
+std::string read(const std::string& path, const Demands& demands) {
   const Descriptor file(path == "-" ? ::dup(STDIN_FILENO)
                                     : ::open(path.c_str(), O_RDONLY | O_CLOEXEC));
   struct stat status {};
   if (file.get() < 0 || ::fstat(file.get(), &status) != 0) fail("read", path);
+  if (demands.own && status.st_uid != ::geteuid()) {
+    throw Error(ErrorCode::io, path + " belongs to another user");
+  }
   const auto check_size = [&](size_t size) {
-    if (size <= max_bytes) return;
+    if (size <= demands.max_bytes) return;
     throw Error(ErrorCode::limit,
-                fmt::format("{} is larger than the limit of {} bytes", path, max_bytes));
+                fmt::format("{} is larger than the limit of {} bytes", path, demands.max_bytes));
   };
   std::string content;
   check_size(status.st_size);
-  content.reserve(status.st_size);
   char chunk[1 << 14];
   while (const ssize_t count = ::read(file.get(), chunk, sizeof chunk)) {
     if (count < 0 && errno != EINTR) fail("read", path);
     if (count > 0) content.append(chunk, count);
     check_size(content.size());
+    if (!content.starts_with(demands.signature.substr(0, content.size()))) break;
+    content.reserve(status.st_size);
   }
   return content;
+}
+
+}  // namespace
+
+std::string read_file(const std::string& path, size_t max_bytes) {
+  return read(path, {.max_bytes = max_bytes});
+}
+
+std::string read_if_starts_with(const std::string& path, std::string_view signature) {
+  return read(path, {.signature = signature});
+}
+
+std::string read_own_file(const std::string& path, size_t max_bytes) {
+  return read(path, {.max_bytes = max_bytes, .own = true});
 }
 
 void write_file(const std::string& path, std::string_view content) {

@@ -74,7 +74,8 @@ std::optional<std::string> KernelCache::find(std::string_view key) const {
   // Touching the entry tells whether it exists, and marks it as used.
   if (folder_.empty() || ::utimensat(AT_FDCWD, path.c_str(), nullptr, 0) != 0) return std::nullopt;
   try {
-    std::string entry = read_file(path, capacity_);
+    // Whoever can write a folder above could have swapped ours since it was checked.
+    std::string entry = read_own_file(path, capacity_);
     if (entry.size() < key.size() + 16) return std::nullopt;
     const size_t size = entry.size() - key.size() - 16;
     if (!entry.ends_with(trailer(key, {entry.data(), size}))) return std::nullopt;

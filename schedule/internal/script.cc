@@ -14,17 +14,34 @@ using python::Node;
 using python::Statement;
 using Kind = Node::Kind;
 
-/// Lists can double at each line, so their size and depth need limits of their own.
+/// Lists can double at each line, and each name and step keeps a copy, so they need limits of their
+/// own.
 constexpr size_t kMaxListValues = 1 << 16;
 constexpr int kMaxListDepth = 16;
+constexpr size_t kMaxKeptValues = 1 << 21;
+/// A string counts as one more value for each so many bytes.
+constexpr size_t kBytesOfValue = 64;
+
+size_t count_values(const Attribute& data) {
+  size_t count = 1;
+  if (data.kind() == Attribute::Kind::string) count += data.as_string().size() / kBytesOfValue;
+  for (const std::string& key : data.keys()) count += key.size() / kBytesOfValue;
+  for (const Attribute& item : data.items()) count += count_values(item);
+  return count;
+}
 
 size_t count_values(const Node& place, const Value& value, int depth = 0) {
-  size_t count = 1;
+  size_t count = value.as<Attribute>() != nullptr ? count_values(*value.as<Attribute>()) : 1;
+  if (const IndexMap* map = value.as<IndexMap>())
+    count += map->inputs().size() + map->outputs().size();
   if (const Value::List* items = value.as<Value::List>()) {
     for (const Value& item : *items) count += count_values(place, item, depth + 1);
   }
   if (count > kMaxListValues || depth > kMaxListDepth) {
-    throw error_at(place, "this list is too long or too deeply nested", ErrorCode::limit);
+    throw error_at(place,
+                   fmt::format("this holds more than {} values, or is nested more than {} deep",
+                               kMaxListValues, kMaxListDepth),
+                   ErrorCode::limit);
   }
   return count;
 }
@@ -108,8 +125,19 @@ class ScriptRunner {
     return name == "print" || name == "show" || contains(functions_, name);
   }
 
+  void keep(const Node& place, size_t count) {
+    kept_ += count;
+    if (kept_ <= kMaxKeptValues) return;
+    throw error_at(place,
+                   fmt::format("the names and steps hold more than {} values", kMaxKeptValues),
+                   ErrorCode::limit);
+  }
+
   void assign(const Node& target, const Value& value) {
     if (target.is(Kind::name)) {
+      const auto old = names_.find(target.text);
+      if (old != names_.end()) kept_ -= count_values(target, old->second);
+      keep(target, count_values(target, value));
       names_[target.text] = value;
       integers_.erase(target.text);
       if (const std::optional<int64_t> number = value.integer()) integers_[target.text] = *number;
@@ -185,7 +213,10 @@ class ScriptRunner {
   void append(Value::List& items, size_t& count, const Node& node) {
     const Value value = evaluate(node.is(Kind::starred) ? node.children[0] : node);
     count += count_values(node, value, 1);
-    if (count > kMaxListValues) throw error_at(node, "this list is too long", ErrorCode::limit);
+    if (count > kMaxListValues) {
+      throw error_at(node, fmt::format("this list holds more than {} values", kMaxListValues),
+                     ErrorCode::limit);
+    }
     if (!node.is(Kind::starred)) return items.push_back(value);
     for (Value& item : to_list(node, value)) items.push_back(std::move(item));
   }
@@ -263,10 +294,12 @@ class ScriptRunner {
     for (const Node& argument : std::span(node.children).subspan(1)) {
       if (argument.is(Kind::keyword)) {
         arguments.named.emplace_back(argument.text, evaluate(argument.children[0]));
+        keep(argument, count_values(argument, arguments.named.back().second));
       } else {
         append(arguments.positional, count, argument);
       }
     }
+    keep(node, count);
     const std::string& name = callee_name(node);
     const Value first = arguments.positional.size() == 1 ? arguments.positional[0] : Value();
     if (name == "get") return to_integer(node, first);
@@ -283,6 +316,7 @@ class ScriptRunner {
   std::vector<std::string> functions_;
   std::unordered_map<std::string, Value> names_;
   std::map<std::string, int64_t> integers_;  ///< The names that a lambda may use.
+  size_t kept_ = 0;
 };
 
 }  // namespace

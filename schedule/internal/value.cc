@@ -2,9 +2,17 @@
 
 #include <absl/strings/str_join.h>
 
+#include <algorithm>
+#include <span>
+
 #include "loopwright/ir/internal/python_ast.h"
 
 namespace loopwright {
+namespace {
+
+constexpr size_t kMaxDescribed = 32;
+
+}  // namespace
 
 Value::Value(const Attribute& data) : data_(data) {
   if (data.kind() == Attribute::Kind::list) *this = list(data.items());
@@ -57,7 +65,9 @@ std::string Value::describe() const {
   if (as<IndexMap>() != nullptr) return "a lambda";
   if (const List* items = as<List>()) {
     const auto append = [](std::string* out, const Value& item) { *out += item.describe(); };
-    return "[" + absl::StrJoin(*items, ", ", append) + "]";
+    const auto shown = std::span(*items).first(std::min(items->size(), kMaxDescribed));
+    return "[" + absl::StrJoin(shown, ", ", append) +
+           (shown.size() < items->size() ? ", ...]" : "]");
   }
   return python::to_literal(attribute().value_or(Attribute()));
 }

@@ -15,6 +15,8 @@
 namespace loopwright::primitives {
 namespace {
 
+constexpr size_t kMaxFusedName = 200;
+
 using Factors = std::vector<std::optional<int64_t>>;
 
 int64_t known_product(const Factors& factors) {
@@ -197,6 +199,8 @@ void fuse(Call& call) {
     name += loop_at(paths[at]).var.name() + "_";
     extent = extent * extents[at];
   }
+  // Splitting and fusing again doubles a name.
+  if (name.size() > kMaxFusedName) name = "loops_";
   const Var fused = loop_at(paths[0]).var.fresh(name + "fused");
   const Substitution values =
       unfused_values(paths, extents, fused, call.flag("preserve_unit_iters"));

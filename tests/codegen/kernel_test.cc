@@ -383,6 +383,28 @@ int main(void) {
   EXPECT_TRUE(throws([] { export_source(scale(), Target::cpu(), "a b"); }, kBad, {"a_b"}));
 }
 
+TEST(Export, NamesCannotBecomeCodeOrReplaceTheCLibrary) {
+  const TemporaryFolder folder;
+  std::vector<std::string> command = {*find_program("cc"), "-Wall", "-Werror", "-fsyntax-only"};
+  std::vector<std::string> written;
+  for (const std::string name : {"read", "y0", "../*/ @ \\\n#oops ?\?/"}) {
+    const Var n(name + "n");
+    const Buffer x(name, f32, {n});
+    const Function function =
+        Function{.name = name, .params = {x}, .sizes = {n}, .facts = {n > 0}}.with_body(
+            {store(x, {0}, 1)});
+    for (const ExportedFile& file : export_source(function, Target::cpu())) {
+      write_file(command.emplace_back(folder / file.name), file.text);
+      written.push_back(file.name);
+    }
+  }
+  EXPECT_THAT(written,
+              testing::ElementsAre("read_.h", "read_.c", "y0_.h", "y0_.c", "oops.h", "oops.c"));
+  const ProcessResult built = run_process(command);
+  EXPECT_TRUE(built.succeeded) << built.output;
+  EXPECT_TRUE(throws([] { export_source(scale(), Target::cpu(), "select"); }, kBad, {"select_"}));
+}
+
 TEST(Export, BuildsWithNvccAlone) {
   const std::optional<std::string> nvcc =
       find_program("nvcc") ? find_program("nvcc") : find_program("/usr/local/cuda/bin/nvcc");

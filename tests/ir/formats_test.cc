@@ -248,6 +248,18 @@ TEST(Text, ErrorsGiveThePlaceAndTheCause) {
   EXPECT_TRUE(refuses("", syntax, {"p.py", "no function"}));
 }
 
+TEST(Text, OnlyCommentsAndDocstringsMayBeOtherThanUtf8) {
+  EXPECT_THAT(reprinted("'''Gr\xF6\xDF.'''\nI[0] = 1  # \xE9"), HasSubstr("I[0] ="));
+  // Latin-1, a slash in three bytes, a surrogate, and a character past the last.
+  for (const std::string bad : {"\xE9", "\xE0\x80\xAF", "\xED\xA0\x80", "\xF4\x90\x80\x80"}) {
+    EXPECT_TRUE(refuses(with_body("x" + bad + " = 1"), ErrorCode::syntax, {"p.py:3:6", "UTF-8"}));
+    for (const std::string& use :
+         {"T.func_attr({'k': '" + bad + "'})", "with T.block('" + bad + "'): pass"}) {
+      EXPECT_TRUE(refuses(with_body(use), ErrorCode::unsupported, {"p.py:3", "not UTF-8"}));
+    }
+  }
+}
+
 TEST(Text, RefusesWhatIsNestedTooDeep) {
   for (const std::string& value :
        {repeat("(", 20000) + "1" + repeat(")", 20000), repeat("-", 20000) + "1",
@@ -272,6 +284,13 @@ TEST(Formats, RoundTripTheDeepestExpressions) {
       Function{.name = "f", .params = {data}}.with_body({store(data, {0}, chain)});
   EXPECT_TRUE(structural_equal(function, parse_function(to_text(function))));
   EXPECT_TRUE(structural_equal(function, function_from_json(to_json(function))));
+}
+
+TEST(Formats, VectorsOfDataDoNotReadBackAsIndices) {
+  const Expr three = constant(i32, 3);
+  const Expr operands[] = {broadcast(three, 4), ramp(three, three, 4)};
+  const Function function = Function{.name = "f"}.with_body({Evaluate{make_op(Op::lt, operands)}});
+  EXPECT_TRUE(equal(function, parse_function(to_text(function))));
 }
 
 TEST(Formats, KeepTheBitsOfFloats) {

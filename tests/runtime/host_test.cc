@@ -140,6 +140,16 @@ TEST(KernelCache, IsUnusedIfOthersCanWriteIt) {
   EXPECT_FALSE(KernelCache(folder.path()).store("key", "payload"));
 }
 
+TEST(KernelCache, IgnoresAnEntryOfAnotherUser) {
+  const TemporaryFolder folder;
+  const KernelCache cache(folder.path());
+  ASSERT_TRUE(cache.store("key", "payload"));
+  if (::chown(cache.path_of("key").c_str(), ::geteuid() + 1, -1) != 0) {
+    GTEST_SKIP() << "only root can give a file away";
+  }
+  EXPECT_EQ(cache.find("key"), std::nullopt);
+}
+
 TEST(KernelCache, TrimmingDropsTheLeastRecentlyUsed) {
   const TemporaryFolder folder;
   const KernelCache cache(folder.path(), 250);

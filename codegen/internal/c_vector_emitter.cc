@@ -158,12 +158,13 @@ void CVectorEmitter::store_piece(const Buffer& buffer, const Expr& offset, const
       store_piece(buffer, slice(offset, {i, 1}), slice(value, {i, 1}));
     return;
   }
-  if (std::vector<Expr> done; prefetch_ != nullptr) prefetch_for(value, done);
   const Code code = expression(value);
   const std::string place = element(buffer, lanes == 1 ? offset : linear->base).text;
   line(fmt::format("{} = {};",
                    lanes == 1 ? place : fmt::format("*({}*)&{}", type_name(value.type()), place),
                    code.text));
+  // Afterwards, since GCC hoists no load that follows a prefetch out of its loop.
+  if (std::vector<Expr> done; prefetch_ != nullptr) prefetch_for(value, done);
 }
 
 void CVectorEmitter::prefetch_for(const Expr& value, std::vector<Expr>& done) {

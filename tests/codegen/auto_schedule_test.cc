@@ -217,6 +217,16 @@ TEST(AutoSchedule, TransposesNarrowMatricesInHalfSquares) {
   expect_same_results(narrow, kAvx512, {{}});
 }
 
+TEST(AutoSchedule, KeepsAChainOverRowsInOneLoop) {
+  for (const Function& chain : {workloads::softmax(), workloads::layer_norm()}) {
+    for (const int64_t length : {10, 1024, 5000}) {
+      const std::string steps = steps_of(chain, {{"m", 100000}, {"n", length}});
+      EXPECT_THAT(steps, HasSubstr("parallel"));
+      EXPECT_EQ(steps.find("parallel"), steps.rfind("parallel")) << steps;
+    }
+  }
+}
+
 TEST(AutoSchedule, TilesOtherTypes) {
   for (const DType type : {f64, i32, f16}) {
     expect_same_results(workloads::matmul(type), kAvx2, {{{"m", 9}, {"n", 35}, {"k", 5}}});

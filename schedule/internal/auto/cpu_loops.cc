@@ -83,6 +83,9 @@ class BlockVectorizer {
     };
     if (!std::equal(order.rbegin(), order.rend(), path.rbegin() + 1, is_at)) s_.reorder(order);
     try_step([&] { s_.vectorize(order.back()); });
+    // An init inside the loops would keep the accumulators out of registers.
+    if (pattern_.reduces())
+      try_step([&] { s_.decompose_reduction(pattern_.block, inner.front().loop); });
   }
 
   std::vector<SizedLoop> along_reduction(size_t axis) {
@@ -158,7 +161,6 @@ class BlockVectorizer {
     inner.insert(inner.end(), {piece, row, lane});
     arrange(outer, inner);
     s_.unroll(row.loop);
-    try_step([&] { s_.decompose_reduction(pattern_.block, inner.front().loop); });
     return outer;
   }
 
@@ -190,8 +192,6 @@ class BlockVectorizer {
     std::vector<SizedLoop> inner = select(pattern_.reduced_axes());
     inner.push_back(row);
     arrange(outer, inner);
-    if (pattern_.reduces())
-      try_step([&] { s_.decompose_reduction(pattern_.block, inner.front().loop); });
     return outer;
   }
 

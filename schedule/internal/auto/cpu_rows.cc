@@ -4,6 +4,7 @@
 // too, so that the processor overlaps their reductions.
 
 #include <algorithm>
+#include <bit>
 
 #include "loopwright/schedule/internal/auto/cpu.h"
 #include "loopwright/schedule/internal/auto/graph.h"
@@ -16,8 +17,8 @@ namespace {
 /// Keeps the search, and the rows that must share the cache, small.
 constexpr size_t kMaxMembers = 16;
 constexpr int64_t kStripRows = 8;
-/// A row of this many vectors or fewer mostly waits for its reductions.
-constexpr int64_t kShortRow = 32;
+/// The L1 cache must hold this many strips: those of the input, the output and the temporaries.
+constexpr int64_t kStripsInCache = 4;
 /// A row is prefetched only if the L2 cache holds this many.
 constexpr int64_t kPrefetchedRowsInCache = 16;
 
@@ -154,17 +155,21 @@ Pattern without_leading_axes(Pattern pattern, size_t first) {
   return pattern;
 }
 
-bool has_short_rows(const Cpu& cpu, const Group& group) {
+/// How many rows go together. One alone would wait for its reductions.
+int64_t rows_in_strip(const Cpu& cpu, const Group& group) {
+  if (group.overlaps) return kStripRows;
+  const Member& last = group.members.front();
+  int64_t rows = std::min(kStripRows, last.pattern.axes[last.row_axes.back()].size);
   bool reduces = false;
   for (const Member& member : group.members) {
     const Pattern& pattern = member.pattern;
+    const int64_t bytes = size_of(pattern.output().buffer.dtype()) *
+                          (pattern.points() / pattern.points(member.row_axes));
+    rows = std::min(rows, cpu.machine.l1_bytes / kStripsInCache / bytes);
     reduces |= pattern.reduces();
-    if (pattern.points() / pattern.points(member.row_axes) >
-        kShortRow * lanes_of(cpu.machine, pattern))
-      return false;
   }
-  const Member& last = group.members.front();
-  return reduces && last.pattern.axes[last.row_axes.back()].size >= kStripRows;
+  return reduces && rows > 1 ? static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(rows)))
+                             : 1;
 }
 
 /// The input of which the block reads a whole row of its own, if the rows outgrow the cache.
@@ -189,14 +194,15 @@ void prefetch_next_rows(const Cpu& cpu, const Group& group, const LoopRef& place
   std::vector<Buffer> read;
   for (const Stmt& block :
        children_of(require_path(schedule.function(), place).back(), StmtKind::block)) {
-    const Member* member = find_member(group, BlockRef(*block.as<Block>()));
+    const BlockRef current(*block.as<Block>());  // Decomposing a reduction has renamed it.
+    const Member* member = find_member(group, current);
     const Operand* input = member != nullptr ? streamed_input(cpu, *member) : nullptr;
     if (input == nullptr) continue;
     if (std::find(read.begin(), read.end(), input->buffer) == read.end()) {
       read.push_back(input->buffer);
       continue;
     }
-    const std::vector<LoopRef> loops = schedule.get_loops(member->pattern.block);
+    const std::vector<LoopRef> loops = schedule.get_loops(by_name(schedule, current));
     const auto is_long = [&](const LoopRef& loop) {
       return !schedule.get(loop).range.extent.is_constant(1);
     };
@@ -218,10 +224,10 @@ void fuse_group(const Cpu& cpu, const Group& group) {
     const size_t axis = shared.size() + own.size();
     (axis <= row ? shared : own).push_back({loop, last.pattern.axes[axis].size});
   }
-  const int64_t strip = group.overlaps || has_short_rows(cpu, group) ? kStripRows : 1;
+  const int64_t strip = rows_in_strip(cpu, group);
   if (strip > 1) {
     const auto [outer, inner] =
-        schedule.split(shared.back().loop, choose(schedule, strip, {2, 4, 16, 32, 64}));
+        schedule.split(shared.back().loop, choose(schedule, strip, {2, 4, 8, 16, 32, 64}));
     shared.back() = {outer, (shared.back().size + strip - 1) / strip};
     own.insert(own.begin(), {inner, strip});
   }
@@ -233,7 +239,13 @@ void fuse_group(const Cpu& cpu, const Group& group) {
     work += work_of(member.pattern);
   }
   for (size_t at = 0; at < moved.size(); ++at) {
-    vectorize_block(cpu, group.members[at + 1].pattern, moved[at]);
+    const Member& member = group.members[at + 1];
+    vectorize_block(cpu, member.pattern, moved[at]);
+    // Each row has vectors of partial results, which need constant indices to stay in registers.
+    if (strip > 1 && member.pattern.outputs.size() > 1 &&
+        !contiguous_reduced_axis(member.pattern)) {
+      schedule.unroll(moved[at][member.row_axes.back()].loop);
+    }
   }
   vectorize_block(cpu, without_leading_axes(last.pattern, last.pattern.axes.size() - own.size()),
                   own);

@@ -208,6 +208,10 @@ std::optional<Tiling> best_tiling(const CpuMachine& machine, const Pattern& patt
 
   const TileModel model(pattern, lanes);
   const std::optional<size_t> reduced = contiguous_reduced_axis(pattern);
+  // Such rows fill a masked vector well enough, and stay free to join a chain.
+  if (reduced && !pattern.contraction && pattern.reduced_axes().size() == 1 &&
+      2 * pattern.axes[*reduced].size >= lanes)
+    return std::nullopt;
   double least = reduced ? model.cycles_along(*reduced) : std::numeric_limits<double>::infinity();
   std::optional<Tiling> best;
   for (const Tiling& tiling : tilings) {

@@ -10,6 +10,7 @@
 #include "loopwright/ir/buffer.h"
 #include "loopwright/ir/internal/intrinsic.h"
 #include "loopwright/ir/internal/literal.h"
+#include "loopwright/ir/internal/node_pool.h"
 #include "loopwright/ir/internal/sketch.h"
 #include "loopwright/ir/internal/typing.h"
 
@@ -30,6 +31,10 @@ struct Node : detail::ExprNode {
   Payload* payload = nullptr;
   uint64_t buffer_bits = 0;
 };
+
+size_t bytes_of(size_t arity, bool has_payload) {
+  return sizeof(Node) + arity * sizeof(Expr) + (has_payload ? sizeof(Payload) : 0);
+}
 
 uint64_t mix(uint64_t hash, uint64_t value) {
   return (std::rotl(hash, 23) ^ value) * 0x9e3779b97f4a7c15U;
@@ -53,11 +58,14 @@ uint16_t own_flags(const Node& node) {
   }
 }
 
-/// The commonest nodes, whose types need no further check.
-bool is_index_arithmetic(Op op, std::span<const Expr> operands) {
+/// The type of the commonest nodes, which need no further check.
+std::optional<DType> plain_type(Op op, std::span<const Expr> operands) {
   const auto is_index = [](const Expr& x) { return x.defined() && x.type() == Type(DType::index); };
-  return (op == Op::add || op == Op::sub || op == Op::mul) && operands.size() == 2 &&
-         is_index(operands[0]) && is_index(operands[1]);
+  if (operands.size() != 2 || !is_index(operands[0]) || !is_index(operands[1])) return std::nullopt;
+  if (op >= Op::eq && op <= Op::ge) return boolean;
+  const bool arithmetic =
+      op == Op::add || op == Op::sub || op == Op::mul || op == Op::floordiv || op == Op::floormod;
+  return arithmetic ? std::optional(DType::index) : std::nullopt;
 }
 
 void check_limits(std::span<const Expr> operands) {
@@ -93,8 +101,7 @@ struct detail::ExprFactory {
   static Expr make(Op op, Type type, std::span<const Expr> operands, Scalar value = {},
                    Payload* payload = nullptr) {
     check_limits(operands);
-    const size_t extra = operands.size_bytes() + (payload != nullptr ? sizeof(Payload) : 0);
-    auto* node = new (operator new(sizeof(Node) + extra)) Node;
+    auto* node = new (allocate_node(bytes_of(operands.size(), payload != nullptr))) Node;
     auto* slots = reinterpret_cast<Expr*>(node + 1);
     void* end = std::uninitialized_copy(operands.begin(), operands.end(), slots);
     node->op = op;
@@ -189,7 +196,7 @@ void Expr::release() {
   auto* node = const_cast<Node*>(&Factory::node(*this));
   std::destroy_n(node->operands, node->arity);
   if (node->payload != nullptr) std::destroy_at(node->payload);
-  operator delete(node);
+  free_node(node, bytes_of(node->arity, node->payload != nullptr));
 }
 
 const std::string& Expr::name() const { return Factory::payload(*this).name; }
@@ -231,8 +238,8 @@ Var Var::from(const Expr& expr) {
 }
 
 Expr make_op(Op op, std::span<const Expr> operands) {
-  if (is_index_arithmetic(op, operands)) return Factory::make(op, DType::index, operands);
-  return Factory::make(op, result_type(op, operands), operands);
+  const std::optional<DType> plain = plain_type(op, operands);
+  return Factory::make(op, plain ? Type(*plain) : result_type(op, operands), operands);
 }
 
 Expr make_op(Op op, std::initializer_list<Expr> operands) {

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "loopwright/ir/internal/fields.h"
+#include "loopwright/ir/internal/node_pool.h"
 #include "loopwright/ir/internal/sketch.h"
 #include "loopwright/ir/internal/typing.h"
 #include "loopwright/ir/internal/view.h"
@@ -113,8 +114,8 @@ void check(const Launch& launch) {
 template <class Fields>
 void check(const Fields&) {}
 
-/// A longer body would fill its sketch anyway.
-constexpr size_t kMaxSketchedStatements = 64;
+/// A body with more loops, blocks and temporaries than this would fill its sketch anyway.
+constexpr int kMaxSketched = 32;
 
 /// Sums up the children, and checks that none is missing.
 struct Summarizer {
@@ -135,8 +136,13 @@ struct Summarizer {
     summary.mentions |= all.mentions;
     summary.flags |= all.flags;
     summary.depth = std::max<uint16_t>(summary.depth, all.depth + 1);
-    if (children.size() > kMaxSketchedStatements) return sketch.add_everything();
-    for (const Stmt& child : children) sketch.add(sketch_of(child));
+    int count = 0;
+    for (const Stmt& child : children) {
+      const StmtKind kind = child.kind();
+      count += kind == StmtKind::loop || kind == StmtKind::block || kind == StmtKind::alloc ? 1 : 0;
+      if (count > kMaxSketched) return sketch.add_everything();
+      sketch.add(sketch_of(child));
+    }
   }
   void binds(const Var& var) { expr(var); }
   void declares(const Buffer& buffer) { uses(buffer); }
@@ -185,7 +191,8 @@ std::shared_ptr<const detail::StmtNode> Stmt::make(Fields fields, Location locat
   try {
     const Summarizer sums = summarize(fields);
     check(fields);
-    return std::make_shared<const Node<Fields>>(std::move(fields), sums, location);
+    return std::allocate_shared<Node<Fields>>(NodeAllocator<Node<Fields>>(), std::move(fields),
+                                              sums, location);
   } catch (Error& error) {
     error.at(location);
     throw;

@@ -46,10 +46,20 @@ Fields without_bodies(const Fields& fields) {
   return fields;
 }
 
+/// As edit_fields(), for a visitor that sets every body.
+template <class Visitor>
+Stmt with_new_bodies(const Stmt& stmt, Visitor& setter) {
+  return with_fields(stmt, [&](const auto& old) {
+    auto fields = without_bodies(old);
+    each_field(fields, setter);
+    return stmt.with(std::move(fields));
+  });
+}
+
 template <class Visit>
 struct BodyVisitor : FieldVisitor {
   template <class AnyBody>
-  void body(AnyBody& child) const {
+  void body(AnyBody& child) {
     visit(child);
   }
 
@@ -77,6 +87,7 @@ bool find_path(Path& path, const Stmt& stmt, SearchKey key, Callback<bool(const 
 
 Path path_to(const Stmt& root, SearchKey key, Callback<bool(const Stmt&)> found) {
   Path path;
+  path.reserve(root.summary().depth);
   find_path(path, root, key, found);
   std::reverse(path.begin(), path.end());
   return path;
@@ -104,16 +115,20 @@ Stmt map_children(const Stmt& stmt, Callback<Expr(const Expr&)> on_expr,
       });
   if (!changed) return stmt;
   ChildSetter setter{{}, exprs.data(), bodies.data()};
-  return with_fields(stmt, [&](const auto& old) {
-    auto fields = without_bodies(old);
-    each_field(fields, setter);
-    return stmt.with(std::move(fields));
-  });
+  return with_new_bodies(stmt, setter);
 }
 
 Stmt map_bodies(const Stmt& stmt, Callback<Body(const Body&)> on_body) {
-  return map_children(
-      stmt, [](const Expr& expr) { return expr; }, on_body);
+  absl::InlinedVector<Body, 2> bodies;
+  bool changed = false;
+  for_each_body(stmt, [&](const Body& child) {
+    const Body& mapped = bodies.emplace_back(on_body(child));
+    changed = changed || !same_stmts(mapped, child);
+  });
+  if (!changed) return stmt;
+  auto set = [next = bodies.data()](Body& child) mutable { child = std::move(*next++); };
+  BodyVisitor<decltype(set)> setter{{}, set};
+  return with_new_bodies(stmt, setter);
 }
 
 Expr map_operands(const Expr& expr, Callback<Expr(const Expr&)> on_operand) {
@@ -168,11 +183,14 @@ Stmt rewrite_exprs(const Stmt& stmt, Callback<Expr(const Expr&)> replace) {
 }
 
 Body rewrite(const Body& body, Callback<Body(const Stmt&)> replace) {
+  const auto rewritten = [&](const Stmt& stmt) {
+    return replace(map_bodies(stmt, [&](const Body& child) { return rewrite(child, replace); }));
+  };
+  if (body.size() == 1) return rewritten(body[0]);
   Body result;
   result.reserve(body.size());
   for (const Stmt& stmt : body) {
-    const Stmt inner = map_bodies(stmt, [&](const Body& child) { return rewrite(child, replace); });
-    for (Stmt& made : replace(inner)) result.push_back(std::move(made));
+    for (Stmt& made : rewritten(stmt)) result.push_back(std::move(made));
   }
   return result;
 }

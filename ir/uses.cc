@@ -3,6 +3,7 @@
 #include <absl/container/flat_hash_set.h>
 
 #include <algorithm>
+#include <array>
 
 #include "loopwright/ir/internal/fields.h"
 #include "loopwright/ir/internal/sketch.h"
@@ -45,6 +46,24 @@ struct UseFinder : FieldVisitor {
   bool found = false;
 };
 
+/// A set of addresses that allocates nothing while it is small.
+class SeenSet {
+ public:
+  /// Whether the address is new.
+  bool add(const void* address) {
+    const auto* end = few_.begin() + count_;
+    if (std::find(few_.cbegin(), end, address) != end) return false;
+    if (end == few_.end()) return rest_.insert(address).second;
+    few_[count_++] = address;
+    return true;
+  }
+
+ private:
+  std::array<const void*, 24> few_;
+  size_t count_ = 0;
+  absl::flat_hash_set<const void*> rest_;
+};
+
 /// A variable is bound once and before its uses, so one set serves for the bound and the seen.
 struct FreeVars : FieldVisitor {
   void expr(const Expr& node) {
@@ -56,9 +75,9 @@ struct FreeVars : FieldVisitor {
     for (const Stmt& child : children) visit_fields(child, *this);
   }
   void binds(const Var& var) { see(var); }
-  bool see(const Expr& var) { return seen.insert(&var.summary()).second; }
+  bool see(const Expr& var) { return seen.add(&var.summary()); }
 
-  absl::flat_hash_set<const void*> seen;
+  SeenSet seen;
   std::vector<Var> found;
 };
 
@@ -72,10 +91,10 @@ struct UsedBuffers : FieldVisitor {
     for (const Stmt& child : children) visit_fields(child, *this);
   }
   void uses(const Buffer& buffer) {
-    if (seen.insert(&buffer.info()).second) found.push_back(buffer);
+    if (seen.add(&buffer.info())) found.push_back(buffer);
   }
 
-  absl::flat_hash_set<const void*> seen;
+  SeenSet seen;
   std::vector<Buffer> found;
 };
 

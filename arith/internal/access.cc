@@ -149,13 +149,20 @@ Access substitute(const Access& access, const Substitution& values) {
     return std::any_of(values.begin(), values.end(),
                        [&](const auto& value) { return value.first.same_as(loop.var); });
   };
+  std::vector<AccessLoop> dropped;
+  dropped.reserve(values.size());
   for (auto* loops : {&result.loops, &result.elements}) {
     for (const AccessLoop& loop : *loops) {
-      if (replaced(loop)) result.conditions.push_back(in_range(loop.var, loop.range));
+      if (replaced(loop)) dropped.push_back(loop);
     }
     std::erase_if(*loops, replaced);
   }
   substitute_expressions(result, values);
+  for (const auto& [var, range, thread] : dropped) {
+    const Expr value = substitute(var, values);
+    const Range moved = {substitute(range.min, values), substitute(range.extent, values)};
+    result.conditions.push_back(in_range(value, moved));
+  }
   return result;
 }
 

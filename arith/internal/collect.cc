@@ -11,9 +11,16 @@
 namespace loopwright {
 namespace {
 
+/// Of the loops around an access.
+constexpr size_t kUsualCount = 16;
+
 class Collector {
  public:
   Collector(const Views& views, const Buffer& only) : views_(views), only_(only) {
+    here_.loops.reserve(kUsualCount);
+    values_.reserve(kUsualCount);
+    path_.reserve(kUsualCount);
+    accesses_.reserve(4);
     if (only.defined() && views.empty()) wanted_ = SearchKey::of(only);
   }
 

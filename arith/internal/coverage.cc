@@ -10,6 +10,7 @@
 #include "loopwright/arith/internal/dependence.h"
 #include "loopwright/arith/internal/footprint.h"
 #include "loopwright/arith/internal/own_terms.h"
+#include "loopwright/arith/internal/pinned_loops.h"
 #include "loopwright/ir/operators.h"
 
 namespace loopwright {
@@ -116,23 +117,40 @@ enum class Search {
   anywhere,
 };
 
+bool same_constants(const Range& a, const Range& b) {
+  return a.min.as_int() && a.extent.as_int() && identical(a.min, b.min) &&
+         identical(a.extent, b.extent);
+}
+
 Access earlier_write(const Access& write, const Access& read, Search search) {
   const size_t common = common_loops(write, read);
-  Access run = fresh_instance(write);
+  const auto repeats = [&](size_t at) {
+    return search == Search::first_repeat &&
+           std::none_of(write.indices.begin(), write.indices.end(),
+                        [&](const Expr& index) { return uses(index, write.loops[at].var); });
+  };
+  // Where the write is in the read's own iteration of a fixed range, that range needs no proof.
+  LoopSet alike;
+  for (size_t at = 0; at < std::min(common, alike.size()) && search != Search::anywhere; ++at) {
+    alike[at] = !repeats(at) && same_constants(write.loops[at].range, read.loops[at].range);
+  }
+  const auto is_alike = [&](size_t at) { return at < alike.size() && alike[at]; };
+  Access run = instance_beside(write, read, alike);
   if (search != Search::same_iteration) {
     const Expr ordered = write.order < read.order ? !earlier_iteration(read, run, common)
                                                   : earlier_iteration(run, read, common);
     run.conditions.push_back(ordered);
   }
   Substitution fixed;
-  for (size_t at = 0; at < common && search != Search::anywhere; ++at) {
-    const AccessLoop& loop = run.loops[at];
-    const bool repeats = search == Search::first_repeat &&
-                         std::none_of(run.indices.begin(), run.indices.end(),
-                                      [&](const Expr& index) { return uses(index, loop.var); });
+  std::vector<AccessLoop> own;
+  for (size_t at = 0; at < run.loops.size(); ++at) {
+    if (is_alike(at)) continue;
+    const AccessLoop& loop = own.emplace_back(run.loops[at]);
+    if (at >= common || search == Search::anywhere) continue;
     fixed.emplace_back(loop.var,
-                       repeats ? substitute(loop.range.min, fixed) : Expr(read.loops[at].var));
+                       repeats(at) ? substitute(loop.range.min, fixed) : Expr(read.loops[at].var));
   }
+  run.loops = std::move(own);
   return substitute(run, fixed);
 }
 

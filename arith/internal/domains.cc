@@ -72,7 +72,8 @@ Span mixtures(const Span& a, const Span& b) {
 
 Congruence reduced(Wide modulus, Wide remainder) {
   if (modulus == 1 || !is_finite(modulus)) return {};
-  if (modulus != 0) remainder -= modulus * div_down(remainder, static_cast<int64_t>(modulus));
+  if (modulus != 0 && (remainder < 0 || remainder >= modulus))
+    remainder -= modulus * div_down(remainder, static_cast<int64_t>(modulus));
   if (!is_finite(remainder)) return {};
   return {static_cast<int64_t>(modulus), static_cast<int64_t>(remainder)};
 }

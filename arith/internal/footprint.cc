@@ -32,6 +32,7 @@ Access project(const Access& access, size_t dimension) {
                  .elements = access.elements,
                  .unknowns = access.unknowns,
                  .conditions = access.conditions};
+  line.loops.reserve(access.loops.size());
   for (auto loop = access.loops.rbegin(); loop != access.loops.rend(); ++loop) {
     const bool runs = loop->range.extent.as_int().value_or(0) > 0;
     if (!runs || uses(line, loop->var)) line.loops.push_back(*loop);
@@ -65,6 +66,7 @@ bool plainly_includes(const Access& whole, const Access& part) {
 /// The accesses as if their buffer had that one dimension, without those that add nothing.
 std::vector<Access> project(std::span<const Access> accesses, size_t dimension) {
   std::vector<Access> distinct;
+  distinct.reserve(accesses.size());
   for (const Access& access : accesses) {
     Access line = project(access, dimension);
     const auto includes = [&](const Access& other) { return plainly_includes(other, line); };

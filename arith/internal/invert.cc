@@ -69,9 +69,11 @@ class Inverter {
   }
 
   void assign(const Var& var, const Expr& value) {
-    const Substitution one = {{var, substitute(value, values_)}};
-    for (auto& earlier : values_) earlier.second = substitute(earlier.second, one);
-    values_.push_back(one[0]);
+    const Expr resolved = substitute(value, values_);
+    for (auto& earlier : values_) {
+      if (uses(earlier.second, var)) earlier.second = substitute(earlier.second, {{var, resolved}});
+    }
+    values_.emplace_back(var, resolved);
   }
 
   Digit digit_of(const OwnTerms::Term& term) const {
@@ -171,6 +173,7 @@ class Inverter {
 
 Substitution invert_indices(Analyzer& analyzer, const Access& access,
                             std::span<const Expr> element) {
+  if (access.loops.empty() && access.elements.empty()) return {};
   return Inverter(analyzer, access).invert(element);
 }
 

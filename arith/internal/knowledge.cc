@@ -33,7 +33,10 @@ std::optional<Span> allowed_values(const ConditionNode& node, bool negated) {
                          : Span::outward(Wide{limits.hi} + 1, kInfinity);
 }
 
-void Knowledge::grow_entries() { entries_.resize(2 * terms_.atom_count() + 16); }
+void Knowledge::grow_entries() {
+  entries_.resize(2 * terms_.atom_count() + 32);
+  trail_.reserve(entries_.size());
+}
 
 Knowledge::Learned& Knowledge::learn(AtomId atom) {
   ++version_;
@@ -265,7 +268,11 @@ Congruence Knowledge::congruence(AtomId atom) {
 Congruence Knowledge::congruence(const Linear& value) {
   Congruence sum{0, value.constant()};
   for (const Term& term : value.terms()) {
-    sum = sum + congruence(term.atom) * Congruence{0, term.factor};
+    const Congruence known = congruence(term.atom);
+    // The commonest case: of the atom itself, nothing is known.
+    sum = sum + (known.modulus == 1 ? reduced(std::abs(term.factor), 0)
+                                    : known * Congruence{0, term.factor});
+    if (sum.modulus == 1) break;
   }
   return sum;
 }

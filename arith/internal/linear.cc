@@ -19,7 +19,10 @@ int64_t Linear::factor_of(AtomId atom) const {
 
 int64_t Linear::content() const {
   int64_t divisor = 0;
-  for (const Term& term : terms_) divisor = std::gcd(divisor, term.factor);
+  for (const Term& term : terms_) {
+    if (term.factor == 1 || term.factor == -1) return 1;
+    divisor = std::gcd(divisor, term.factor);
+  }
   return divisor;
 }
 

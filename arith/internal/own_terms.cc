@@ -33,6 +33,7 @@ bool OwnVars::occur_in(const Expr& expr) const {
 
 OwnTerms OwnVars::split(const Expr& index) const {
   OwnTerms sum;
+  if (occur_in(index)) sum.terms.reserve(4);
   add_terms(index, 1, sum);
   std::erase_if(sum.terms, [](const OwnTerms::Term& term) { return term.factor.is_constant(0); });
   return sum;

@@ -10,6 +10,7 @@ namespace {
 
 constexpr size_t kMaxDegree = 8;
 constexpr size_t kMaxPolynomialTerms = 256;
+constexpr size_t kUsualLeaves = 24;
 constexpr int kMaxSize = 1 << 20;
 // Sums up to this are far from the ends of a 64-bit type, and leave the solver room.
 constexpr int64_t kWrap64Limit = int64_t{1} << 61;
@@ -39,7 +40,10 @@ bool precedes(const Linear& a, const Linear& b) {
 
 }  // namespace
 
-Terms::Terms() { nodes_.add(); }
+Terms::Terms() {
+  nodes_.add();
+  by_expr_.reserve(kUsualLeaves);
+}
 
 LeafSet Terms::leaves(const Linear& value) const {
   LeafSet set = 0;
@@ -209,7 +213,9 @@ Condition Terms::within(const Linear& value, Span limits) {
   limits = unscale(shift(limits, -Wide{value.constant()}), divisor);
   if (limits.is_empty() || limits.is_everything()) return Condition::constant(!limits.is_empty());
   ConditionNode& node = nodes_.add();
-  node.value = divisor == 1 ? value.with_constant(0) : value.with_constant(0).divided(divisor);
+  for (const Term& term : value.terms()) {
+    node.value.add_term(term.atom, divisor == 1 ? term.factor : term.factor / divisor);
+  }
   node.limits = limits;
   node.leaves = leaves(value);
   return {static_cast<int32_t>(nodes_.size() - 1)};

@@ -76,12 +76,17 @@ void Translator::accumulate(const Expr& expr, int64_t factor, Linear& sum) {
         sum.add(terms_.product(left, unwrapped(expr.operand(1))), factor);
       }
       return;
+    case Op::constant:
+      if (expr.dtype() != DType::index || !is_finite(expr.value().as_int())) break;
+      sum.add(expr.value().as_int(), factor);
+      return;
     case Op::var:
       sum.add_term(terms_.leaf(expr, AtomKind::free, values_of(expr.dtype())), factor);
       return;
     default:
-      sum.add(value(expr), factor);
+      break;
   }
+  sum.add(value(expr), factor);
 }
 
 Linear Translator::other(const Expr& expr) {

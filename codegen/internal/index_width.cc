@@ -3,6 +3,8 @@
 
 #include "loopwright/codegen/internal/index_width.h"
 
+#include <absl/container/inlined_vector.h>
+
 #include <algorithm>
 #include <unordered_map>
 
@@ -78,9 +80,10 @@ class WidthChecker {
       vars_[Var::from(expr.operand(0))] = span_of(expr.operand(1));
       return span_of(expr.operand(2));
     }
-    std::vector<Span> operands;
+    absl::InlinedVector<Span, 4> operands;
     for (const Expr& operand : expr.operands()) operands.push_back(span_of(operand));
-    return expr.dtype() == DType::index ? checked(combine(expr, operands)) : Span{};
+    return expr.dtype() == DType::index ? checked(combine(expr, {operands.data(), operands.size()}))
+                                        : Span{};
   }
 
   Span span_of_var(const Var& var) {
@@ -101,7 +104,7 @@ class WidthChecker {
     return a.join(-a);
   }
 
-  Span combine(const Expr& expr, const std::vector<Span>& x) {
+  Span combine(const Expr& expr, std::span<const Span> x) {
     switch (expr.op()) {
       case Op::constant:
         return Span::of({expr.value().as_int()});

@@ -14,7 +14,9 @@ namespace loopwright {
 class SearchKey {
  public:
   static SearchKey of(const Buffer& buffer) { return {kBuffers, std::hash<Buffer>()(buffer)}; }
-  static SearchKey of(const Var& loop) { return {kLoops, loop.hash()}; }
+  static SearchKey of(const Var& loop) {
+    return {kLoops + loop.hash() % (kWords - kLoops), loop.hash()};
+  }
   static SearchKey of(const BlockId& block) {
     return {kBlocks, reinterpret_cast<uintptr_t>(block.identity())};
   }
@@ -26,16 +28,17 @@ class SearchKey {
 
  private:
   friend class Sketch;
-  enum Word : uint8_t { kBuffers, kLoops, kBlocks, kBlockNames, kWords };
+  // A tiled nest has dozens of loops, so they are spread over several words.
+  static constexpr size_t kBuffers = 0, kBlocks = 1, kBlockNames = 2, kLoops = 3, kWords = 11;
 
-  SearchKey(Word word, uint64_t identity) : word_(word) {
+  SearchKey(size_t word, uint64_t identity) : word_(word) {
     constexpr uint64_t kOdd = 0x9e3779b97f4a7c15U;
     uint64_t hash = identity * kOdd;
     hash = (hash ^ hash >> 32) * kOdd;
     for (const int shift : {58, 52, 46}) bits_ |= uint64_t{1} << (hash >> shift & 63);
   }
 
-  Word word_;
+  size_t word_;
   uint64_t bits_ = 0;
 };
 

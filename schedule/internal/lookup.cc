@@ -9,7 +9,7 @@
 namespace loopwright {
 namespace {
 
-/// Collects the path to each statement for which `wanted` holds. All those have `key`.
+/// Collects the paths to at most `limit` statements for which `wanted` holds. All those have `key`.
 struct PathFinder : FieldVisitor {
   void search(const Stmt& stmt) {
     here.push_back(stmt);
@@ -20,25 +20,30 @@ struct PathFinder : FieldVisitor {
   void body(const Body& children) {
     const SearchKey sought = key;
     for (const Stmt& child : children) {
-      if (may_have(child, sought)) search(child);
+      if (!may_have(child, sought)) continue;
+      if (found.size() == limit) return;
+      search(child);
     }
   }
 
   SearchKey key;
+  size_t limit;
   Callback<bool(const Stmt&)> wanted;
   Path here;
   std::vector<Path> found;
 };
 
-std::vector<Path> paths_to(const Stmt& root, SearchKey key, Callback<bool(const Stmt&)> wanted) {
-  PathFinder finder{{}, key, wanted};
+std::vector<Path> paths_to(const Stmt& root, SearchKey key, size_t limit,
+                           Callback<bool(const Stmt&)> wanted) {
+  PathFinder finder{{}, key, limit, wanted};
+  finder.here.reserve(root.summary().depth);
   finder.search(root);
   return std::move(finder.found);
 }
 
 Path path_to_name(const Function& function, const std::string& name) {
   std::vector<Path> found =
-      paths_to(function.root, SearchKey::of_block_name(name), [&](const Stmt& stmt) {
+      paths_to(function.root, SearchKey::of_block_name(name), SIZE_MAX, [&](const Stmt& stmt) {
         return stmt.kind() == StmtKind::block && stmt.as<Block>()->name == name;
       });
   if (found.size() > 1) {
@@ -203,9 +208,9 @@ Buffer declared_buffer(const Stmt& stmt) {
 }
 
 Path path_to_declaration(const Function& function, const Buffer& buffer) {
-  std::vector<Path> found = paths_to(function.root, SearchKey::of(buffer), [&](const Stmt& stmt) {
-    return declared_buffer(stmt) == buffer;
-  });
+  std::vector<Path> found =
+      paths_to(function.root, SearchKey::of(buffer), 1,
+               [&](const Stmt& stmt) { return declared_buffer(stmt) == buffer; });
   return found.empty() ? Path() : std::move(found[0]);
 }
 

@@ -46,7 +46,7 @@ std::string result_name(const Value& value, size_t number) {
   char letter = 'v';
   if (value.as<LoopRef>() != nullptr) letter = 'l';
   if (value.as<BlockRef>() != nullptr) letter = 'b';
-  return fmt::format("{}{}", letter, number);
+  return letter + std::to_string(number);
 }
 
 /// A trace could not be replayed if a map used anything else.
@@ -161,6 +161,7 @@ Value ScheduleState::run(const Primitive& primitive, const Value::List& argument
   // The step is accepted. The queries that encode() may add cannot fail.
   Step step{
       .primitive = std::string(primitive.name), .decision = call.decision, .location = location};
+  step.arguments.reserve(arguments.size());
   for (size_t at = 0; at < arguments.size(); ++at) {
     const std::string_view name = primitive.parameters[at].name;
     if (name == "decision" || arguments[at].is_none()) continue;
@@ -264,6 +265,7 @@ size_t ScheduleState::query_for(const Path& path, const Function& function) {
 Attribute ScheduleState::encode(const Value& value, const Function& function) {
   if (const Value::List* items = value.as<Value::List>()) {
     std::vector<Attribute> encoded;
+    encoded.reserve(items->size());
     for (const Value& item : *items) encoded.push_back(encode(item, function));
     return Attribute::list(std::move(encoded));
   }
@@ -283,6 +285,8 @@ Attribute ScheduleState::encode(const Value& value, const Function& function) {
 Value ScheduleState::adopt(const Value& value, std::vector<std::string>& names) {
   if (const Value::List* items = value.as<Value::List>()) {
     Value::List adopted;
+    adopted.reserve(items->size());
+    names.reserve(names.size() + items->size());
     for (const Value& item : *items) adopted.push_back(adopt(item, names));
     return adopted;
   }

@@ -131,24 +131,26 @@ Value::List bind_arguments(const Primitive& primitive, Arguments arguments) {
   Value::List& positional = arguments.positional;
   if (!parameters.empty() && parameters[0].variadic && !positional.empty() &&
       positional[0].as<Value::List>() == nullptr) {
-    positional = Value::List(1, Value(positional));
+    positional = Value::List(1, Value(std::move(positional)));
   }
   if (positional.size() > parameters.size()) {
     throw bad_argument("it takes at most {} arguments, not {}", parameters.size(),
                        positional.size());
   }
-  std::vector<std::optional<Value>> given(positional.begin(), positional.end());
-  given.resize(parameters.size());
+  std::vector<std::optional<Value>> given(parameters.size());
+  std::move(positional.begin(), positional.end(), given.begin());
   for (auto& [name, value] : arguments.named) {
     std::optional<Value>& slot = given[parameter_named(primitive, name)];
     if (slot) throw bad_argument("`{}` is given twice", name);
     slot = std::move(value);
   }
   Value::List values;
+  values.reserve(parameters.size());
   for (size_t at = 0; at < parameters.size(); ++at) {
-    const std::optional<Value>& value = given[at] ? given[at] : parameters[at].fallback;
+    std::optional<Value>& value = given[at];
+    if (!value) value = parameters[at].fallback;
     if (!value) throw bad_argument("`{}` is missing", parameters[at].name);
-    values.push_back(*value);
+    values.push_back(*std::move(value));
   }
   return values;
 }

@@ -5,6 +5,7 @@
 namespace loopwright {
 
 Body flat_map(const Body& body, Callback<Body(const Stmt&)> replace) {
+  if (body.size() == 1) return replace(body[0]);
   Body result;
   result.reserve(body.size());
   for (const Stmt& stmt : body) append(result, replace(stmt));

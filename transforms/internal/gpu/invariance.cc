@@ -1,5 +1,7 @@
 #include "loopwright/transforms/internal/gpu/invariance.h"
 
+#include <algorithm>
+
 #include "loopwright/arith/internal/coverage.h"
 #include "loopwright/arith/internal/facts.h"
 
@@ -30,16 +32,12 @@ Invariance::Invariance(Analyzer& analyzer, const Views& views, const Stmt& loop)
 }
 
 bool Invariance::varies(const Expr& expr, const Views& views) const {
-  bool found = false;
-  walk(expr, [&](const Expr& node) {
-    const Op op = node.op();
-    if (op == Op::var) found = found || varying_vars_.contains(Var::from(node));
-    if (op == Op::load || op == Op::address || op == Op::pointer) {
-      found = found || !is_uniform(views.owner(node.buffer()));
-    }
-    found = found || op == Op::call_extern;
-  });
-  return found;
+  const Op op = expr.op();
+  if (op == Op::var) return varying_vars_.contains(Var::from(expr));
+  const bool accesses = op == Op::load || op == Op::address || op == Op::pointer;
+  return op == Op::call_extern || (accesses && !is_uniform(views.owner(expr.buffer()))) ||
+         std::any_of(expr.operands().begin(), expr.operands().end(),
+                     [&](const Expr& operand) { return varies(operand, views); });
 }
 
 void Invariance::mark(const Body& body, bool under_varying_control, const Views& views) {

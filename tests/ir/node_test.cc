@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <thread>
 
 #include "loopwright/ir/equal.h"
 #include "loopwright/ir/internal/view.h"
@@ -40,6 +41,20 @@ TEST(Search, FindsEachBufferLoopAndBlockOfALongBody) {
     EXPECT_TRUE(path_to(root, loop.var).at(1).same_as(body[at]));
     EXPECT_TRUE(path_to(root, loop.body[0].as<Block>()->id).at(2).same_as(loop.body[0]));
   }
+}
+
+TEST(Nodes, OutliveTheirThreadAndCanBeMadeWhileItEnds) {
+  struct Last {
+    ~Last() { *out = *out * 2 + 1; }
+    Expr* out;
+  };
+  const Var i("i");
+  Expr made;
+  std::thread([&] {
+    thread_local const Last last{&made};
+    for (int at = 1; at <= 1000; ++at) made = i + at % 7;
+  }).join();
+  EXPECT_EQ(to_string(made), "(i + 6) * 2 + 1");
 }
 
 TEST(Promotion, LiteralsTakeTheTypeOfDataIfTheyFit) {

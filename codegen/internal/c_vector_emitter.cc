@@ -164,32 +164,23 @@ void CVectorEmitter::store_piece(const Buffer& buffer, const Expr& offset, const
                    lanes == 1 ? place : fmt::format("*({}*)&{}", type_name(value.type()), place),
                    code.text));
   // Afterwards, since GCC hoists no load that follows a prefetch out of its loop.
-  if (std::vector<Expr> done; prefetch_ != nullptr) prefetch_for(value, done);
+  if (prefetch_ != nullptr) prefetch_for(value);
 }
 
-void CVectorEmitter::prefetch_for(const Expr& value, std::vector<Expr>& done) {
-  const Op op = value.op();
-  if (value.type().lanes == 1 || op == Op::if_then_else || op == Op::let ||
-      op_info(op).group == OpClass::logical) {
-    return;
-  }
-  if (op != Op::load) {
-    for (const Expr& operand : value.operands()) prefetch_for(operand, done);
-    return;
-  }
+void CVectorEmitter::prefetch_for(const Expr& value) {
   const std::vector<std::string>& buffers = prefetch_->keys();
-  const auto named = std::find(buffers.begin(), buffers.end(), value.buffer().name());
-  const auto is_it = [&](const Expr& other) { return identical(other, value); };
-  if (named == buffers.end() || std::any_of(done.begin(), done.end(), is_it)) return;
-  done.push_back(value);
-  const Attribute& bytes = prefetch_->items()[named - buffers.begin()];
-  const std::optional<LinearLanes> linear = as_linear(offset_of(value.buffer(), value.operands()));
-  if (bytes.kind() != Attribute::Kind::integer || !is_unit_ramp(linear) || !linear->base.is_pure())
-    return;
-  // As an integer, since a pointer may not leave its buffer.
-  line(fmt::format("__builtin_prefetch((void*)((__UINTPTR_TYPE__)&{} + {}u));",
-                   element(value.buffer(), linear->base).text,
-                   static_cast<uint64_t>(bytes.as_int())));
+  std::unordered_set<Expr> done;
+  for_each_sure_load(value, [&](const Expr& load) {
+    const auto named = std::find(buffers.begin(), buffers.end(), load.buffer().name());
+    if (named == buffers.end() || !done.insert(load).second) return;
+    const Attribute& bytes = prefetch_->items()[named - buffers.begin()];
+    const std::optional<LinearLanes> linear = as_linear(offset_of(load.buffer(), load.operands()));
+    if (bytes.kind() != Attribute::Kind::integer || !is_unit_ramp(linear)) return;
+    // As an integer, since a pointer may not leave its buffer.
+    line(fmt::format("__builtin_prefetch((void*)((__UINTPTR_TYPE__)&{} + {}u));",
+                     element(load.buffer(), linear->base).text,
+                     static_cast<uint64_t>(bytes.as_int())));
+  });
 }
 
 Code CVectorEmitter::expression(const Expr& expr) {

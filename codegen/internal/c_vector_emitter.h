@@ -50,7 +50,7 @@ class CVectorEmitter : public Emitter {
 
   /// Writes the prefetches that `prefetch_` asks for, beside the loads that `value` is sure to
   /// make.
-  void prefetch_for(const Expr& value, std::vector<Expr>& done);
+  void prefetch_for(const Expr& value);
 
   Code vector_load(const Expr& load);
   Code vector_ramp(const Expr& ramp);
@@ -81,6 +81,11 @@ class CVectorEmitter : public Emitter {
   Code vector_math(Op op, Type type, const Code& operand);
   /// The statements of vector_math.h, with their placeholders filled in.
   std::string math_source(Op op, Type type);
+
+  /// Writes the first statements if they update one register tile, and returns how many they are.
+  size_t tile_updates(std::span<const Stmt> statements);
+  /// Declares a variable for the load, which the C compiler cannot turn back into the load.
+  Var hold(const Expr& load);
 
   /// The load of each column, if the first statements read a square in that way.
   std::vector<Expr> square_at(std::span<const Stmt> statements);

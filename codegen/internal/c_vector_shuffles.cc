@@ -38,17 +38,6 @@ std::string transpose_source(const std::string& name, const std::string& vector,
   return text + "}\n";
 }
 
-/// The loads that `expr` is sure to make whose lanes are a stride apart.
-void find_strided_loads(const Expr& expr, std::vector<Expr>& loads) {
-  const Op op = expr.op();
-  if (op == Op::if_then_else || op == Op::let || op_info(op).group == OpClass::logical) return;
-  if (op == Op::load && expr.buffer().rank() == 1 && expr.operand(0).op() == Op::ramp &&
-      expr.operand(0).is_pure() && !expr.operand(0).operand(1).is_constant(1)) {
-    loads.push_back(expr);
-  }
-  for (const Expr& operand : expr.operands()) find_strided_loads(operand, loads);
-}
-
 }  // namespace
 
 std::vector<Expr> CVectorEmitter::square_at(std::span<const Stmt> statements) {
@@ -58,7 +47,11 @@ std::vector<Expr> CVectorEmitter::square_at(std::span<const Stmt> statements) {
     if (store == nullptr || store->value.has_effect()) return {};
     const int side = store->value.type().lanes;
     std::vector<Expr> loads;
-    if (side > 1 && side <= kMaxSquare) find_strided_loads(store->value, loads);
+    if (side == 1 || side > kMaxSquare) return {};
+    for_each_sure_load(store->value, [&](const Expr& load) {
+      const Expr& index = load.operand(0);
+      if (index.op() == Op::ramp && !index.operand(1).is_constant(1)) loads.push_back(load);
+    });
     if (loads.empty() || cut(stmt, side).size() != 1) return {};
     const Expr& load = columns.emplace_back(loads.front());
     const Expr& first = columns.front();
@@ -77,7 +70,10 @@ std::vector<Expr> CVectorEmitter::square_at(std::span<const Stmt> statements) {
 
 size_t CVectorEmitter::statement_run(std::span<const Stmt> statements) {
   const std::vector<Expr> columns = square_at(statements);
-  if (columns.empty()) return Emitter::statement_run(statements);
+  if (columns.empty()) {
+    const size_t count = tile_updates(statements);
+    return count > 0 ? count : Emitter::statement_run(statements);
+  }
   const Expr& first = columns.front();
   const Type type = first.type();
   const std::string vector = type_name(type);

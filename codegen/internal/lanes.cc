@@ -78,4 +78,17 @@ std::optional<LinearLanes> as_linear(const Expr& index) {
   return std::nullopt;
 }
 
+void for_each_sure_load(const Expr& expr, Callback<void(const Expr&)> visit) {
+  const Op op = expr.op();
+  if (expr.type().lanes == 1 || op == Op::if_then_else || op == Op::let ||
+      op_info(op).group == OpClass::logical) {
+    return;
+  }
+  if (op != Op::load) {
+    for (const Expr& operand : expr.operands()) for_each_sure_load(operand, visit);
+  } else if (expr.buffer().rank() == 1 && expr.operand(0).is_pure()) {
+    visit(expr);
+  }
+}
+
 }  // namespace loopwright

@@ -26,4 +26,7 @@ struct LinearLanes {
 /// Sees through the sums and products of ramps and broadcasts that flattening an index makes.
 std::optional<LinearLanes> as_linear(const Expr& index);
 
+/// Calls `visit` for each load of a vector that `expr` is sure to make, at an index that is pure.
+void for_each_sure_load(const Expr& expr, Callback<void(const Expr&)> visit);
+
 }  // namespace loopwright

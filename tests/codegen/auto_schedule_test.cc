@@ -227,6 +227,15 @@ TEST(AutoSchedule, KeepsAChainOverRowsInOneLoop) {
   }
 }
 
+TEST(AutoSchedule, HoldsTheVectorsThatATilesRowsShare) {
+  const Function matmul = specialize(workloads::matmul(), {{"m", 12}, {"n", 64}, {"k", 9}});
+  for (const CpuMachine& machine : {kAvx512, kAvx2}) {
+    const Target cpu = Target::cpu().with_vector_bytes(machine.vector_bytes);
+    EXPECT_THAT(emit(scheduled(matmul, machine).function(), cpu), HasSubstr("* B_global_held"));
+    expect_same_results(matmul, machine, {{}});
+  }
+}
+
 TEST(AutoSchedule, TilesOtherTypes) {
   for (const DType type : {f64, i32, f16}) {
     expect_same_results(workloads::matmul(type), kAvx2, {{{"m", 9}, {"n", 35}, {"k", 5}}});

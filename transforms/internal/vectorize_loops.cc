@@ -69,14 +69,22 @@ class Vectorizer {
 
  private:
   Body visit(const Body& body) {
+    const size_t outer_tiles = tiles_.size();
     const Body result = flat_map(analyzer_, body, [&](const Stmt& stmt) { return visit(stmt); });
+    tiles_.resize(outer_tiles);
     return masked_.empty() ? result : flat_map(result, [&](const Stmt& s) { return cleared(s); });
   }
 
   Body visit(const Stmt& stmt) {
     const Alloc* alloc = stmt.as<Alloc>();
     if (alloc != nullptr && fits_on_stack(alloc->buffer)) private_.insert(alloc->buffer);
+    if (alloc != nullptr && is_register_tile(alloc->buffer)) tiles_.push_back(alloc->buffer);
     if (!stmt.contains(StmtKind::loop)) return {stmt};
+    if (stmt.kind() == StmtKind::branch) {
+      for (const Buffer& tile : tiles_) {
+        if (uses(stmt, tile)) masked_.insert(tile);
+      }
+    }
     const For* loop = stmt.as<For>();
     if (loop != nullptr && loop->kind == LoopKind::vectorized) {
       const Stmt narrow = context_.target.is_gpu() ? stmt : narrow_arithmetic(stmt);
@@ -94,7 +102,16 @@ class Vectorizer {
     return {result};
   }
 
-  /// Masked code computes in every lane, so its buffers start as zeros.
+  /// Whether the buffer accumulates several vectors, and no more than registers could hold.
+  bool is_register_tile(const Buffer& buffer) const {
+    if (!private_.contains(buffer) || !accumulators_.contains(buffer)) return false;
+    const int64_t bytes = *buffer.shape()[0].as_int() * size_of(buffer.dtype());
+    const int64_t vector = context_.target.vector_bytes();
+    return bytes > vector && bytes <= kMaxRegisters * vector;
+  }
+
+  /// Masked code computes in every lane, so its buffers start as zeros. So does a register tile
+  /// with guarded rows, or GCC would keep the unset ones alive through the loops of the full tiles.
   Body cleared(const Stmt& stmt) {
     const Alloc* alloc = stmt.as<Alloc>();
     if (alloc == nullptr || masked_.erase(alloc->buffer) == 0) return {stmt};
@@ -157,7 +174,7 @@ class Vectorizer {
     const std::optional<int64_t> extent = loop.range.extent.as_int();
     if (!has_masks(context_.target) ||
         (extent && (*extent <= 0 || *extent % lanes == 0 || lanes % *extent == 0 ||
-                    uses_register_tile(stmt, lanes)))) {
+                    touches_accumulators(stmt, lanes)))) {
       return std::nullopt;
     }
     const Var lane = loop.var.fresh("lane");
@@ -182,7 +199,7 @@ class Vectorizer {
 
   /// Whether the loop touches accumulators that a masked access would force into memory: any but a
   /// single row of whole vectors.
-  bool uses_register_tile(const Stmt& stmt, int lanes) const {
+  bool touches_accumulators(const Stmt& stmt, int lanes) const {
     const Var& var = stmt.as<For>()->var;
     bool found = false;
     const auto note = [&](const Buffer& buffer, const Expr& index) {
@@ -314,6 +331,7 @@ class Vectorizer {
   std::unordered_set<Buffer> private_;
   std::unordered_set<Buffer> masked_;
   std::unordered_set<Buffer> accumulators_;
+  std::vector<Buffer> tiles_;  ///< The register tiles that are in scope.
 };
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <ctime>
 #include <new>
+#include <thread>
 
 namespace {
 
@@ -134,11 +135,15 @@ struct Shape {
     return static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC * blocks / kMany;
   }
 
+  /// A new thread has no freed nodes to reuse, which would not be counted.
   double peak_bytes(int blocks) const {
-    heap = {.counting = true};
-    compile(blocks);
-    heap.counting = false;
-    return static_cast<double>(heap.peak);
+    int64_t peak = 0;
+    std::thread([&] {
+      heap.counting = true;
+      compile(blocks);
+      peak = heap.peak;
+    }).join();
+    return static_cast<double>(peak);
   }
 };
 
@@ -151,20 +156,33 @@ constexpr Shape kShapes[] = {
     {"auto-gpu", automatic<GpuMachine>, "cuda"},
 };
 
-void report(const Shape& shape) {
-  const double few_bytes = shape.peak_bytes(kFew);
-  const double many_bytes = shape.peak_bytes(kMany);
-  struct Round {
-    double few, many;
-  };
-  std::vector<Round> rounds(kRounds);
-  for (Round& round : rounds) round = {shape.seconds(kFew), shape.seconds(kMany)};
+struct Growth {
+  double few, many;
+  double ratio() const { return many / few; }
+};
+
+/// The round with the median ratio.
+Growth time_growth(const Shape& shape) {
+  std::vector<Growth> rounds(kRounds);
+  for (Growth& round : rounds) round = {shape.seconds(kFew), shape.seconds(kMany)};
   std::sort(rounds.begin(), rounds.end(),
-            [](const Round& a, const Round& b) { return a.many / a.few < b.many / b.few; });
-  const Round& median = rounds[kRounds / 2];
-  fmt::print("{:<14}{:>12}{:>14}{:>8.1f}{:>12.0f}{:>14.0f}{:>8.1f}\n", shape.name,
-             format_seconds(median.few), format_seconds(median.many), median.many / median.few,
-             few_bytes / 1024, many_bytes / 1024, many_bytes / few_bytes);
+            [](const Growth& a, const Growth& b) { return a.ratio() < b.ratio(); });
+  return rounds[kRounds / 2];
+}
+
+void report(const std::vector<Shape>& shapes) {
+  fmt::print("{:<14}{:>14}{:>14}{:>8}\n", "time", "100 blocks", "1,000 blocks", "ratio");
+  for (const Shape& shape : shapes) {
+    const Growth time = time_growth(shape);
+    fmt::print("{:<14}{:>14}{:>14}{:>8.1f}\n", shape.name, format_seconds(time.few),
+               format_seconds(time.many), time.ratio());
+  }
+  fmt::print("\npeak heap (MB)\n");
+  for (const Shape& shape : shapes) {
+    const Growth bytes = {shape.peak_bytes(kFew), shape.peak_bytes(kMany)};
+    fmt::print("{:<14}{:>14.1f}{:>14.1f}{:>8.1f}\n", shape.name, bytes.few / 1e6, bytes.many / 1e6,
+               bytes.ratio());
+  }
 }
 
 }  // namespace
@@ -172,9 +190,10 @@ void report(const Shape& shape) {
 
 /// The arguments, if any, name the shapes to run.
 int main(int argc, char** argv) {
-  fmt::print("{:<14}{:>12}{:>14}{:>8}{:>12}{:>14}{:>8}\n", "shape", "100 blocks", "1,000 blocks",
-             "ratio", "100: KiB", "1,000: KiB", "ratio");
+  std::vector<loopwright::Shape> shapes;
   for (const loopwright::Shape& shape : loopwright::kShapes) {
-    if (argc == 1 || std::find(argv + 1, argv + argc, shape.name) != argv + argc) report(shape);
+    if (argc == 1 || std::find(argv + 1, argv + argc, shape.name) != argv + argc)
+      shapes.push_back(shape);
   }
+  loopwright::report(shapes);
 }

@@ -33,7 +33,8 @@ class Substituter {
 
   Expr operator()(const Expr& expr) const {
     Expr result = changed(expr);
-    return result.defined() ? std::move(result) : expr;
+    if (!result.defined()) result = expr;
+    return result;
   }
   Stmt operator()(const Stmt& stmt) const {
     return (stmt.summary().mentions & bits_) == 0 ? stmt : map_children(stmt, *this, *this);

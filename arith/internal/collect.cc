@@ -14,6 +14,11 @@ namespace {
 /// Of the loops around an access.
 constexpr size_t kUsualCount = 16;
 
+template <class Items>
+void shorten(Items& items, size_t size) {
+  while (items.size() > size) items.pop_back();
+}
+
 class Collector {
  public:
   Collector(const Views& views, const Buffer& only) : views_(views), only_(only) {
@@ -48,13 +53,13 @@ class Collector {
           block_(collector.here_.block) {}
     ~Restore() {
       Access& here = collector_.here_;
-      here.loops.resize(loops_);
-      here.unknowns.resize(unknowns_);
-      here.conditions.resize(conditions_);
-      collector_.values_.resize(values_);
+      shorten(here.loops, loops_);
+      shorten(here.unknowns, unknowns_);
+      shorten(here.conditions, conditions_);
+      shorten(collector_.values_, values_);
       here.certain = certain_;
       here.in_init = in_init_;
-      here.block = block_;
+      here.block = std::move(block_);
     }
 
    private:

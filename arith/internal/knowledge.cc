@@ -182,6 +182,11 @@ void Knowledge::assume_within(const Linear& value, Span limits) {
 
 // From `factor * x + rest = congruence`, learns what it can of each x.
 void Knowledge::learn_congruences(const Linear& value, Congruence congruence) {
+  const auto takes_any_value = [&](const Term& term) {
+    return std::abs(term.factor) == 1 && this->congruence(term.atom).modulus == 1;
+  };
+  // With two such terms, every `rest` has one.
+  if (std::count_if(value.terms().begin(), value.terms().end(), takes_any_value) > 1) return;
   for (const Term& term : value.terms()) {
     Linear rest = value;
     rest.add_term(term.atom, -term.factor);

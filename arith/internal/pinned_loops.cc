@@ -1,7 +1,7 @@
-// An index that both accesses spell alike has one value in both runs. If its heaviest term
-// outweighs all that the lighter ones can differ by, that term has one value too, and so has the
-// rest: in 16 * o + i with i in [0, 16), both o and i are pinned. A fused loop is pinned once its
-// quotients and remainders are.
+// Two indices that are equal often have terms in common. If the heaviest of those outweighs all
+// that the other terms can differ by, it has one value in both runs: where 16 * o + i equals 16 * o
+// + j, with i and j in [0, 16), o is pinned. The next heaviest is then tried. A fused loop is
+// pinned once its quotients and remainders are.
 
 #include "loopwright/arith/internal/pinned_loops.h"
 
@@ -71,7 +71,7 @@ class Pinner {
   LoopSet run() {
     for (size_t at = 0; at < count_; ++at) pinned_[at] = loop_span(at).is_point();
     for (size_t at = 0; at < first_.indices.size(); ++at) {
-      if (identical(first_.indices[at], second_.indices[at])) learn(first_.indices[at]);
+      learn(first_.indices[at], second_.indices[at]);
     }
     return pinned_;
   }
@@ -79,42 +79,61 @@ class Pinner {
  private:
   struct Term {
     const Expr* atom;
-    int64_t weight;
+    int64_t factor;
   };
   using Terms = absl::InlinedVector<Term, 8>;
 
-  /// `expr` has one value in both runs.
-  void learn(const Expr& expr) {
-    Terms terms;
-    add_terms(expr, 1, terms);
-    std::sort(terms.begin(), terms.end(),
-              [](const Term& a, const Term& b) { return a.weight > b.weight; });
-    absl::InlinedVector<Wide, 8> slack(terms.size());
-    for (size_t at = terms.size(); at-- > 1;) {
-      const Wide reach = Wide{terms[at].weight} * values_of(*terms[at].atom).width();
+  /// `a` in the first run equals `b` in the second.
+  void learn(const Expr& a, const Expr& b) {
+    Terms mine;
+    Terms theirs;
+    add_terms(a, 1, mine);
+    add_terms(b, 1, theirs);
+    Terms shared;
+    Span rest = Span::point(0);  // The other terms of `a`, less those of `b`.
+    for (const Term& term : mine) {
+      auto* twin = std::find_if(theirs.begin(), theirs.end(), [&](const Term& other) {
+        return other.factor == term.factor && identical(*other.atom, *term.atom);
+      });
+      if (twin == theirs.end()) {
+        rest = rest + values_of(*term.atom, own_first_) * term.factor;
+        continue;
+      }
+      theirs.erase(twin);
+      if (may_differ(*term.atom)) shared.push_back({term.atom, std::abs(term.factor)});
+    }
+    for (const Term& term : theirs) rest = rest - values_of(*term.atom, own_second_) * term.factor;
+
+    std::sort(shared.begin(), shared.end(),
+              [](const Term& x, const Term& y) { return x.factor > y.factor; });
+    absl::InlinedVector<Wide, 8> slack(shared.size(), std::max(-rest.lo, rest.hi));
+    for (size_t at = shared.size(); at-- > 1;) {
+      const Wide reach = Wide{shared[at].factor} * spread_of(*shared[at].atom);
       slack[at - 1] = std::min<Wide>(slack[at] + reach, kInfinity);
     }
-    for (size_t at = 0; at < terms.size() && terms[at].weight > slack[at]; ++at) {
-      settle(*terms[at].atom);
+    for (size_t at = 0; at < shared.size() && shared[at].factor > slack[at]; ++at) {
+      settle(*shared[at].atom);
     }
   }
 
-  /// Appends the terms that may differ between the runs. Their signs do not matter.
-  void add_terms(const Expr& expr, int64_t weight, Terms& terms) const {
+  static void add_terms(const Expr& expr, int64_t factor, Terms& terms) {
     const Op op = expr.op();
-    if (op == Op::add || op == Op::sub || op == Op::neg) {
-      for (const Expr& operand : expr.operands()) add_terms(operand, weight, terms);
-      return;
+    if (op == Op::neg) return add_terms(expr.operand(0), -factor, terms);
+    if (op == Op::add || op == Op::sub) {
+      add_terms(expr.operand(0), factor, terms);
+      return add_terms(expr.operand(1), op == Op::add ? factor : -factor, terms);
     }
-    for (size_t at = 0; op == Op::mul && weight <= kMaxConstant && at < 2; ++at) {
-      if (const std::optional<int64_t> factor = small_constant(expr.operand(at))) {
-        return add_terms(expr.operand(1 - at), weight * std::abs(*factor), terms);
+    for (size_t at = 0; op == Op::mul && std::abs(factor) <= kMaxConstant && at < 2; ++at) {
+      if (const std::optional<int64_t> scale = small_constant(expr.operand(at))) {
+        return add_terms(expr.operand(1 - at), factor * *scale, terms);
       }
     }
-    const size_t loop = position_of(expr);
-    const bool may_differ =
-        loop < count_ ? !pinned_[loop] : own_first_.occur_in(expr) || own_second_.occur_in(expr);
-    if (may_differ && weight != 0) terms.push_back({&expr, weight});
+    if (factor != 0) terms.push_back({&expr, factor});
+  }
+
+  bool may_differ(const Expr& atom) const {
+    const size_t loop = position_of(atom);
+    return loop < count_ ? !pinned_[loop] : own_first_.occur_in(atom) || own_second_.occur_in(atom);
   }
 
   void settle(const Expr& atom) {
@@ -122,7 +141,7 @@ class Pinner {
     if (divisor_of(atom) == 0) return;
     const Digit digit = digit_of(atom);
     digits_.push_back(digit);
-    if (is_determined(*digit.base)) learn(*digit.base);
+    if (is_determined(*digit.base)) learn(*digit.base, *digit.base);
   }
 
   /// Whether the digits that are known of `base` leave it one value.
@@ -137,17 +156,24 @@ class Pinner {
         modulus = std::max(modulus, digit.high);
       }
     }
-    return values_of(base).width() < modulus;
+    return spread_of(base) < modulus;
   }
 
-  /// Holds the value of `expr` in either run.
-  Span values_of(const Expr& expr) const {
+  /// The most that `expr` can differ by between the runs.
+  int64_t spread_of(const Expr& expr) const {
+    return join(values_of(expr, own_first_), values_of(expr, own_second_)).width();
+  }
+
+  static Span values_of(const Expr& expr, const OwnVars& own) {
     if (const std::optional<int64_t> value = small_constant(expr)) return Span::point(*value);
-    if (const size_t loop = position_of(expr); loop < count_) return loop_span(loop);
     const Op op = expr.op();
+    if (op == Op::var) {
+      const AccessLoop* loop = own.find(expr);
+      return loop != nullptr ? span_of(loop->range) : Span{};
+    }
     if (op != Op::add && op != Op::sub && op != Op::mul && divisor_of(expr) == 0) return {};
-    const Span a = values_of(expr.operand(0));
-    const Span b = values_of(expr.operand(1));
+    const Span a = values_of(expr.operand(0), own);
+    const Span b = values_of(expr.operand(1), own);
     if (op == Op::add || op == Op::sub) return op == Op::add ? a + b : a - b;
     if (op == Op::mul) return a * b;
     return op == Op::floordiv ? arith::quotients(a, b) : arith::remainders(a, b);

@@ -114,6 +114,8 @@ class Simplifier {
       accumulate(expr.operand(0), -factor, done, sum);
     } else if (op == Op::mul && expr.operand(1).op() == Op::constant) {
       accumulate(expr.operand(0), checked_mul(factor, expr.operand(1).value().as_int()), done, sum);
+    } else if (op == Op::var) {
+      sum.add_term(terms_.leaf(expr, AtomKind::free, {}), factor);
     } else {
       sum.add(term(expr, done), factor);
     }

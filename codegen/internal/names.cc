@@ -1,6 +1,8 @@
 #include "loopwright/codegen/internal/names.h"
 
+#include <absl/container/flat_hash_set.h>
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_split.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -35,6 +37,15 @@ bool is_listed(std::string_view list, std::string_view name) {
     if (list[at - 1] == ' ' && list[at + name.size()] == ' ') return true;
   }
   return false;
+}
+
+absl::flat_hash_set<std::string> words_of(std::string_view list) {
+  return absl::StrSplit(std::string(list), ' ', absl::SkipEmpty());
+}
+
+bool is_predefined(std::string_view name) {
+  static const auto& predefined = *new auto(words_of(kPredefined));
+  return predefined.contains(std::string(name));
 }
 
 /// As float4, uint2 and f32x8.
@@ -78,7 +89,7 @@ std::string sanitize(std::string_view hint) {
   if (absl::ascii_isdigit(name[0]) || name == "lw" || name.starts_with("lw_") ||
       name.starts_with("LW_"))
     return "v" + name;
-  const bool clashes = is_keyword(name) || is_listed(kPredefined, name) || is_vector_type(name) ||
+  const bool clashes = is_keyword(name) || is_predefined(name) || is_vector_type(name) ||
                        may_be_macro(name) || is_math_function(name);
   return clashes ? name + "_" : name;
 }
@@ -92,7 +103,8 @@ bool is_identifier(std::string_view name) {
 }
 
 bool is_keyword(std::string_view name) {
-  return is_listed(kKeywords, name) || name.starts_with("lw_") ||
+  static const auto& keywords = *new auto(words_of(kKeywords));
+  return keywords.contains(std::string(name)) || name.starts_with("lw_") ||
          (name.ends_with("_t") &&
           (name.find("int") != std::string_view::npos || name.starts_with("char") ||
            is_listed(" size_t ptrdiff_t wchar_t clock_t time_t ", name)));

@@ -4,6 +4,7 @@
 
 #include <map>
 #include <random>
+#include <set>
 
 #include "arith/scene.h"
 
@@ -41,11 +42,36 @@ TEST(PinnedLoops, IncludeAFusedLoopOnlyWithAllItsDigits) {
   EXPECT_EQ(pinned({"f % 47"}), "");
 }
 
+/// For each element, the values that `loops` have in the runs that touch it.
+using Touched = std::map<std::vector<int64_t>, std::set<std::vector<int64_t>>>;
+
+Touched touched_by(const Access& access, const LoopSet& loops) {
+  std::vector<Substitution> runs = {{}};
+  for (const AccessLoop& loop : access.loops) {
+    for (const Substitution& run : std::exchange(runs, {})) {
+      for (int step = 0; step < *loop.range.extent.as_int(); ++step) {
+        runs.emplace_back(run).emplace_back(loop.var, loop.range.min + step);
+      }
+    }
+  }
+  Touched touched;
+  for (const Substitution& run : runs) {
+    std::vector<int64_t> element;
+    std::vector<int64_t> values;
+    for (const Expr& index : access.indices) element.push_back(*substitute(index, run).as_int());
+    for (size_t at = 0; at < run.size(); ++at) {
+      if (loops[at]) values.push_back(*run[at].second.as_int());
+    }
+    touched[element].insert(values);
+  }
+  return touched;
+}
+
 TEST(PinnedLoops, AgreeWithEnumeration) {
   std::mt19937 random(7);
   const auto below = [&](int end) { return static_cast<int>(random() % end); };
   size_t found = 0;
-  for (int trial = 0; trial < 1500; ++trial) {
+  for (int trial = 0; trial < 1000; ++trial) {
     Access access;
     for (int at = 0; at < 3; ++at) access.loops.push_back({Var("i"), {below(3) - 1, below(5) + 2}});
     const auto loop = [&] { return access.loops[below(3)].var; };
@@ -61,26 +87,20 @@ TEST(PinnedLoops, AgreeWithEnumeration) {
     for (int n = below(3) + 1; n > 0; --n) {
       access.indices.push_back(below(2) == 0 ? digit() : digit() * (below(13) - 6) - digit());
     }
-    const LoopSet loops = pinned_loops(access, access);
-    found += loops.count();
-
-    std::vector<Substitution> runs = {{}};
-    for (const AccessLoop& each : access.loops) {
-      for (const Substitution& run : std::exchange(runs, {})) {
-        for (int step = 0; step < *each.range.extent.as_int(); ++step) {
-          runs.emplace_back(run).emplace_back(each.var, each.range.min + step);
-        }
-      }
+    // The other access has, in some dimensions, a term of a loop of its own.
+    Access other = access;
+    other.loops.push_back({Var("j"), {below(3) - 1, below(2) + 1}});
+    for (Expr& index : other.indices) {
+      if (below(3) == 0) index = index + other.loops.back().var * (below(5) - 2) + below(2);
     }
-    std::map<std::vector<int64_t>, std::vector<int64_t>> by_element;
-    for (const Substitution& run : runs) {
-      std::vector<int64_t> element;
-      std::vector<int64_t> values;
-      for (const Expr& index : access.indices) element.push_back(*substitute(index, run).as_int());
-      for (size_t at = 0; at < run.size(); ++at) {
-        if (loops[at]) values.push_back(*run[at].second.as_int());
-      }
-      ASSERT_EQ(by_element.emplace(element, values).first->second, values) << "trial " << trial;
+    const LoopSet loops = pinned_loops(access, other);
+    found += loops.count();
+    const Touched mine = touched_by(access, loops);
+    for (const auto& [element, values] : touched_by(other, loops)) {
+      const auto same = mine.find(element);
+      if (same == mine.end()) continue;
+      ASSERT_EQ(values.size(), 1U) << "trial " << trial;
+      ASSERT_EQ(same->second, values) << "trial " << trial;
     }
   }
   EXPECT_GT(found, 500U);

@@ -56,7 +56,7 @@ Expr lockstep_before(const Access& first, const Access& second, size_t from, siz
     if (first.loops[at].thread != Thread::none) continue;
     const Var& a = first.loops[at].var;
     const Var& b = second.loops[at].var;
-    before = a < b || (a == b && before);
+    if (!a.same_as(b)) before = a < b || (a == b && before);
   }
   return before;
 }

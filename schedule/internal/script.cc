@@ -38,10 +38,11 @@ size_t count_values(const Node& place, const Value& value, int depth = 0) {
     for (const Value& item : *items) count += count_values(place, item, depth + 1);
   }
   if (count > kMaxListValues || depth > kMaxListDepth) {
-    throw error_at(place,
-                   fmt::format("this holds more than {} values, or is nested more than {} deep",
-                               kMaxListValues, kMaxListDepth),
-                   ErrorCode::limit);
+    throw error_at(
+        place,
+        fmt::format("this is too long or too deep: the limits are {} values and {} levels",
+                    kMaxListValues, kMaxListDepth),
+        ErrorCode::limit);
   }
   return count;
 }
@@ -214,7 +215,8 @@ class ScriptRunner {
     const Value value = evaluate(node.is(Kind::starred) ? node.children[0] : node);
     count += count_values(node, value, 1);
     if (count > kMaxListValues) {
-      throw error_at(node, fmt::format("this list holds more than {} values", kMaxListValues),
+      throw error_at(node,
+                     fmt::format("this list is too long: the limit is {} values", kMaxListValues),
                      ErrorCode::limit);
     }
     if (!node.is(Kind::starred)) return items.push_back(value);

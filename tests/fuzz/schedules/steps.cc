@@ -184,9 +184,10 @@ def triple(x: T.handle, y: T.handle):
                 v = T.axis.remap("S", [i])
                 Y[v] = {}
 )";
-  static const TensorIntrinsic triple = {parse_function(fmt::format(kFrame, "X[v] * 3")),
-                                         parse_function(fmt::format(kFrame, "X[v] * 4 - X[v]"))};
-  schedule.add_tensor_intrinsic("triple", triple);
+  // Under Clang 14, the temporaries of a static aggregate are destroyed again on later calls.
+  static const Function description = parse_function(fmt::format(kFrame, "X[v] * 3"));
+  static const Function implementation = parse_function(fmt::format(kFrame, "X[v] * 4 - X[v]"));
+  schedule.add_tensor_intrinsic("triple", {description, implementation});
 }
 
 }  // namespace loopwright::fuzz

@@ -9,6 +9,7 @@
 #include <ctime>
 #include <filesystem>
 
+#include "exit_status.h"
 #include "loopwright/runtime/internal/file.h"
 #include "loopwright/runtime/internal/process.h"
 
@@ -112,7 +113,9 @@ void time_to_first_result(const Case& one) {
 }  // namespace loopwright
 
 int main() {
-  const std::vector<loopwright::Case> all = loopwright::cases();
-  loopwright::time_to_source(all);
-  loopwright::time_to_first_result(all[0]);
+  return loopwright::bench::exit_status([] {
+    const std::vector<loopwright::Case> all = loopwright::cases();
+    loopwright::time_to_source(all);
+    loopwright::time_to_first_result(all[0]);
+  });
 }

@@ -12,6 +12,7 @@
 #include <sstream>
 #include <thread>
 
+#include "exit_status.h"
 #include "loopwright/runtime/internal/host.h"
 #include "loopwright/runtime/internal/process.h"
 #include "openblas.h"
@@ -226,5 +227,6 @@ void run(const Table& table) {
 }  // namespace loopwright::bench
 
 int main(int argc, char** argv) {
-  loopwright::bench::run(loopwright::bench::Table({argv + 1, argv + argc}));
+  using namespace loopwright::bench;
+  return exit_status([&] { run(Table({argv + 1, argv + argc})); });
 }

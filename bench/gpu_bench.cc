@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "cublas.h"
+#include "exit_status.h"
 #include "loopwright/runtime/internal/cuda_context.h"
 #include "machine_code.h"
 #include "support/gpu_workloads.h"
@@ -215,9 +216,9 @@ void run(const std::vector<std::string>& filters) {
 }  // namespace loopwright::bench
 
 int main(int argc, char** argv) {
-  if (loopwright::nvrtc_available()) {
-    loopwright::bench::run({argv + 1, argv + argc});
-  } else {
+  if (!loopwright::nvrtc_available()) {
     fmt::print("skipped: NVRTC is not installed\n");
+    return 0;
   }
+  return loopwright::bench::exit_status([&] { loopwright::bench::run({argv + 1, argv + argc}); });
 }

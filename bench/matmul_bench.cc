@@ -3,13 +3,16 @@
 #include <fmt/core.h>
 
 #include "../examples/matmul_schedules.h"
+#include "exit_status.h"
 #include "loopwright/runtime/internal/host.h"
 #include "openblas.h"
 #include "side_by_side.h"
 
 namespace lw = loopwright;
 
-int main() {
+namespace {
+
+void compare() {
   constexpr int kSize = 1024;
   const lw::bench::OpenBlas blas;
   blas.set_threads(1);
@@ -37,3 +40,7 @@ int main() {
                work / times.ours, work / times.peer, times.ratio());
   }
 }
+
+}  // namespace
+
+int main() { return lw::bench::exit_status(compare); }

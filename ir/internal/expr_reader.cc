@@ -1,5 +1,6 @@
 #include "loopwright/ir/internal/expr_reader.h"
 
+#include <absl/container/inlined_vector.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -64,6 +65,12 @@ std::string builtin_name(const Node& node) {
 ExprReader::Value ExprReader::plain(Expr expr) {
   Expr index = expr.dtype() == DType::index ? expr : Expr();
   return {std::move(expr), std::move(index)};
+}
+
+ExprReader::Value ExprReader::bare(BareInteger number) {
+  Value value = plain(bare_constant(number));
+  if (!value.index.defined()) value.wide = number;
+  return value;
 }
 
 Expr ExprReader::index_of(const Node& node, const Value& value) {
@@ -205,11 +212,8 @@ ExprReader::Value ExprReader::literal(const Node& node, bool negative) {
   if (node.is(Kind::string)) return {make_string(node.text)};
   if (node.is(Kind::flag)) return {bool_constant(node.integer != 0)};
   if (node.is(Kind::real)) return {Expr(negative ? -node.real : node.real)};
-  for (const DType type : {DType::index, u64}) {
-    if (const auto number = integer_literal(type, negative, node.integer))
-      return plain(Expr(*number));
-  }
-  throw error_at(node, "the number does not fit in 64 bits");
+  const BareInteger magnitude = node.integer;
+  return bare(negative ? -magnitude : magnitude);
 }
 
 ExprReader::Value ExprReader::name(const Node& node) {
@@ -243,8 +247,25 @@ ExprReader::Value ExprReader::apply(Op op, const std::vector<Value>& operands) {
   return {apply_unfolded(op, std::move(data)), index};
 }
 
+std::optional<ExprReader::Value> ExprReader::apply_to_integers(Op op,
+                                                               const std::vector<Value>& operands) {
+  absl::InlinedVector<BareInteger, 3> numbers;
+  for (const Value& operand : operands) {
+    if (operand.wide) {
+      numbers.push_back(*operand.wide);
+    } else if (is_untyped(operand.data) && operand.data.dtype() == DType::index) {
+      numbers.push_back(operand.data.value().as_int());
+    } else {
+      return std::nullopt;
+    }
+  }
+  const std::optional<BareInteger> result = apply_bare(op, {numbers.data(), numbers.size()});
+  return result ? std::optional(bare(*result)) : std::nullopt;
+}
+
 /// Python computes with bare numbers before TVM sees them, so `range(4 * 8)` has a constant extent.
 ExprReader::Value ExprReader::apply_symbol(Op op, const std::vector<Value>& operands) {
+  if (std::optional<Value> exact = apply_to_integers(op, operands)) return *std::move(exact);
   const auto untyped = [](const Value& operand) { return is_untyped(operand.data); };
   const auto whole = [](const Value& operand) { return is_integer(operand.data.dtype()); };
   const bool integers = std::all_of(operands.begin(), operands.end(), whole);
@@ -260,10 +281,8 @@ ExprReader::Value ExprReader::apply_symbol(Op op, const std::vector<Value>& oper
   for (const Value& operand : operands) numbers.push_back(operand.data);
   if (op == Op::div && integers) numbers[0] = numbers[0].value().as_float();
   if (op != Op::pow) return plain(apply_op(op, std::move(numbers)));
-  const double power =
-      std::pow(cast(f64, numbers[0]).value().as_float(), cast(f64, numbers[1]).value().as_float());
-  const bool exact = integers && power == std::trunc(power) && std::abs(power) <= 0x1p53;
-  return plain(exact ? Expr(static_cast<int64_t>(power)) : Expr(power));
+  return plain(
+      std::pow(cast(f64, numbers[0]).value().as_float(), cast(f64, numbers[1]).value().as_float()));
 }
 
 ExprReader::Value ExprReader::operation(const Node& node) {

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "loopwright/ir/internal/bare_integer.h"
 #include "loopwright/ir/internal/python_ast.h"
 #include "loopwright/ir/internal/text_symbols.h"
 
@@ -45,11 +46,14 @@ class ExprReader {
  private:
   struct Value {
     Expr data;
-    Expr index;  ///< Undefined if it has no reading as an index.
+    Expr index;                            ///< Undefined if it has no reading as an index.
+    std::optional<BareInteger> wide = {};  ///< Set for a bare integer that is no index.
   };
   using Reader = Value (ExprReader::*)(const Node& call, std::string_view name);
 
   static Value plain(Expr expr);
+  static Value bare(BareInteger number);
+  static std::optional<Value> apply_to_integers(Op op, const std::vector<Value>& operands);
   static Expr index_of(const Node& node, const Value& value);
   static Value apply(Op op, const std::vector<Value>& operands);
   static Value apply_symbol(Op op, const std::vector<Value>& operands);

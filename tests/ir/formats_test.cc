@@ -210,6 +210,32 @@ TEST(Text, SpellsStrideAlignmentsAsTvmDoes) {
               testing::AllOf(HasSubstr(note), testing::Not(HasSubstr("stride_align"))));
 }
 
+TEST(Text, ComputesBareIntegersAsPythonDoes) {
+  const auto stored = [](const std::string& value) {
+    return reprinted("W = T.alloc_buffer((1,), 'uint64')\nW[0] = " + value);
+  };
+  for (const auto& [value, expected] : std::vector<std::pair<std::string, std::string>>{
+           {"(1 << 64) - 1", "18446744073709551615"},
+           {"2 ** 64 - 2", "18446744073709551614"},
+           {"2 ** 60 + 1", "1152921504606846977"},
+           {"9223372036854775807 + 1", "9223372036854775808"},
+           {"18446744073709551615 * 3 // 4", "13835058055282163711"},
+           {"-(1 << 70) % 7", "5"},
+           {"-(-(2 ** 63) // 3)", "3074457345618258603"},
+           {"~0 & ((1 << 65) - 1 >> 1 ^ 1 | 0)", "18446744073709551614"},
+           {"5 >> 64", "0"},
+           {"0 << 999", "0"},
+           {"2 ** 60 - (-1) ** 999", "1152921504606846977"},
+       }) {
+    EXPECT_THAT(stored(value), HasSubstr("W[0] = T.uint64(" + expected + ")")) << value;
+  }
+  EXPECT_EQ(reprinted("A[0, 0] = 1 << 70"), reprinted("A[0, 0] = 2.0 ** 70"));
+  EXPECT_EQ(reprinted("A[0, 0] = 2 ** -2"), reprinted("A[0, 0] = 0.25"));
+  EXPECT_TRUE(refuses(with_body("I[0] = 1 << 126"), ErrorCode::limit, {"126 bits", "p.py:3"}));
+  EXPECT_TRUE(refuses(with_body("I[0] = 2 ** 99 * 2 ** 99"), ErrorCode::limit, {"126 bits"}));
+  EXPECT_TRUE(refuses(with_body("I[0] = 1 << -1"), ErrorCode::invalid_program, {"negative"}));
+}
+
 TEST(Text, ReadsPythonsShorthands) {
   EXPECT_THAT(reprinted("for i in range(1, 8, 3):\n  I[i] = 2 ** 3 if 0 < i <= 4 else -1"),
               HasSubstr("for i in range(3):\n        I[1 + i * 3] = T.Cast(\"int32\", "

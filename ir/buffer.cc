@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <bit>
 
 #include "loopwright/ir/operators.h"
@@ -40,7 +41,8 @@ const char* find_defect(const BufferInfo& info) {
     return "has an alignment that is not a power of two";
   }
   for (const auto& [axis, factor, offset] : info.stride_alignments) {
-    if (axis < 0 || static_cast<size_t>(axis) >= info.shape.size() || factor < 1 || offset < 0) {
+    if (axis < 0 || static_cast<size_t>(axis) >= info.shape.size() || factor < 1 || offset < 0 ||
+        std::max(factor, offset) > INT32_MAX) {
       return "has a stride alignment that is out of range";
     }
   }

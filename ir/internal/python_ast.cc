@@ -36,9 +36,12 @@ Attribute call_attribute(const Node& call) {
   const bool whole = value.kind() == Attribute::Kind::integer;
   if (type == boolean && whole) return value.as_int() != 0;
   if (!type || !is_float(*type)) return value;
-  if (whole) return static_cast<double>(value.as_int());
+  if (whole || value.kind() == Attribute::Kind::real) return value.as_float();
   double real = 0;
-  return absl::SimpleAtod(value.as_string(), &real) ? Attribute(real) : value;
+  if (value.kind() == Attribute::Kind::string && absl::SimpleAtod(value.as_string(), &real)) {
+    return real;
+  }
+  throw error_at(call.children[1], "expected a number");
 }
 
 Attribute dict_attribute(const Node& node) {

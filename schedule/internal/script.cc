@@ -184,9 +184,8 @@ class ScriptRunner {
       case Kind::lambda:
         return read_lambda(node, state_.function(), integers_);
       case Kind::unary:
-        if (node.text != "-" || node.children[0].is(Kind::real)) break;
-        if (node.children[0].is(Kind::integer)) break;
-        return integer_arithmetic(node, 0, integer(node.children[0]));
+        if (node.text != "-" || node.children[0].is(Kind::integer)) break;
+        return negation(node);
       default:
         break;
     }
@@ -228,6 +227,13 @@ class ScriptRunner {
     size_t count = 0;
     for (const Node& child : node.children) append(items, count, child);
     return items;
+  }
+
+  Value negation(const Node& node) {
+    const Value operand = evaluate(node.children[0]);
+    const Attribute* data = operand.as<Attribute>();
+    if (data != nullptr && data->kind() == Attribute::Kind::real) return -data->as_float();
+    return integer_arithmetic(node, 0, to_integer(node.children[0], operand));
   }
 
   Value binary(const Node& node) {
@@ -284,7 +290,7 @@ class ScriptRunner {
     if (callee.is(Kind::name) && callee.text == "len" && node.children.size() == 2) {
       return to_list(node, evaluate(node.children[1])).size();
     }
-    if (owner == "T") return python::to_attribute(node);
+    if (owner == "T" || dotted_name(callee) == "float") return python::to_attribute(node);
     throw error_at(node, fmt::format("a schedule file cannot call `{}`", dotted_name(callee)),
                    ErrorCode::unsupported)
         .with_help("steps are written as `sch.split(...)`");

@@ -210,6 +210,19 @@ TEST(Text, SpellsStrideAlignmentsAsTvmDoes) {
               testing::AllOf(HasSubstr(note), testing::Not(HasSubstr("stride_align"))));
 }
 
+TEST(Text, HoldsEveryStrideAlignmentThatABufferCan) {
+  const auto aligned = [](int64_t factor, int64_t offset) {
+    return Buffer({.name = "B", .shape = {8, 8}, .stride_alignments = {{0, factor, offset}}});
+  };
+  const Function function = parse_function(
+      with_body("B = T.alloc_buffer((8, 8), stride_align=[(0, 2147483647, 2147483647)])"));
+  EXPECT_EQ(function.body()[0].as<Alloc>()->buffer.info().stride_alignments,
+            aligned(INT32_MAX, INT32_MAX).info().stride_alignments);
+  constexpr int64_t kPast = int64_t{INT32_MAX} + 1;
+  EXPECT_TRUE(throws([&] { aligned(kPast, 0); }, ErrorCode::invalid_program, {"out of range"}));
+  EXPECT_TRUE(throws([&] { aligned(32, kPast); }, ErrorCode::invalid_program, {"out of range"}));
+}
+
 TEST(Text, ComputesBareIntegersAsPythonDoes) {
   const auto stored = [](const std::string& value) {
     return reprinted("W = T.alloc_buffer((1,), 'uint64')\nW[0] = " + value);

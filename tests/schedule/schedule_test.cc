@@ -162,6 +162,25 @@ TEST(ScheduleFiles, UnpackIndexSliceAndSplat) {
   EXPECT_THAT(text, HasSubstr("for i_1 in T.unroll(4):"));
 }
 
+TEST(ScheduleFiles, ReadEverySpellingOfAFloat) {
+  const Function f = fixed_matmul();
+  const auto annotate = [](const std::string& value) {
+    return "half = 0.5\nsch.annotate(sch.get_block('C'), 'key', " + value + ")";
+  };
+  for (const auto& [value, printed] : std::vector<std::pair<std::string, std::string>>{
+           {"-half", "-0.5"},
+           {"T.float32(0.25)", "0.25"},
+           {"T.float64(-2)", "-2.0"},
+           {"1e999", R"(float("inf"))"},
+           {"-float('inf')", R"(float("-inf"))"},
+           {"[T.float32('nan')]", R"([float("nan")])"},
+       }) {
+    EXPECT_THAT(accepted(f, annotate(value)), HasSubstr("\"key\": " + printed + "}"));
+  }
+  EXPECT_TRUE(
+      refused(f, annotate("float('x')"), {"steps.py:2", "expected a number"}, ErrorCode::syntax));
+}
+
 TEST(ScheduleFiles, ErrorsNameTheLineAndTheCause) {
   const Function f = fixed_matmul();
   const std::string start = "i, j, r = sch.get_loops('C')\n";

@@ -1,5 +1,6 @@
 // The input's first byte picks a program of docs/primitives.md, and the rest is a schedule file or
-// a JSON trace. Accepted steps must give a valid function, and a trace that replays to it.
+// a JSON trace. Accepted steps must give a valid function that reads back from both formats, and a
+// trace that replays to it.
 
 #include "loopwright/ir/verify.h"
 #include "loopwright/schedule/schedule.h"
@@ -32,6 +33,7 @@ void try_input(std::string_view input) {
   const auto schedule = unless_refused([&] { return scheduled(module, input.substr(1)); });
   if (!schedule || schedule->trace().steps.empty()) return;
   verify(schedule->function());
+  require_round_trips(schedule->module());
   for (const std::string& trace : {to_text(schedule->trace()), to_json(schedule->trace())}) {
     require_equal(schedule->function(), scheduled(module, trace).function());
   }

@@ -6,16 +6,18 @@ target_compile_options(reader_seeds PRIVATE -O0)
 add_test(NAME reader_seeds COMMAND reader_seeds ${corpus} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 set_tests_properties(reader_seeds PROPERTIES FIXTURES_SETUP corpus)
 
+# Only libFuzzer links the mutator, but every build declares it so that it is linted.
+add_library(reader_mutator OBJECT EXCLUDE_FROM_ALL mutator.cc)
+loopwright_set_options(reader_mutator)
+# Its own branches must not count as coverage.
+target_compile_options(reader_mutator PRIVATE -O1 -fno-sanitize=all)
+
 add_library(reader_entry OBJECT entry.cc)
 loopwright_set_options(reader_entry)
 target_link_libraries(reader_entry PRIVATE loopwright_runtime)
 if("${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_DEBUG}" MATCHES "fuzzer-no-link")
   target_compile_definitions(reader_entry PRIVATE LOOPWRIGHT_HAS_LIBFUZZER)
   target_link_options(reader_entry INTERFACE -fsanitize=fuzzer)
-  # The mutator's own branches must not count as coverage.
-  add_library(reader_mutator OBJECT mutator.cc)
-  loopwright_set_options(reader_mutator)
-  target_compile_options(reader_mutator PRIVATE -O1 -fno-sanitize=all)
   target_link_libraries(reader_entry INTERFACE $<TARGET_OBJECTS:reader_mutator> absl::strings)
   add_dependencies(reader_entry reader_mutator)
 endif()

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "loopwright/ir/internal/dim_align.h"
 #include "loopwright/ir/internal/lifetimes.h"
 #include "loopwright/ir/internal/sizes.h"
 #include "loopwright/ir/internal/view.h"
@@ -73,6 +74,8 @@ class Verifier {
         !root->predicate.is_constant(1)) {
       reject("the root of {} must be a block with no iterator, init or predicate", function_.name);
     }
+    if (root->name != "root") reject("the root of {} must be named \"root\"", function_.name);
+    refuse_alignment_annotation(root->annotations, ErrorCode::invalid_program);
     blocks_.insert(root->id.identity());
     for (const Stmt& stmt : root->body) check(stmt);
     check_results();
@@ -112,6 +115,7 @@ class Verifier {
       if (fact.type() != boolean || !fact.is_pure() || foreign_var(fact).defined()) {
         reject("the fact {} is not a condition on sizes and scalar parameters", to_string(fact));
       }
+      check(fact);
     }
     check_sizes();
   }
@@ -151,10 +155,11 @@ class Verifier {
   void declare(const Buffer& buffer) {
     for (const auto* exprs : {&buffer.shape(), &buffer.info().strides}) {
       for (const Expr& expr : *exprs) {
-        const Var var = foreign_var(expr);
-        if (!var.defined()) continue;
-        reject("the shape or strides of {} use {}, which is no size or scalar parameter",
-               buffer.name(), var.name());
+        if (const Var var = foreign_var(expr); var.defined()) {
+          reject("the shape or strides of {} use {}, which is no size or scalar parameter",
+                 buffer.name(), var.name());
+        }
+        check(expr);
       }
     }
     buffers_.declare(buffer);
@@ -201,6 +206,7 @@ class Verifier {
     if (stage_ == Stage::lowered) reject("a lowered function has block \"{}\"", block.name);
     if (!blocks_.insert(block.id.identity()).second)
       reject("block \"{}\" occurs twice", block.name);
+    refuse_alignment_annotation(block.annotations, ErrorCode::invalid_program);
     check(block.predicate);
     for (const BlockIter& iter : block.iters) check(iter.binding);
     const size_t mark = vars_.mark();

@@ -1,5 +1,7 @@
 #include "loopwright/ir/internal/dim_align.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <unordered_map>
 
@@ -27,9 +29,7 @@ Buffer written_buffer(const Block& block, int64_t number) {
 
 bool take_from_buffer(Block& block, Temporaries& temporaries) {
   const auto found = temporaries.find(written_buffer(block, 0));
-  if (found == temporaries.end() || found->second.empty() ||
-      block.annotations.find(kKey) != nullptr)
-    return false;
+  if (found == temporaries.end() || found->second.empty()) return false;
   std::vector<Attribute> entries;
   for (const auto& [axis, factor, offset] : std::exchange(found->second, {})) {
     entries.push_back(Attribute::list({0, axis, factor, offset}));
@@ -38,26 +38,37 @@ bool take_from_buffer(Block& block, Temporaries& temporaries) {
   return true;
 }
 
-bool give_to_buffer(Block& block, Temporaries& temporaries) {
-  const Attribute* entries = block.annotations.find(kKey);
-  if (entries == nullptr) return false;
+bool is_entry(const Attribute& entry) {
   const auto is_small = [](const Attribute& number) {
     return number.kind() == Attribute::Kind::integer &&
            number.as_int() == static_cast<int>(number.as_int());
   };
+  return entry.items().size() == 4 && std::ranges::all_of(entry.items(), is_small);
+}
+
+bool give_to_buffer(Block& block, Temporaries& temporaries) {
+  const Attribute* entries = block.annotations.find(kKey);
+  if (entries == nullptr) return false;
+  if (entries->kind() != Attribute::Kind::list ||
+      !std::ranges::all_of(entries->items(), is_entry)) {
+    throw Error(ErrorCode::invalid_program,
+                fmt::format("{} must be a list of [write, axis, factor, offset]", kKey));
+  }
   for (const Attribute& entry : entries->items()) {
     const std::vector<Attribute>& numbers = entry.items();
-    if (numbers.size() != 4 || !std::all_of(numbers.begin(), numbers.end(), is_small) ||
-        !temporaries.contains(written_buffer(block, numbers[0].as_int()))) {
-      return false;
+    const Buffer buffer = written_buffer(block, numbers[0].as_int());
+    if (!buffer.defined()) {
+      throw Error(ErrorCode::invalid_program,
+                  fmt::format("{} names write {}, which the block does not declare", kKey,
+                              numbers[0].as_int()))
+          .with_help("list the buffers that the block writes in T.writes");
+    }
+    if (const auto found = temporaries.find(buffer); found != temporaries.end()) {
+      found->second.push_back(
+          {static_cast<int>(numbers[1].as_int()), numbers[2].as_int(), numbers[3].as_int()});
     }
   }
-  for (const Attribute& entry : entries->items()) {
-    const std::vector<Attribute>& numbers = entry.items();
-    temporaries[written_buffer(block, numbers[0].as_int())].push_back(
-        {static_cast<int>(numbers[1].as_int()), numbers[2].as_int(), numbers[3].as_int()});
-  }
-  return !entries->items().empty() && block.annotations.erase(kKey);
+  return block.annotations.erase(kKey);
 }
 
 Function convert(const Function& function, bool (*edit)(Block&, Temporaries&)) {
@@ -76,7 +87,12 @@ Function convert(const Function& function, bool (*edit)(Block&, Temporaries&)) {
   Function result = function.with_body(rewrite(function.body(), [&](const Stmt& stmt) {
     if (stmt.kind() != StmtKind::block) return Body{stmt};
     Block block = *stmt.as<Block>();
-    return Body{edit(block, temporaries) ? stmt.with(std::move(block)) : stmt};
+    try {
+      return Body{edit(block, temporaries) ? stmt.with(std::move(block)) : stmt};
+    } catch (Error& error) {
+      error.at(stmt.location());
+      throw;
+    }
   }));
   std::unordered_map<Buffer, Buffer> rebuilt;
   const auto rebuild = [&](const Buffer& buffer) {
@@ -97,6 +113,12 @@ Function convert(const Function& function, bool (*edit)(Block&, Temporaries&)) {
 }
 
 }  // namespace
+
+void refuse_alignment_annotation(const Annotations& of_block, ErrorCode code) {
+  if (of_block.find(kKey) == nullptr) return;
+  throw Error(code, fmt::format("a block cannot hold the annotation \"{}\"", kKey))
+      .with_help("use storage_align, or give the buffer stride alignments");
+}
 
 Function alignments_to_annotations(const Function& function) {
   return convert(function, take_from_buffer);

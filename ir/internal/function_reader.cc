@@ -34,6 +34,17 @@ void add_shape_names(std::span<const Statement> body, std::unordered_set<std::st
   }
 }
 
+/// Where `T.sizes` lists the sizes, no other name in a shape is one.
+void keep_listed_sizes(std::span<const Statement> body, std::unordered_set<std::string>& names) {
+  for (const Statement& statement : body) {
+    if (!statement.value.is(Kind::call) || builtin_name(statement.value) != "sizes") continue;
+    const auto listed = std::span(statement.value.children).subspan(1);
+    std::erase_if(names, [&](const std::string& name) {
+      return std::ranges::find(listed, name, &Node::text) == listed.end();
+    });
+  }
+}
+
 /// The type that `T.int32()` or `T.var("int32")` declares.
 std::optional<Type> declared_type(const Node& value) {
   if (!value.is(Kind::call)) return std::nullopt;
@@ -75,6 +86,7 @@ void FunctionReader::signature(const Statement& definition) {
       BufferReader::add_shape_names(parameter.annotation, in_shapes);
     }
   }
+  keep_listed_sizes(definition.body, in_shapes);
   // A shape may use a scalar that comes after it, or a size that the body declares.
   for (const python::Parameter& size : definition.type_parameters) {
     symbols_.declare_size(Var(target_name(size.name), DType::index, i64));

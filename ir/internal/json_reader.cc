@@ -162,8 +162,11 @@ class Reader {
   [[gnu::noinline]] Expr operation(const Field& field, std::span<const Expr> operands) try {
     const Field name = field["op"];
     switch (const Op op = known(name, parse_op(name.string()), "operator")) {
-      case Op::constant:
-        return Expr(number(type_of(field["type"]).dtype, field["value"]));
+      case Op::constant: {
+        const Type type = type_of(field["type"]);
+        if (type.lanes != 1) field["type"].fail("a constant is a scalar: broadcast it");
+        return Expr(number(type.dtype, field["value"]));
+      }
       case Op::string:
         return make_string(field["value"].string());
       case Op::load:

@@ -76,7 +76,7 @@ struct Terms {
       }
     }
     for (auto& [term, factor] : terms) {
-      if (!identical(term, expr)) continue;
+      if (!structural_equal(term, expr)) continue;
       cancelled = true;
       return !__builtin_add_overflow(factor, scale, &factor);
     }

@@ -29,7 +29,8 @@ bool is_static(const Buffer& buffer) {
 
 void add_shape_vars(const Expr& expr, std::unordered_set<Expr>& found) {
   if (expr.op() == Op::var) found.insert(expr);
-  if (expr.op() == Op::cast && expr.dtype() == DType::index) return;
+  const bool converts = expr.op() == Op::cast || expr.op() == Op::reinterpret;
+  if (converts && expr.type() == DType::index) return;
   for (const Expr& operand : expr.operands()) add_shape_vars(operand, found);
 }
 
@@ -181,7 +182,10 @@ class Printer {
     exprs_.list(function.params, [&](const Param& param) {
       std::string& handle = handles.emplace_back();
       if (const Var& scalar = param.scalar; scalar.defined()) {
-        const bool marked = scalar.dtype() == DType::index && !in_shapes.contains(scalar);
+        const auto is_scalar = [&](const Var& size) { return size.same_as(scalar); };
+        const bool implied =
+            in_shapes.contains(scalar) && std::ranges::any_of(function.sizes, is_scalar);
+        const bool marked = scalar.dtype() == DType::index && !implied;
         out_ += names_.of(scalar) + ": " + (marked ? "T.index" : type_annotation(scalar));
       } else if (is_static(param.buffer)) {
         out_.append(names_.of(param.buffer)).append(": T.Buffer(");

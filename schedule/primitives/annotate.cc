@@ -1,3 +1,4 @@
+#include "loopwright/ir/internal/dim_align.h"
 #include "loopwright/schedule/internal/primitives.h"
 
 namespace loopwright::primitives {
@@ -7,6 +8,9 @@ void edit_annotations(Call& call, Callback<void(Annotations&)> edit) {
   const Path path = call.block_or_loop("block_or_loop");
   const auto edited = [&](auto fields) {
     edit(fields.annotations);
+    if (path.back().kind() == StmtKind::block) {
+      refuse_alignment_annotation(fields.annotations, ErrorCode::invalid_argument);
+    }
     return path.back().with(std::move(fields));
   };
   const For* loop = path.back().as<For>();

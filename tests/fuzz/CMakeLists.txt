@@ -4,6 +4,11 @@ loopwright_add_program(query_fuzz SOURCES query_fuzz.cc USES arith
 target_include_directories(query_fuzz PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 add_test(NAME query_fuzz COMMAND query_fuzz 4000)
 
+loopwright_add_program(formats_fuzz SOURCES formats_fuzz.cc USES ir
+  PRIVATE absl::strings nlohmann_json::nlohmann_json)
+target_include_directories(formats_fuzz PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+add_test(NAME formats_fuzz COMMAND formats_fuzz 100)
+
 loopwright_add_program(ptx_fuzz SOURCES ptx_fuzz.cc USES sim PRIVATE absl::strings)
 add_test(NAME ptx_fuzz COMMAND ptx_fuzz 3000)
 

@@ -210,6 +210,47 @@ TEST(Text, SpellsStrideAlignmentsAsTvmDoes) {
               testing::AllOf(HasSubstr(note), testing::Not(HasSubstr("stride_align"))));
 }
 
+TEST(Text, NoBlockKeepsAnAlignmentAsAnAnnotation) {
+  const auto noted = [](const std::string& entries, const std::string& body) {
+    return with_body("with T.block():\n  T.block_attr({'buffer_dim_align': " + entries + "})\n  " +
+                     body);
+  };
+  using enum ErrorCode;
+  const Function function = parse_function(noted("[[0, 0, 32, 8]]", "A[0, 0] = 1"));
+  Block block = *function.body()[0].as<Block>();
+  EXPECT_TRUE(block.annotations.empty());
+  EXPECT_TRUE(refuses(noted("[[0, 32, 8]]", "A[0, 0] = 1"), invalid_program, {"p.py:3", "factor"}));
+  EXPECT_TRUE(refuses(noted("7", "A[0, 0] = 1"), invalid_program, {"p.py:3", "factor"}));
+  EXPECT_TRUE(refuses(noted("[[1, 0, 32, 8]]", "A[0, 0] = 1"), invalid_program,
+                      {"p.py:3", "write 1", "T.writes"}));
+  block.annotations.set("buffer_dim_align", Attribute::list({Attribute::list({0, 0, 32, 8})}));
+  EXPECT_TRUE(
+      throws([&] { verify(function.with_body({block})); }, invalid_program, {"storage_align"}));
+}
+
+TEST(Text, AnIndexInAShapeIsNoSizeUnderAConversion) {
+  for (const std::string extent : {"T.Cast('index', n)", "T.reinterpret('index', T.int64(n))"}) {
+    const Function function = parse_function(
+        "@T.prim_func\ndef f(n: T.index):\n    B = T.alloc_buffer((" + extent + ",))\n");
+    EXPECT_TRUE(equal(function, parse_function(to_text(function))));
+  }
+}
+
+TEST(Text, AScalarThatChoosesAnExtentKeepsItsType) {
+  const Var wide("wide", i32);
+  const Buffer buffer({.name = "B", .shape = {make_op(Op::select, {wide > 0, 8, 4})}});
+  const Function function = Function{.name = "f", .params = {wide}}.with_body({Alloc{buffer}});
+  EXPECT_TRUE(equal(function, parse_function(to_text(function))));
+}
+
+TEST(Text, CancelsALetBetweenTheEndsOfARange) {
+  EXPECT_TRUE(parse_function(with_body("for i in range(T.Let(x, where={x: 2}) + 1, "
+                                       "T.Let(x, where={x: 2}) + 5):\n  I[i] = 0"))
+                  .body()[0]
+                  .as<For>()
+                  ->range.extent.is_constant(4));
+}
+
 TEST(Text, HoldsEveryStrideAlignmentThatABufferCan) {
   const auto aligned = [](int64_t factor, int64_t offset) {
     return Buffer({.name = "B", .shape = {8, 8}, .stride_alignments = {{0, factor, offset}}});
@@ -424,6 +465,13 @@ TEST(Json, ErrorsGiveThePathAndTheCause) {
                      {"p.json", "plus", ".functions[0].root.body[0].body[0].indices[1].op"}));
   EXPECT_TRUE(
       throws(edited("[\"i\", 1]", "[\"i\"]"), invalid_program, {"2 operands", ".indices[1]"}));
+  EXPECT_TRUE(throws(edited("7,", R"({"op": "constant", "type": "int32x4", "value": 7},)"), syntax,
+                     {"scalar", ".extent.type"}));
+  EXPECT_TRUE(
+      throws(edited(R"("name": "root")", R"("name": "top")"), invalid_program, {"must be named"}));
+  const std::string circular =
+      R"("facts": [{"op": "let", "var": {"name": "x", "type": "bool"}, "args": ["x", "x"]}])";
+  EXPECT_TRUE(throws(edited(R"("facts": [])", circular), invalid_program, {"x is used"}));
   EXPECT_TRUE(throws(edited("\"mode\"", "\"mood\""), syntax, {"mood"}));
   EXPECT_TRUE(throws(edited("\"version\": 1", "\"version\": 2"), unsupported, {"version is 2"}));
 }

@@ -181,6 +181,12 @@ TEST(ScheduleFiles, ReadEverySpellingOfAFloat) {
       refused(f, annotate("float('x')"), {"steps.py:2", "expected a number"}, ErrorCode::syntax));
 }
 
+TEST(ScheduleFiles, AnAlignmentIsNoAnnotation) {
+  EXPECT_TRUE(refused(fixed_matmul(),
+                      "sch.annotate(sch.get_block('C'), 'buffer_dim_align', [[0, 0, 32, 8]])",
+                      {"storage_align"}, ErrorCode::invalid_argument));
+}
+
 TEST(ScheduleFiles, ErrorsNameTheLineAndTheCause) {
   const Function f = fixed_matmul();
   const std::string start = "i, j, r = sch.get_loops('C')\n";

@@ -38,6 +38,7 @@ struct Function {
   /// The size, or the tensor parameter, of that name. They throw if there is none.
   const Var& size(std::string_view size_name) const;
   const Buffer& buffer(std::string_view buffer_name) const;
+  /// The root keeps its annotations. Regions that it declared described the old body, and go.
   [[nodiscard]] Function with_body(Body body) const;
   bool is_param(const Buffer& buffer) const;
 };

@@ -75,8 +75,7 @@ class Verifier {
       reject("the root of {} must be a block with no iterator, init or predicate", function_.name);
     }
     if (root->name != "root") reject("the root of {} must be named \"root\"", function_.name);
-    refuse_alignment_annotation(root->annotations, ErrorCode::invalid_program);
-    blocks_.insert(root->id.identity());
+    check_declarations(*root);
     for (const Stmt& stmt : root->body) check(stmt);
     check_results();
     verify_lifetimes(function_);
@@ -202,14 +201,13 @@ class Verifier {
     vars_.close(mark);
   }
 
-  void check(const Block& block) {
-    if (stage_ == Stage::lowered) reject("a lowered function has block \"{}\"", block.name);
+  /// All of a block but its statements. Its iterators stay declared.
+  void check_declarations(const Block& block) {
     if (!blocks_.insert(block.id.identity()).second)
       reject("block \"{}\" occurs twice", block.name);
     refuse_alignment_annotation(block.annotations, ErrorCode::invalid_program);
     check(block.predicate);
     for (const BlockIter& iter : block.iters) check(iter.binding);
-    const size_t mark = vars_.mark();
     for (const BlockIter& iter : block.iters) {
       check(iter.domain);
       vars_.declare(iter.var);
@@ -221,6 +219,12 @@ class Verifier {
         for (const Range& range : region.ranges) check(range);
       }
     }
+  }
+
+  void check(const Block& block) {
+    if (stage_ == Stage::lowered) reject("a lowered function has block \"{}\"", block.name);
+    const size_t mark = vars_.mark();
+    check_declarations(block);
     check(block.init);
     check(block.body);
     vars_.close(mark);

@@ -33,13 +33,16 @@ Expr outside(const Block& block, const Expr& expr) {
   return bindings.empty() ? expr : substitute(expr, bindings);
 }
 
-/// Whether `with T.block("root")` spells out the function's own root, after `before`.
+/// Whether `with T.block("root")` spells out the function's own root, after `before`. Regions may
+/// name what `before` declares, which only a block inside the root can do.
 bool is_root(const Statement& statement, const Body& before) {
   const auto declares = [](const Stmt& stmt) {
     return stmt.kind() == StmtKind::alloc || stmt.kind() == StmtKind::view;
   };
-  const auto nests = [](const Statement& inner) {
+  const auto nests = [&](const Statement& inner) {
     const std::string name = builtin_name(inner.value);
+    if (name == "reads" || name == "writes")
+      return !before.empty() && inner.value.children.size() > 1;
     return name.starts_with("axis.") || name == "where" || name == "init";
   };
   return std::all_of(before.begin(), before.end(), declares) &&

@@ -84,7 +84,7 @@ Function convert(const Function& function, bool (*edit)(Block&, Temporaries&)) {
   });
   if (!needed) return function;
 
-  Function result = function.with_body(rewrite(function.body(), [&](const Stmt& stmt) {
+  const auto edited = [&](const Stmt& stmt) {
     if (stmt.kind() != StmtKind::block) return Body{stmt};
     Block block = *stmt.as<Block>();
     try {
@@ -93,7 +93,9 @@ Function convert(const Function& function, bool (*edit)(Block&, Temporaries&)) {
       error.at(stmt.location());
       throw;
     }
-  }));
+  };
+  Function result = function;
+  result.root = map_bodies(function.root, [&](const Body& body) { return rewrite(body, edited); });
   std::unordered_map<Buffer, Buffer> rebuilt;
   const auto rebuild = [&](const Buffer& buffer) {
     const auto found = temporaries.find(buffer);

@@ -210,6 +210,21 @@ TEST(Text, SpellsStrideAlignmentsAsTvmDoes) {
               testing::AllOf(HasSubstr(note), testing::Not(HasSubstr("stride_align"))));
 }
 
+TEST(Text, TheRootKeepsItsRegionsBesideAnAlignment) {
+  const Function function = parse_function(
+      with_body("T.writes(A[0, 0])\nB = T.alloc_buffer((8, 8), stride_align=[(0, 32, 8)])\n"
+                "with T.block():\n  B[0, 0] = 1"));
+  EXPECT_TRUE(function.root.as<Block>()->writes.has_value());
+  EXPECT_TRUE(equal(function, parse_function(to_text(function))));
+}
+
+TEST(Text, ABlockNamedRootMayDeclareARegionOfAnEarlierTemporary) {
+  const Function function = parse_function(
+      with_body("B = T.alloc_buffer((8,))\nwith T.block('root'):\n  T.writes(B[0])\n  B[0] = 1"));
+  EXPECT_EQ(function.body().back().kind(), StmtKind::block);
+  EXPECT_TRUE(equal(function, parse_function(to_text(function))));
+}
+
 TEST(Text, NoBlockKeepsAnAlignmentAsAnAnnotation) {
   const auto noted = [](const std::string& entries, const std::string& body) {
     return with_body("with T.block():\n  T.block_attr({'buffer_dim_align': " + entries + "})\n  " +

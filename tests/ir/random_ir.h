@@ -29,6 +29,9 @@ class RandomIr {
     if (chance(2)) out.facts = {n % 4 == 0, scale > 0.5};
     Block root{.name = "root", .body = statements(3, false)};
     if (chance(4)) root.annotations = annotations();
+    if (chance(4)) root.reads = regions();
+    if (chance(4)) root.writes = regions();
+    root.trusted = chance(8);
     if (chance(2)) {
       out.results = {buffer(name())};
       root.body.push_back(Alloc{out.results[0]});

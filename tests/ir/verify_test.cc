@@ -32,6 +32,19 @@ class Trees : public testing::Test {
 using Verify = Trees;
 using Equal = Trees;
 
+TEST_F(Verify, TheRegionsOfTheRoot) {
+  const auto writing = [&](const Buffer& buffer, const Expr& extent) {
+    Function function = with({});
+    function.root = Block{.name = "root",
+                          .body = {Alloc{t}, loop({})},
+                          .writes = std::vector<Region>{{buffer, {{0, extent}}}}};
+    return function;
+  };
+  EXPECT_NO_THROW(verify(writing(a, n)));
+  EXPECT_TRUE(invalid(writing(t, 4), "T is used"));
+  EXPECT_TRUE(invalid(writing(a, i), "i is used"));
+}
+
 TEST_F(Verify, Scopes) {
   const Stmt write(Store{a, {i}, 1.0}, Location::in("f.py", 7));
   EXPECT_NO_THROW(verify(with({loop({write})})));

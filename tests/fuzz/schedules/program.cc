@@ -44,6 +44,11 @@ def main(a: T.handle, w: T.handle, o: T.handle, p: T.handle):
     P = T.match_buffer(p, ({0},), "int32")
 )",
                                   m_, n_, declarations);
+    if (!dice_.one_in(8)) return;
+    for (const char* side : {"reads", "writes"}) {
+      program_.header += fmt::format(
+          "    T.{2}(A[0:{0}, 0:{1}], W[0:{1}, 0:{1}], O[0:{0}, 0:{1}], P[0:{0}])\n", m_, n_, side);
+    }
   }
 
   void add_stage() {

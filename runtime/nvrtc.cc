@@ -4,9 +4,11 @@
 #include <absl/strings/str_replace.h>
 #include <fmt/core.h>
 
+#include <atomic>
 #include <cstdlib>
 #include <filesystem>
 #include <memory>
+#include <mutex>
 
 #include "loopwright/runtime/error.h"
 #include "loopwright/runtime/internal/kernel_cache.h"
@@ -82,7 +84,7 @@ std::vector<std::string> flags_for(const NvrtcOptions& options) {
   return flags;
 }
 
-NvrtcOutput run_nvrtc(std::string_view source, const NvrtcOptions& options) {
+NvrtcOutput compile_program(std::string_view source, const NvrtcOptions& options) {
   const std::string text(source);
   const char* const* const no_headers = nullptr;
   void* program = nullptr;
@@ -112,6 +114,23 @@ NvrtcOutput run_nvrtc(std::string_view source, const NvrtcOptions& options) {
       fmt::format("\"{}\"", (fs::current_path(error) / options.name).string());
   return {absl::StrReplaceAll(fetch(program, "PTX", true), {{full_name, '"' + options.name + '"'}}),
           std::move(log)};
+}
+
+/// NVRTC sets itself up during its first compilation for each kind of output, and ThreadSanitizer
+/// reports a race if another thread joins in. So that one runs alone, and later ones side by side.
+NvrtcOutput run_nvrtc(std::string_view source, const NvrtcOptions& options) {
+  static std::mutex first;
+  static std::atomic<bool> made_ptx;
+  static std::atomic<bool> made_cubin;
+  std::atomic<bool>& set_up = options.cubin ? made_cubin : made_ptx;
+  std::unique_lock alone(first, std::defer_lock);
+  if (!set_up) {
+    alone.lock();
+    if (set_up) alone.unlock();
+  }
+  NvrtcOutput output = compile_program(source, options);
+  set_up = true;
+  return output;
 }
 
 }  // namespace

@@ -47,7 +47,7 @@ void capture_loops(Block& block, std::span<const Stmt> path, Callback<IterKind(c
 }
 
 /// An empty reduction loop runs the inits of its own scope only.
-void check_init_can_stay(const Function& function, const Path& path, const Block& block) {
+void check_init_can_stay(const Function& function, std::span<const Stmt> path, const Block& block) {
   for (const For* loop : loops_around(path)) {
     if (block.init.empty() || !reduces_over(block, loop->var) ||
         !has_empty_reduction(function, path_to(function.root, block.id))) {
@@ -120,6 +120,8 @@ class Blockizer {
       outer_.init = {init_nest()};
       inner_.init.clear();
       inner_.reads = inner_.writes = std::nullopt;
+    } else {
+      check_init_can_stay(function_, nest_.path_to_top(), old_);
     }
     outer_.body = {nest_.wrap(substitute(nest_.stmt().with(inner_), values_),
                               [](const For&) { return true; })};

@@ -73,7 +73,7 @@ TEST(Blockize, WrapsAnyLoopOfATiledReduction) {
 }
 
 TEST(Blockize, KeepsTheRowWhoseReductionIsEmpty) {
-  accepted(program(R"(
+  const auto triangle = program(R"(
 def triangle(A: T.Buffer((4, 4)), C: T.Buffer((4,))):
     for i in range(4):
         for j in range(i):
@@ -83,8 +83,14 @@ def triangle(A: T.Buffer((4, 4)), C: T.Buffer((4,))):
                 with T.init():
                     C[vi] = 0
                 C[vi] = C[vi] + A[vi, vj]
-)"),
-           "sch.blockize(sch.split(sch.get_loops('C')[0], [None, 4])[1])");
+)");
+  accepted(triangle, "sch.blockize(sch.split(sch.get_loops('C')[0], [None, 4])[1])");
+  // The outer iterator comes out constant, so the init would stay inside and miss the empty row.
+  EXPECT_TRUE(refused(triangle,
+                      "outer, middle, inner = sch.split(sch.get_loops('C')[1], [None, 2, 1])\n"
+                      "sch.split(middle, [3, 4])\n"
+                      "sch.blockize(sch.split(outer, [None, 5])[1])",
+                      {"would lose the init"}));
 }
 
 TEST(Blockize, WrapsBlocksThatFollowEachOther) {

@@ -26,8 +26,8 @@ endforeach()
 
 include(cmake/targets.cmake)
 
-# Each folder may use only those before it.
-set(LOOPWRIGHT_FOLDERS runtime sim ir arith schedule transforms codegen tune)
+# Each folder may use only those before it; tools/layers.py checks the includes.
+set(LOOPWRIGHT_FOLDERS runtime sim ir arith schedule transforms codegen auto)
 foreach(folder IN LISTS LOOPWRIGHT_FOLDERS)
   add_subdirectory(${folder})
 endforeach()

@@ -1,15 +1,15 @@
-#include "loopwright/arith/analyzer.h"
+#include "arith/analyzer.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "loopwright/arith/internal/decide.h"
-#include "loopwright/arith/internal/domains.h"
-#include "loopwright/arith/internal/knowledge.h"
-#include "loopwright/arith/internal/search.h"
-#include "loopwright/arith/internal/simplifier.h"
-#include "loopwright/ir/traverse.h"
+#include "arith/simplifier/decide.h"
+#include "arith/simplifier/simplifier.h"
+#include "arith/solver/search.h"
+#include "arith/terms/domains.h"
+#include "arith/terms/knowledge.h"
+#include "ir/traverse.h"
 
 namespace loopwright {
 namespace {

@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "loopwright/ir/function.h"
+#include "../ir/function.h"
 
 namespace loopwright {
 

@@ -1,12 +1,12 @@
-#include "loopwright/arith/int_set.h"
+#include "arith/int_set.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "loopwright/arith/internal/elimination.h"
-#include "loopwright/ir/operators.h"
-#include "loopwright/ir/traverse.h"
+#include "arith/solver/elimination.h"
+#include "ir/operators.h"
+#include "ir/traverse.h"
 
 namespace loopwright {
 namespace {

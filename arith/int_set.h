@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "loopwright/arith/analyzer.h"
+#include "analyzer.h"
 
 namespace loopwright {
 

@@ -1,16 +1,16 @@
-#include "loopwright/arith/region.h"
+#include "arith/region.h"
 
 #include <absl/strings/str_join.h>
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "loopwright/arith/internal/coverage.h"
-#include "loopwright/arith/internal/facts.h"
-#include "loopwright/arith/internal/footprint.h"
-#include "loopwright/ir/internal/pointers.h"
-#include "loopwright/ir/operators.h"
-#include "loopwright/ir/text.h"
+#include "arith/access/coverage.h"
+#include "arith/access/facts.h"
+#include "arith/access/footprint.h"
+#include "ir/analysis/pointers.h"
+#include "ir/operators.h"
+#include "ir/text.h"
 
 namespace loopwright {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "loopwright/ir/function.h"
+#include "../ir/function.h"
 
 namespace loopwright {
 

@@ -1,10 +1,10 @@
-#include "loopwright/arith/simplify.h"
+#include "arith/simplify.h"
 
 #include <algorithm>
 
-#include "loopwright/arith/internal/facts.h"
-#include "loopwright/ir/internal/init.h"
-#include "loopwright/ir/operators.h"
+#include "arith/access/facts.h"
+#include "ir/analysis/init.h"
+#include "ir/operators.h"
 
 namespace loopwright {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "loopwright/arith/analyzer.h"
+#include "analyzer.h"
 
 namespace loopwright {
 

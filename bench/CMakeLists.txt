@@ -10,7 +10,7 @@ loopwright_add_program(call_bench SOURCES call_bench.cc USES codegen)
 
 loopwright_add_program(lowering_bench SOURCES lowering_bench.cc USES transforms)
 target_include_directories(lowering_bench PRIVATE ${PROJECT_SOURCE_DIR}/tests)
-loopwright_add_program(sim_bench SOURCES sim_bench.cc USES codegen schedule)
+loopwright_add_program(sim_bench SOURCES sim_bench.cc USES auto)
 
 loopwright_add_program(gpu_bench SOURCES gpu_bench.cc USES codegen PRIVATE loopwright::loopwright)
 target_include_directories(gpu_bench PRIVATE ${PROJECT_SOURCE_DIR}/tests)

@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
-#include "loopwright/codegen/compile.h"
-#include "loopwright/ir/builder.h"
-#include "loopwright/ir/operators.h"
+#include "codegen/compile.h"
+#include "ir/builder.h"
+#include "ir/operators.h"
 
 namespace lw = loopwright;
 

@@ -10,8 +10,8 @@
 #include <filesystem>
 
 #include "exit_status.h"
-#include "loopwright/runtime/internal/file.h"
-#include "loopwright/runtime/internal/process.h"
+#include "runtime/os/file.h"
+#include "runtime/os/process.h"
 
 namespace loopwright {
 namespace {

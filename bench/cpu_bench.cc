@@ -13,9 +13,9 @@
 #include <thread>
 
 #include "exit_status.h"
-#include "loopwright/runtime/internal/host.h"
-#include "loopwright/runtime/internal/process.h"
 #include "openblas.h"
+#include "runtime/cpu/host.h"
+#include "runtime/os/process.h"
 #include "side_by_side.h"
 #include "support/workloads.h"
 

@@ -3,9 +3,9 @@
 #include <cstdlib>
 #include <string>
 
-#include "loopwright/runtime/error.h"
-#include "loopwright/runtime/internal/shared_library.h"
-#include "loopwright/runtime/tensor.h"
+#include "runtime/error.h"
+#include "runtime/os/shared_library.h"
+#include "runtime/tensor.h"
 
 namespace loopwright::bench {
 

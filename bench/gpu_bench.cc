@@ -8,8 +8,8 @@
 
 #include "cublas.h"
 #include "exit_status.h"
-#include "loopwright/runtime/internal/cuda_context.h"
 #include "machine_code.h"
+#include "runtime/cuda/cuda_context.h"
 #include "support/gpu_workloads.h"
 
 namespace loopwright::bench {

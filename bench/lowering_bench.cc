@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <ctime>
 
-#include "loopwright/ir/traverse.h"
-#include "loopwright/transforms/memory.h"
+#include "ir/traverse.h"
 #include "support/random_buffers.h"
+#include "transforms/memory.h"
 
 namespace loopwright {
 namespace {

@@ -8,10 +8,10 @@
 #include <string>
 #include <vector>
 
-#include "loopwright/runtime/error.h"
-#include "loopwright/runtime/internal/file.h"
-#include "loopwright/runtime/internal/process.h"
-#include "loopwright/runtime/nvrtc.h"
+#include "runtime/error.h"
+#include "runtime/nvrtc.h"
+#include "runtime/os/file.h"
+#include "runtime/os/process.h"
 
 namespace loopwright::bench {
 

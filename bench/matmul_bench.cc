@@ -4,8 +4,8 @@
 
 #include "../examples/matmul_schedules.h"
 #include "exit_status.h"
-#include "loopwright/runtime/internal/host.h"
 #include "openblas.h"
+#include "runtime/cpu/host.h"
 #include "side_by_side.h"
 
 namespace lw = loopwright;

@@ -5,7 +5,7 @@
 
 #include <cstdlib>
 #include <string>
-#include "loopwright/runtime/internal/host.h"
+#include "runtime/cpu/host.h"
 
 namespace loopwright::bench {
 

@@ -5,11 +5,11 @@
 
 #include <ctime>
 
-#include "loopwright/codegen/arguments.h"
-#include "loopwright/codegen/compile.h"
-#include "loopwright/ir/text.h"
-#include "loopwright/runtime/nvrtc.h"
-#include "loopwright/schedule/schedule.h"
+#include "codegen/arguments.h"
+#include "codegen/compile.h"
+#include "ir/text.h"
+#include "runtime/nvrtc.h"
+#include "schedule/schedule.h"
 
 namespace loopwright {
 namespace {

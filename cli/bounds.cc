@@ -5,12 +5,12 @@
 #include <iostream>
 #include <sstream>
 
-#include "loopwright/arith/analyzer.h"
-#include "loopwright/ir/internal/json_field.h"
-#include "loopwright/ir/operators.h"
-#include "loopwright/ir/text.h"
-#include "loopwright/runtime/internal/file.h"
+#include "arith/analyzer.h"
+#include "ir/json/json_field.h"
+#include "ir/operators.h"
+#include "ir/text.h"
 #include "options.h"
+#include "runtime/os/file.h"
 
 namespace loopwright::cli {
 namespace {

@@ -3,8 +3,8 @@
 #include <absl/strings/numbers.h>
 #include <fmt/core.h>
 
-#include "loopwright/codegen/arguments.h"
-#include "loopwright/runtime/npy.h"
+#include "codegen/arguments.h"
+#include "runtime/npy.h"
 
 namespace loopwright::cli {
 namespace {

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "loopwright/codegen/reference.h"
+#include "codegen/reference.h"
 #include "program.h"
 
 // What the subcommands that compile and call a program share.

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "loopwright/sim/simulator.h"
+#include "sim/simulator.h"
 
 // The simulator's counts as JSON.
 

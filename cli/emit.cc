@@ -3,8 +3,8 @@
 #include <filesystem>
 
 #include "call.h"
-#include "loopwright/codegen/export.h"
-#include "loopwright/runtime/internal/file.h"
+#include "codegen/export.h"
+#include "runtime/os/file.h"
 
 namespace loopwright::cli {
 namespace {

@@ -7,8 +7,8 @@
 #include <new>
 
 #include "commands.h"
-#include "loopwright/runtime/error.h"
-#include "loopwright/runtime/version.h"
+#include "runtime/error.h"
+#include "runtime/version.h"
 
 namespace loopwright::cli {
 namespace {

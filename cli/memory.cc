@@ -1,4 +1,4 @@
-#include "loopwright/transforms/memory.h"
+#include "transforms/memory.h"
 
 #include <fmt/core.h>
 

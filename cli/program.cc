@@ -4,9 +4,9 @@
 
 #include <charconv>
 
-#include "loopwright/arith/region.h"
-#include "loopwright/ir/text.h"
-#include "loopwright/transforms/auto_schedule.h"
+#include "arith/region.h"
+#include "auto/auto_schedule.h"
+#include "ir/text.h"
 
 namespace loopwright::cli {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <span>
 
-#include "loopwright/schedule/schedule.h"
-#include "loopwright/transforms/pass.h"
 #include "options.h"
+#include "schedule/schedule.h"
+#include "transforms/pass.h"
 
 // What the subcommands that take a PROGRAM share.
 

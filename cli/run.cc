@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "call.h"
-#include "loopwright/runtime/npy.h"
+#include "runtime/npy.h"
 
 namespace loopwright::cli {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <cstdlib>
 
-#include "loopwright/ir/json.h"
-#include "loopwright/ir/text.h"
+#include "ir/json.h"
+#include "ir/text.h"
 #include "program.h"
 
 namespace loopwright::cli {

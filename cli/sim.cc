@@ -6,12 +6,12 @@
 #include <filesystem>
 
 #include "counts.h"
-#include "loopwright/runtime/internal/file.h"
-#include "loopwright/runtime/internal/process.h"
-#include "loopwright/runtime/npy.h"
-#include "loopwright/runtime/nvrtc.h"
-#include "loopwright/sim/simulator.h"
 #include "options.h"
+#include "runtime/npy.h"
+#include "runtime/nvrtc.h"
+#include "runtime/os/file.h"
+#include "runtime/os/process.h"
+#include "sim/simulator.h"
 
 namespace loopwright::cli {
 namespace {

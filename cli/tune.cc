@@ -1,4 +1,4 @@
-#include "loopwright/tune/tune.h"
+#include "auto/tune.h"
 
 #include <fmt/core.h>
 #include <unistd.h>
@@ -7,9 +7,9 @@
 #include <csignal>
 #include <filesystem>
 
+#include "auto/search/isolate.h"
 #include "call.h"
-#include "loopwright/runtime/internal/file.h"
-#include "loopwright/tune/internal/isolate.h"
+#include "runtime/os/file.h"
 
 namespace loopwright::cli {
 namespace {

@@ -7,10 +7,13 @@ add_library(loopwright::loopwright ALIAS loopwright_all)
 set_target_properties(loopwright_all PROPERTIES EXPORT_NAME loopwright)
 target_link_libraries(loopwright_all INTERFACE ${libraries})
 
-set(umbrella ${PROJECT_BINARY_DIR}/include/all)
-file(MAKE_DIRECTORY ${umbrella}/loopwright)
-file(CREATE_LINK ${PROJECT_SOURCE_DIR}/loopwright.h ${umbrella}/loopwright/loopwright.h SYMBOLIC)
-target_include_directories(loopwright_all INTERFACE $<BUILD_INTERFACE:${umbrella}>)
+# Users write <loopwright/...>, also where the library is their subproject and is not installed.
+set(as_installed ${PROJECT_BINARY_DIR}/include)
+file(MAKE_DIRECTORY ${as_installed}/loopwright)
+foreach(entry IN LISTS LOOPWRIGHT_FOLDERS ITEMS loopwright.h)
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${entry} ${as_installed}/loopwright/${entry} SYMBOLIC)
+endforeach()
+target_include_directories(loopwright_all INTERFACE $<BUILD_INTERFACE:${as_installed}>)
 
 if(NOT LOOPWRIGHT_INSTALL)
   return()

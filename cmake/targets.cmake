@@ -7,6 +7,7 @@ function(loopwright_set_options target)
     CXX_EXTENSIONS OFF
     POSITION_INDEPENDENT_CODE ON
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
   target_compile_options(${target} PRIVATE
     -Wall -Wextra -Wshadow -Wimplicit-fallthrough
     # Nodes are built with designated initializers that leave the defaults out.
@@ -18,15 +19,6 @@ function(loopwright_set_options target)
     $<$<BOOL:${LOOPWRIGHT_WERROR}>:-Werror>)
 endfunction()
 
-# Lets `target` and its users include the current folder as "loopwright/<name>/...". Every folder
-# has an include root of its own, so including a folder that is not linked fails to compile.
-function(loopwright_expose_headers target name)
-  set(root ${PROJECT_BINARY_DIR}/include/${name})
-  file(MAKE_DIRECTORY ${root}/loopwright)
-  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${root}/loopwright/${name} SYMBOLIC)
-  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${root}>)
-endfunction()
-
 # loopwright_add_library(<folder> [HOT] [USES <folder>...] [PUBLIC <lib>...] [PRIVATE <lib>...])
 # Makes loopwright_<folder> from every source below the current folder. HOT code is optimized even
 # in a Debug build, where tests would otherwise spend their time in it.
@@ -36,7 +28,6 @@ function(loopwright_add_library name)
   set(target loopwright_${name})
   add_library(${target} STATIC ${sources})
   loopwright_set_options(${target})
-  loopwright_expose_headers(${target} ${name})
   list(TRANSFORM ARG_USES PREPEND loopwright_)
   # These are headers that only our sources include, so an installed copy does not need them.
   list(TRANSFORM ARG_PRIVATE REPLACE "^(dlpack|nlohmann_json)::.*" "$<BUILD_INTERFACE:\\0>")

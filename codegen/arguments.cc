@@ -1,4 +1,4 @@
-#include "loopwright/codegen/arguments.h"
+#include "codegen/arguments.h"
 
 #include <absl/strings/str_join.h>
 #include <fmt/core.h>
@@ -6,10 +6,10 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "loopwright/codegen/internal/signature.h"
-#include "loopwright/ir/internal/view.h"
-#include "loopwright/ir/operators.h"
-#include "loopwright/ir/traverse.h"
+#include "codegen/call/signature.h"
+#include "ir/analysis/view.h"
+#include "ir/operators.h"
+#include "ir/traverse.h"
 
 namespace loopwright {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "loopwright/ir/interpreter.h"
+#include "../ir/interpreter.h"
 
 namespace loopwright {
 

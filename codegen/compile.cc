@@ -1,8 +1,8 @@
-#include "loopwright/codegen/compile.h"
+#include "codegen/compile.h"
 
-#include "loopwright/codegen/internal/kernel_state.h"
-#include "loopwright/ir/text.h"
-#include "loopwright/ir/verify.h"
+#include "codegen/call/kernel_state.h"
+#include "ir/text.h"
+#include "ir/verify.h"
 
 namespace loopwright {
 

@@ -3,9 +3,9 @@
 #include <optional>
 #include <string>
 
-#include "loopwright/codegen/externs.h"
-#include "loopwright/codegen/kernel.h"
-#include "loopwright/transforms/pass.h"
+#include "../transforms/pass.h"
+#include "externs.h"
+#include "kernel.h"
 
 namespace loopwright {
 

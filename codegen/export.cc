@@ -1,15 +1,15 @@
-#include "loopwright/codegen/export.h"
+#include "codegen/export.h"
 
 #include <absl/strings/str_join.h>
 #include <fmt/core.h>
 
-#include "loopwright/codegen/internal/emitter.h"
-#include "loopwright/codegen/internal/executable.h"
-#include "loopwright/codegen/internal/standalone_runtime.h"
-#include "loopwright/ir/internal/written.h"
-#include "loopwright/ir/text.h"
-#include "loopwright/ir/verify.h"
-#include "loopwright/runtime/internal/shared_library.h"
+#include "codegen/c/standalone_runtime.h"
+#include "codegen/call/executable.h"
+#include "codegen/source/emitter.h"
+#include "ir/analysis/written.h"
+#include "ir/text.h"
+#include "ir/verify.h"
+#include "runtime/os/shared_library.h"
 
 namespace loopwright {
 namespace {

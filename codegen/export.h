@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "loopwright/codegen/compile.h"
+#include "compile.h"
 
 namespace loopwright {
 

@@ -1,9 +1,9 @@
-#include "loopwright/codegen/externs.h"
+#include "codegen/externs.h"
 
 #include <fmt/core.h>
 
-#include "loopwright/ir/text.h"
-#include "loopwright/runtime/internal/file.h"
+#include "ir/text.h"
+#include "runtime/os/file.h"
 
 namespace loopwright {
 

@@ -8,8 +8,8 @@
 #include <utility>
 #include <vector>
 
-#include "loopwright/runtime/error.h"
-#include "loopwright/runtime/tensor.h"
+#include "../runtime/error.h"
+#include "../runtime/tensor.h"
 
 namespace loopwright {
 

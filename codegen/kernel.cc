@@ -1,7 +1,7 @@
-#include "loopwright/codegen/kernel.h"
+#include "codegen/kernel.h"
 
-#include "loopwright/codegen/internal/kernel_state.h"
-#include "loopwright/runtime/internal/host.h"
+#include "codegen/call/kernel_state.h"
+#include "runtime/cpu/host.h"
 
 namespace loopwright {
 

@@ -7,11 +7,11 @@
 #include <string>
 #include <vector>
 
-#include "loopwright/ir/interpreter.h"
-#include "loopwright/runtime/cuda_device.h"
-#include "loopwright/runtime/timer.h"
-#include "loopwright/sim/simulator.h"
-#include "loopwright/transforms/pass.h"
+#include "../ir/interpreter.h"
+#include "../runtime/cuda_device.h"
+#include "../runtime/timer.h"
+#include "../sim/simulator.h"
+#include "../transforms/pass.h"
 
 namespace loopwright {
 

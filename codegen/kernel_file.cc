@@ -5,11 +5,11 @@
 
 #include <charconv>
 
-#include "loopwright/codegen/export.h"
-#include "loopwright/codegen/internal/kernel_state.h"
-#include "loopwright/ir/json.h"
-#include "loopwright/runtime/internal/file.h"
-#include "loopwright/runtime/internal/kernel_cache.h"
+#include "codegen/call/kernel_state.h"
+#include "codegen/export.h"
+#include "ir/json.h"
+#include "runtime/cache/kernel_cache.h"
+#include "runtime/os/file.h"
 
 namespace loopwright {
 namespace {

@@ -1,4 +1,4 @@
-#include "loopwright/codegen/reference.h"
+#include "codegen/reference.h"
 
 #include <absl/strings/str_join.h>
 #include <fmt/core.h>
@@ -7,9 +7,9 @@
 #include <cmath>
 #include <cstring>
 
-#include "loopwright/arith/analyzer.h"
-#include "loopwright/codegen/arguments.h"
-#include "loopwright/ir/traverse.h"
+#include "arith/analyzer.h"
+#include "codegen/arguments.h"
+#include "ir/traverse.h"
 
 namespace loopwright {
 namespace {

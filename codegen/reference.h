@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "loopwright/codegen/compile.h"
+#include "compile.h"
 
 namespace loopwright {
 

@@ -1,5 +1,5 @@
 loopwright_add_library(ir USES runtime PRIVATE nlohmann_json::nlohmann_json)
 
 # Tests spend their time in the interpreter, so it is optimized even in a Debug build.
-file(GLOB interpreter internal/interpreter/*.cc)
+file(GLOB interpreter interpreter/*.cc)
 set_source_files_properties(${interpreter} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Debug>:-O1>)

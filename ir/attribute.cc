@@ -1,11 +1,11 @@
-#include "loopwright/ir/attribute.h"
+#include "ir/attribute.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <bit>
 
-#include "loopwright/runtime/error.h"
+#include "runtime/error.h"
 
 namespace loopwright {
 namespace {

@@ -1,11 +1,11 @@
-#include "loopwright/ir/buffer.h"
+#include "ir/buffer.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <bit>
 
-#include "loopwright/ir/operators.h"
+#include "ir/operators.h"
 
 namespace loopwright {
 namespace {

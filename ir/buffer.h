@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "loopwright/ir/expr.h"
+#include "expr.h"
 
 namespace loopwright {
 

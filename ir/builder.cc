@@ -1,12 +1,12 @@
-#include "loopwright/ir/builder.h"
+#include "ir/builder.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <limits>
 
-#include "loopwright/ir/traverse.h"
-#include "loopwright/ir/verify.h"
+#include "ir/traverse.h"
+#include "ir/verify.h"
 
 namespace loopwright {
 namespace {

@@ -9,9 +9,9 @@
 #include <utility>
 #include <vector>
 
-#include "loopwright/ir/function.h"
-#include "loopwright/ir/index_function.h"
-#include "loopwright/ir/operators.h"
+#include "function.h"
+#include "index_function.h"
+#include "operators.h"
 
 namespace loopwright {
 

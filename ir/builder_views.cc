@@ -6,10 +6,10 @@
 #include <algorithm>
 #include <numeric>
 
-#include "loopwright/ir/builder.h"
-#include "loopwright/ir/internal/reshape.h"
-#include "loopwright/ir/internal/view.h"
-#include "loopwright/ir/text.h"
+#include "ir/analysis/reshape.h"
+#include "ir/analysis/view.h"
+#include "ir/builder.h"
+#include "ir/text.h"
 
 namespace loopwright {
 namespace {

@@ -1,4 +1,4 @@
-#include "loopwright/ir/equal.h"
+#include "ir/equal.h"
 
 #include <absl/container/flat_hash_map.h>
 #include <absl/strings/str_join.h>
@@ -6,8 +6,8 @@
 
 #include <algorithm>
 
-#include "loopwright/ir/text.h"
-#include "loopwright/ir/traverse.h"
+#include "ir/text.h"
+#include "ir/traverse.h"
 
 namespace loopwright {
 namespace {

@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "loopwright/ir/function.h"
+#include "function.h"
 
 // Equality up to renaming. The names of variables, buffers, blocks, kernels and functions do not
 // count, nor do places in the source. What two trees use but do not declare must be the very same.

@@ -1,4 +1,4 @@
-#include "loopwright/ir/expr.h"
+#include "ir/expr.h"
 
 #include <fmt/core.h>
 
@@ -7,12 +7,12 @@
 #include <memory>
 #include <new>
 
-#include "loopwright/ir/buffer.h"
-#include "loopwright/ir/internal/intrinsic.h"
-#include "loopwright/ir/internal/literal.h"
-#include "loopwright/ir/internal/node_pool.h"
-#include "loopwright/ir/internal/sketch.h"
-#include "loopwright/ir/internal/typing.h"
+#include "ir/buffer.h"
+#include "ir/instructions/intrinsic.h"
+#include "ir/nodes/literal.h"
+#include "ir/nodes/node_pool.h"
+#include "ir/nodes/sketch.h"
+#include "ir/nodes/typing.h"
 
 namespace loopwright {
 namespace {

@@ -9,9 +9,9 @@
 #include <utility>
 #include <vector>
 
-#include "loopwright/ir/op.h"
-#include "loopwright/runtime/error.h"
-#include "loopwright/runtime/scalar.h"
+#include "../runtime/error.h"
+#include "../runtime/scalar.h"
+#include "op.h"
 
 namespace loopwright {
 

@@ -1,12 +1,12 @@
-#include "loopwright/ir/function.h"
+#include "ir/function.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <unordered_map>
 
-#include "loopwright/ir/text.h"
-#include "loopwright/ir/traverse.h"
+#include "ir/text.h"
+#include "ir/traverse.h"
 
 namespace loopwright {
 namespace {

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "loopwright/ir/stmt.h"
+#include "stmt.h"
 
 namespace loopwright {
 

@@ -1,4 +1,4 @@
-#include "loopwright/ir/index_function.h"
+#include "ir/index_function.h"
 
 #include <fmt/core.h>
 

@@ -7,7 +7,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "loopwright/ir/expr.h"
+#include "expr.h"
 
 namespace loopwright {
 namespace detail {

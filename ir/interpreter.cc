@@ -1,16 +1,16 @@
-#include "loopwright/ir/interpreter.h"
+#include "ir/interpreter.h"
 
 #include <absl/strings/str_join.h>
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "loopwright/ir/internal/init.h"
-#include "loopwright/ir/internal/interpreter/machine.h"
-#include "loopwright/ir/internal/sizes.h"
-#include "loopwright/ir/internal/written.h"
-#include "loopwright/ir/text.h"
-#include "loopwright/ir/traverse.h"
+#include "ir/analysis/init.h"
+#include "ir/analysis/sizes.h"
+#include "ir/analysis/written.h"
+#include "ir/interpreter/machine.h"
+#include "ir/text.h"
+#include "ir/traverse.h"
 
 namespace loopwright {
 namespace {

@@ -6,8 +6,8 @@
 #include <variant>
 #include <vector>
 
-#include "loopwright/ir/function.h"
-#include "loopwright/runtime/tensor.h"
+#include "../runtime/tensor.h"
+#include "function.h"
 
 namespace loopwright {
 

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "loopwright/ir/function.h"
+#include "function.h"
 
 // Programs as JSON, nested as they are and with named fields. docs/formats.md has the schema.
 

@@ -1,4 +1,4 @@
-#include "loopwright/ir/op.h"
+#include "ir/op.h"
 
 #include <iterator>
 

@@ -1,10 +1,10 @@
-#include "loopwright/ir/operators.h"
+#include "ir/operators.h"
 
 #include <algorithm>
 #include <array>
 
-#include "loopwright/ir/internal/fold.h"
-#include "loopwright/ir/internal/literal.h"
+#include "ir/nodes/fold.h"
+#include "ir/nodes/literal.h"
 
 namespace loopwright {
 namespace {

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "loopwright/ir/buffer.h"
-#include "loopwright/ir/expr.h"
+#include "buffer.h"
+#include "expr.h"
 
 namespace loopwright {
 

@@ -1,16 +1,16 @@
-#include "loopwright/ir/stmt.h"
+#include "ir/stmt.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
 
-#include "loopwright/ir/internal/fields.h"
-#include "loopwright/ir/internal/node_pool.h"
-#include "loopwright/ir/internal/sketch.h"
-#include "loopwright/ir/internal/typing.h"
-#include "loopwright/ir/internal/view.h"
-#include "loopwright/ir/operators.h"
+#include "ir/analysis/view.h"
+#include "ir/nodes/fields.h"
+#include "ir/nodes/node_pool.h"
+#include "ir/nodes/sketch.h"
+#include "ir/nodes/typing.h"
+#include "ir/operators.h"
 
 namespace loopwright {
 namespace {

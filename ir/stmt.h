@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "loopwright/ir/attribute.h"
-#include "loopwright/ir/buffer.h"
-#include "loopwright/ir/expr.h"
+#include "attribute.h"
+#include "buffer.h"
+#include "expr.h"
 
 namespace loopwright {
 

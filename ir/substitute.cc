@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "loopwright/ir/internal/fields.h"
-#include "loopwright/ir/internal/fold.h"
-#include "loopwright/ir/internal/sketch.h"
-#include "loopwright/ir/traverse.h"
+#include "ir/nodes/fields.h"
+#include "ir/nodes/fold.h"
+#include "ir/nodes/sketch.h"
+#include "ir/traverse.h"
 
 namespace loopwright {
 namespace {

@@ -1,4 +1,4 @@
-#include "loopwright/ir/text.h"
+#include "ir/text.h"
 
 #include <absl/strings/str_join.h>
 #include <fmt/core.h>
@@ -6,11 +6,11 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "loopwright/ir/internal/function_reader.h"
-#include "loopwright/ir/internal/json_format.h"
-#include "loopwright/ir/json.h"
-#include "loopwright/ir/verify.h"
-#include "loopwright/runtime/internal/file.h"
+#include "ir/json.h"
+#include "ir/json/json_format.h"
+#include "ir/text/function_reader.h"
+#include "ir/verify.h"
+#include "runtime/os/file.h"
 
 namespace loopwright {
 namespace {

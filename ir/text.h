@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "loopwright/ir/function.h"
+#include "function.h"
 
 // Programs as TVMScript text, which is parsed and never executed. docs/formats.md has the grammar.
 

@@ -1,11 +1,11 @@
-#include "loopwright/ir/traverse.h"
+#include "ir/traverse.h"
 
 #include <absl/container/inlined_vector.h>
 
 #include <algorithm>
 
-#include "loopwright/ir/internal/fields.h"
-#include "loopwright/ir/internal/sketch.h"
+#include "ir/nodes/fields.h"
+#include "ir/nodes/sketch.h"
 
 namespace loopwright {
 namespace {

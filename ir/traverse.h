@@ -3,8 +3,8 @@
 #include <utility>
 #include <vector>
 
-#include "loopwright/ir/function.h"
-#include "loopwright/runtime/callback.h"
+#include "../runtime/callback.h"
+#include "function.h"
 
 // Walking and rewriting with lambdas. A rewrite returns an unchanged node as it is.
 

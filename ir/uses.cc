@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <array>
 
-#include "loopwright/ir/internal/fields.h"
-#include "loopwright/ir/internal/sketch.h"
-#include "loopwright/ir/traverse.h"
+#include "ir/nodes/fields.h"
+#include "ir/nodes/sketch.h"
+#include "ir/traverse.h"
 
 namespace loopwright {
 namespace {

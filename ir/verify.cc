@@ -1,4 +1,4 @@
-#include "loopwright/ir/verify.h"
+#include "ir/verify.h"
 
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
@@ -7,13 +7,13 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "loopwright/ir/internal/dim_align.h"
-#include "loopwright/ir/internal/lifetimes.h"
-#include "loopwright/ir/internal/sizes.h"
-#include "loopwright/ir/internal/view.h"
-#include "loopwright/ir/operators.h"
-#include "loopwright/ir/text.h"
-#include "loopwright/ir/traverse.h"
+#include "ir/analysis/lifetimes.h"
+#include "ir/analysis/sizes.h"
+#include "ir/analysis/view.h"
+#include "ir/operators.h"
+#include "ir/text.h"
+#include "ir/text/dim_align.h"
+#include "ir/traverse.h"
 
 namespace loopwright {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "loopwright/ir/function.h"
+#include "function.h"
 
 namespace loopwright {
 

@@ -1,12 +1,12 @@
-#include "loopwright/runtime/cuda_device.h"
+#include "runtime/cuda_device.h"
 
 #include <fmt/core.h>
 
 #include <utility>
 
-#include "loopwright/runtime/error.h"
-#include "loopwright/runtime/internal/cuda_context.h"
-#include "loopwright/runtime/nvrtc.h"
+#include "runtime/cuda/cuda_context.h"
+#include "runtime/error.h"
+#include "runtime/nvrtc.h"
 
 namespace loopwright {
 

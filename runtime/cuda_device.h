@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "loopwright/runtime/tensor.h"
+#include "tensor.h"
 
 struct CUstream_st;
 

@@ -1,8 +1,8 @@
 #include <dlpack/dlpack.h>
 #include <fmt/core.h>
 
-#include "loopwright/runtime/error.h"
-#include "loopwright/runtime/tensor.h"
+#include "runtime/error.h"
+#include "runtime/tensor.h"
 
 namespace loopwright {
 namespace {

@@ -1,4 +1,4 @@
-#include "loopwright/runtime/dtype.h"
+#include "runtime/dtype.h"
 
 #include <algorithm>
 #include <array>

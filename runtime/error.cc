@@ -1,4 +1,4 @@
-#include "loopwright/runtime/error.h"
+#include "runtime/error.h"
 
 #include <absl/strings/str_replace.h>
 

@@ -1,4 +1,4 @@
-#include "loopwright/runtime/npy.h"
+#include "runtime/npy.h"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
@@ -11,8 +11,8 @@
 #include <cstring>
 #include <optional>
 
-#include "loopwright/runtime/error.h"
-#include "loopwright/runtime/internal/file.h"
+#include "runtime/error.h"
+#include "runtime/os/file.h"
 
 namespace loopwright {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "loopwright/runtime/tensor.h"
+#include "tensor.h"
 
 namespace loopwright {
 

@@ -1,4 +1,4 @@
-#include "loopwright/runtime/nvrtc.h"
+#include "runtime/nvrtc.h"
 
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
@@ -10,9 +10,9 @@
 #include <memory>
 #include <mutex>
 
-#include "loopwright/runtime/error.h"
-#include "loopwright/runtime/internal/kernel_cache.h"
-#include "loopwright/runtime/internal/shared_library.h"
+#include "runtime/cache/kernel_cache.h"
+#include "runtime/error.h"
+#include "runtime/os/shared_library.h"
 
 namespace loopwright {
 namespace {

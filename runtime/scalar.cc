@@ -1,4 +1,4 @@
-#include "loopwright/runtime/scalar.h"
+#include "runtime/scalar.h"
 
 #include <fmt/core.h>
 
@@ -6,7 +6,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "loopwright/runtime/internal/half.h"
+#include "runtime/numbers/half.h"
 
 namespace loopwright {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <type_traits>
 
-#include "loopwright/runtime/dtype.h"
+#include "dtype.h"
 
 namespace loopwright {
 

@@ -1,4 +1,4 @@
-#include "loopwright/runtime/tensor.h"
+#include "runtime/tensor.h"
 
 #include <absl/strings/str_join.h>
 #include <fmt/core.h>
@@ -8,8 +8,8 @@
 #include <cstring>
 #include <utility>
 
-#include "loopwright/runtime/error.h"
-#include "loopwright/runtime/internal/huge_pages.h"
+#include "runtime/error.h"
+#include "runtime/os/huge_pages.h"
 
 namespace loopwright {
 namespace {

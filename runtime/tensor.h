@@ -7,8 +7,8 @@
 #include <type_traits>
 #include <vector>
 
-#include "loopwright/runtime/dtype.h"
-#include "loopwright/runtime/scalar.h"
+#include "dtype.h"
+#include "scalar.h"
 
 struct DLManagedTensor;
 

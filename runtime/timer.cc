@@ -1,4 +1,4 @@
-#include "loopwright/runtime/timer.h"
+#include "runtime/timer.h"
 
 #include <fmt/core.h>
 

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "loopwright/runtime/callback.h"
+#include "callback.h"
 
 namespace loopwright {
 

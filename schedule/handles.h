@@ -4,7 +4,7 @@
 #include <string>
 #include <variant>
 
-#include "loopwright/ir/stmt.h"
+#include "../ir/stmt.h"
 
 // How the steps of a schedule name loops, blocks, buffers and numbers.
 

@@ -1,8 +1,8 @@
-#include "loopwright/schedule/index_map.h"
+#include "schedule/index_map.h"
 
 #include <fmt/core.h>
 
-#include "loopwright/ir/traverse.h"
+#include "ir/traverse.h"
 
 namespace loopwright {
 

@@ -5,8 +5,8 @@
 #include <utility>
 #include <vector>
 
-#include "loopwright/ir/index_function.h"
-#include "loopwright/ir/operators.h"
+#include "../ir/index_function.h"
+#include "../ir/operators.h"
 
 namespace loopwright {
 

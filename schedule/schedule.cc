@@ -1,12 +1,12 @@
-#include "loopwright/schedule/schedule.h"
+#include "schedule/schedule.h"
 
-#include "loopwright/ir/internal/json_format.h"
-#include "loopwright/ir/text.h"
-#include "loopwright/runtime/internal/file.h"
-#include "loopwright/schedule/internal/diff.h"
-#include "loopwright/schedule/internal/reference.h"
-#include "loopwright/schedule/internal/script.h"
-#include "loopwright/schedule/internal/state.h"
+#include "ir/json/json_format.h"
+#include "ir/text.h"
+#include "runtime/os/file.h"
+#include "schedule/script/diff.h"
+#include "schedule/script/reference.h"
+#include "schedule/script/script.h"
+#include "schedule/script/state.h"
 
 namespace loopwright {
 

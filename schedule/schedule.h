@@ -9,11 +9,11 @@
 #include <string_view>
 #include <vector>
 
-#include "loopwright/ir/function.h"
-#include "loopwright/schedule/handles.h"
-#include "loopwright/schedule/index_map.h"
-#include "loopwright/schedule/tensor_intrinsic.h"
-#include "loopwright/schedule/trace.h"
+#include "../ir/function.h"
+#include "handles.h"
+#include "index_map.h"
+#include "tensor_intrinsic.h"
+#include "trace.h"
 
 namespace loopwright {
 

@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
-#include "loopwright/schedule/internal/lookup.h"
-#include "loopwright/schedule/internal/state.h"
-#include "loopwright/schedule/schedule.h"
+#include "schedule/legality/lookup.h"
+#include "schedule/schedule.h"
+#include "schedule/script/state.h"
 
 namespace loopwright {
 namespace {

@@ -1,4 +1,4 @@
-#include "loopwright/schedule/tensor_intrinsic.h"
+#include "schedule/tensor_intrinsic.h"
 
 #include <string_view>
 

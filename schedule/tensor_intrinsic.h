@@ -3,7 +3,7 @@
 #include <map>
 #include <string>
 
-#include "loopwright/ir/function.h"
+#include "../ir/function.h"
 
 namespace loopwright {
 

@@ -1,9 +1,9 @@
-#include "loopwright/schedule/trace.h"
+#include "schedule/trace.h"
 
 #include <absl/strings/str_join.h>
 
-#include "loopwright/schedule/internal/encoding.h"
-#include "loopwright/schedule/internal/table.h"
+#include "schedule/script/encoding.h"
+#include "schedule/script/table.h"
 
 namespace loopwright {
 namespace {

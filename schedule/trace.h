@@ -4,8 +4,8 @@
 #include <string_view>
 #include <vector>
 
-#include "loopwright/ir/attribute.h"
-#include "loopwright/runtime/error.h"
+#include "../ir/attribute.h"
+#include "../runtime/error.h"
 
 namespace loopwright {
 

@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "loopwright/ir/internal/json_field.h"
-#include "loopwright/schedule/trace.h"
+#include "ir/json/json_field.h"
+#include "schedule/trace.h"
 
 namespace loopwright {
 namespace {

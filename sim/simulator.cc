@@ -1,9 +1,9 @@
-#include "loopwright/sim/simulator.h"
+#include "sim/simulator.h"
 
 #include <utility>
 
-#include "loopwright/runtime/internal/cuda_context.h"
-#include "loopwright/sim/internal/driver.h"
+#include "runtime/cuda/cuda_context.h"
+#include "sim/device/driver.h"
 
 namespace loopwright {
 

@@ -10,8 +10,8 @@
 #include <variant>
 #include <vector>
 
-#include "loopwright/runtime/cuda_device.h"
-#include "loopwright/runtime/error.h"
+#include "../runtime/cuda_device.h"
+#include "../runtime/error.h"
 
 namespace loopwright {
 

@@ -1,1 +1,1 @@
-loopwright_add_library(transforms USES schedule PRIVATE nlohmann_json::nlohmann_json)
+loopwright_add_library(transforms USES arith PRIVATE nlohmann_json::nlohmann_json)

@@ -1,11 +1,11 @@
 #include <absl/strings/str_join.h>
 #include <fmt/core.h>
 
-#include "loopwright/arith/simplify.h"
-#include "loopwright/ir/internal/init.h"
-#include "loopwright/transforms/internal/gpu/passes.h"
-#include "loopwright/transforms/internal/passes.h"
-#include "loopwright/transforms/pass.h"
+#include "arith/simplify.h"
+#include "ir/analysis/init.h"
+#include "transforms/detail/passes.h"
+#include "transforms/gpu/passes.h"
+#include "transforms/pass.h"
 
 namespace loopwright {
 namespace {

@@ -1,13 +1,13 @@
-#include "loopwright/transforms/memory.h"
+#include "transforms/memory.h"
 
 #include <algorithm>
 
-#include "loopwright/arith/analyzer.h"
-#include "loopwright/ir/operators.h"
-#include "loopwright/ir/traverse.h"
-#include "loopwright/transforms/internal/layout.h"
-#include "loopwright/transforms/internal/passes.h"
-#include "loopwright/transforms/ownership.h"
+#include "arith/analyzer.h"
+#include "ir/operators.h"
+#include "ir/traverse.h"
+#include "transforms/detail/passes.h"
+#include "transforms/memory/layout.h"
+#include "transforms/ownership.h"
 
 namespace loopwright {
 namespace {

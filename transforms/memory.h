@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "loopwright/transforms/pass.h"
+#include "pass.h"
 
 namespace loopwright {
 

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "loopwright/ir/text.h"
-#include "loopwright/transforms/memory.h"
+#include "ir/text.h"
+#include "transforms/memory.h"
 
 namespace loopwright {
 namespace {

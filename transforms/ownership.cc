@@ -1,15 +1,15 @@
-#include "loopwright/transforms/ownership.h"
+#include "transforms/ownership.h"
 
 #include <fmt/core.h>
 
 #include <unordered_set>
 
-#include "loopwright/arith/analyzer.h"
-#include "loopwright/arith/internal/access.h"
-#include "loopwright/arith/internal/dependence.h"
-#include "loopwright/ir/operators.h"
-#include "loopwright/transforms/internal/bodies.h"
-#include "loopwright/transforms/internal/uses.h"
+#include "arith/access/access.h"
+#include "arith/access/dependence.h"
+#include "arith/analyzer.h"
+#include "ir/operators.h"
+#include "transforms/loops/bodies.h"
+#include "transforms/memory/uses.h"
 
 namespace loopwright {
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "loopwright/ir/function.h"
+#include "../ir/function.h"
 
 namespace loopwright {
 

@@ -1,4 +1,4 @@
-#include "loopwright/transforms/pass.h"
+#include "transforms/pass.h"
 
 #include <absl/strings/str_join.h>
 #include <fmt/core.h>
@@ -7,10 +7,10 @@
 #include <chrono>
 #include <filesystem>
 
-#include "loopwright/ir/json.h"
-#include "loopwright/ir/text.h"
-#include "loopwright/ir/verify.h"
-#include "loopwright/runtime/internal/file.h"
+#include "ir/json.h"
+#include "ir/text.h"
+#include "ir/verify.h"
+#include "runtime/os/file.h"
 
 namespace loopwright {
 namespace {

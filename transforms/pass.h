@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "loopwright/ir/function.h"
-#include "loopwright/transforms/target.h"
+#include "../ir/function.h"
+#include "target.h"
 
 namespace loopwright {
 

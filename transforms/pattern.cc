@@ -1,11 +1,11 @@
-#include "loopwright/transforms/pattern.h"
+#include "transforms/pattern.h"
 
 #include <absl/strings/str_join.h>
 #include <fmt/core.h>
 
 #include <set>
 
-#include "loopwright/ir/traverse.h"
+#include "ir/traverse.h"
 
 namespace loopwright {
 namespace {

@@ -8,8 +8,8 @@
 #include <utility>
 #include <vector>
 
-#include "loopwright/ir/function.h"
-#include "loopwright/transforms/pass.h"
+#include "../ir/function.h"
+#include "pass.h"
 
 namespace loopwright {
 

@@ -1,4 +1,4 @@
-#include "loopwright/transforms/target.h"
+#include "transforms/target.h"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
@@ -7,9 +7,9 @@
 #include <algorithm>
 #include <bit>
 
-#include "loopwright/ir/buffer.h"
-#include "loopwright/runtime/error.h"
-#include "loopwright/runtime/internal/host.h"
+#include "ir/buffer.h"
+#include "runtime/cpu/host.h"
+#include "runtime/error.h"
 
 namespace loopwright {
 namespace {

@@ -1,5 +1,5 @@
-#include "loopwright/ir/internal/dim_align.h"
-#include "loopwright/schedule/internal/primitives.h"
+#include "ir/text/dim_align.h"
+#include "schedule/primitives/primitives.h"
 
 namespace loopwright::primitives {
 namespace {

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <numeric>
 
-#include "loopwright/ir/internal/init.h"
-#include "loopwright/ir/text.h"
-#include "loopwright/schedule/internal/block_nest.h"
-#include "loopwright/schedule/internal/lookup.h"
-#include "loopwright/schedule/internal/mapped_box.h"
-#include "loopwright/schedule/internal/plain_nest.h"
-#include "loopwright/schedule/internal/primitives.h"
+#include "ir/analysis/init.h"
+#include "ir/text.h"
+#include "schedule/legality/block_nest.h"
+#include "schedule/legality/lookup.h"
+#include "schedule/legality/mapped_box.h"
+#include "schedule/legality/plain_nest.h"
+#include "schedule/primitives/primitives.h"
 
 namespace loopwright::primitives {
 namespace {

@@ -1,20 +1,20 @@
 // Wrapping code in a block reorders nothing. Only an init can move: from the inner block to the
 // outer one, when the reduction goes on outside.
 
-#include "loopwright/schedule/internal/blockize.h"
+#include "schedule/primitives/blockize.h"
 
 #include <algorithm>
 
-#include "loopwright/arith/internal/facts.h"
-#include "loopwright/arith/internal/footprint.h"
-#include "loopwright/arith/internal/own_terms.h"
-#include "loopwright/ir/internal/init.h"
-#include "loopwright/ir/internal/pointers.h"
-#include "loopwright/ir/text.h"
-#include "loopwright/schedule/internal/block_nest.h"
-#include "loopwright/schedule/internal/lookup.h"
-#include "loopwright/schedule/internal/place.h"
-#include "loopwright/schedule/internal/primitives.h"
+#include "arith/access/facts.h"
+#include "arith/access/footprint.h"
+#include "arith/access/own_terms.h"
+#include "ir/analysis/init.h"
+#include "ir/analysis/pointers.h"
+#include "ir/text.h"
+#include "schedule/legality/block_nest.h"
+#include "schedule/legality/lookup.h"
+#include "schedule/legality/place.h"
+#include "schedule/primitives/primitives.h"
 
 namespace loopwright {
 namespace {

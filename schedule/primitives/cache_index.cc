@@ -3,14 +3,14 @@
 
 #include <algorithm>
 
-#include "loopwright/ir/internal/pointers.h"
-#include "loopwright/ir/operators.h"
-#include "loopwright/schedule/internal/buffer_swap.h"
-#include "loopwright/schedule/internal/lookup.h"
-#include "loopwright/schedule/internal/nest.h"
-#include "loopwright/schedule/internal/plain_nest.h"
-#include "loopwright/schedule/internal/primitives.h"
-#include "loopwright/schedule/internal/rebind.h"
+#include "ir/analysis/pointers.h"
+#include "ir/operators.h"
+#include "schedule/legality/lookup.h"
+#include "schedule/legality/plain_nest.h"
+#include "schedule/primitives/primitives.h"
+#include "schedule/rewrite/buffer_swap.h"
+#include "schedule/rewrite/nest.h"
+#include "schedule/rewrite/rebind.h"
 
 namespace loopwright::primitives {
 namespace {

@@ -3,13 +3,13 @@
 
 #include <algorithm>
 
-#include "loopwright/ir/internal/pointers.h"
-#include "loopwright/schedule/internal/cache.h"
-#include "loopwright/schedule/internal/lookup.h"
-#include "loopwright/schedule/internal/ordering.h"
-#include "loopwright/schedule/internal/place.h"
-#include "loopwright/schedule/internal/placement.h"
-#include "loopwright/schedule/internal/primitives.h"
+#include "ir/analysis/pointers.h"
+#include "schedule/legality/lookup.h"
+#include "schedule/legality/ordering.h"
+#include "schedule/legality/place.h"
+#include "schedule/primitives/placement.h"
+#include "schedule/primitives/primitives.h"
+#include "schedule/rewrite/cache.h"
 
 namespace loopwright::primitives {
 namespace {

@@ -4,12 +4,12 @@
 
 #include <algorithm>
 
-#include "loopwright/arith/internal/coverage.h"
-#include "loopwright/schedule/internal/lookup.h"
-#include "loopwright/schedule/internal/motion.h"
-#include "loopwright/schedule/internal/place.h"
-#include "loopwright/schedule/internal/placement.h"
-#include "loopwright/schedule/internal/primitives.h"
+#include "arith/access/coverage.h"
+#include "schedule/legality/lookup.h"
+#include "schedule/legality/motion.h"
+#include "schedule/legality/place.h"
+#include "schedule/primitives/placement.h"
+#include "schedule/primitives/primitives.h"
 
 namespace loopwright {
 namespace {

@@ -4,15 +4,15 @@
 
 #include <algorithm>
 
-#include "loopwright/arith/int_set.h"
-#include "loopwright/arith/internal/facts.h"
-#include "loopwright/schedule/internal/block_nest.h"
-#include "loopwright/schedule/internal/dataflow.h"
-#include "loopwright/schedule/internal/lookup.h"
-#include "loopwright/schedule/internal/nest.h"
-#include "loopwright/schedule/internal/place.h"
-#include "loopwright/schedule/internal/plain_nest.h"
-#include "loopwright/schedule/internal/primitives.h"
+#include "arith/access/facts.h"
+#include "arith/int_set.h"
+#include "schedule/legality/block_nest.h"
+#include "schedule/legality/dataflow.h"
+#include "schedule/legality/lookup.h"
+#include "schedule/legality/place.h"
+#include "schedule/legality/plain_nest.h"
+#include "schedule/primitives/primitives.h"
+#include "schedule/rewrite/nest.h"
 
 namespace loopwright::primitives {
 namespace {

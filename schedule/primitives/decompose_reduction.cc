@@ -3,16 +3,16 @@
 
 #include <algorithm>
 
-#include "loopwright/arith/internal/facts.h"
-#include "loopwright/arith/region.h"
-#include "loopwright/ir/internal/init.h"
-#include "loopwright/ir/internal/pointers.h"
-#include "loopwright/ir/operators.h"
-#include "loopwright/schedule/internal/lookup.h"
-#include "loopwright/schedule/internal/nest.h"
-#include "loopwright/schedule/internal/ordering.h"
-#include "loopwright/schedule/internal/place.h"
-#include "loopwright/schedule/internal/primitives.h"
+#include "arith/access/facts.h"
+#include "arith/region.h"
+#include "ir/analysis/init.h"
+#include "ir/analysis/pointers.h"
+#include "ir/operators.h"
+#include "schedule/legality/lookup.h"
+#include "schedule/legality/ordering.h"
+#include "schedule/legality/place.h"
+#include "schedule/primitives/primitives.h"
+#include "schedule/rewrite/nest.h"
 
 namespace loopwright::primitives {
 namespace {

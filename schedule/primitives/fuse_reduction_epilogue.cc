@@ -3,10 +3,10 @@
 
 #include <algorithm>
 
-#include "loopwright/ir/operators.h"
-#include "loopwright/schedule/internal/definition.h"
-#include "loopwright/schedule/internal/lookup.h"
-#include "loopwright/schedule/internal/primitives.h"
+#include "ir/operators.h"
+#include "schedule/legality/definition.h"
+#include "schedule/legality/lookup.h"
+#include "schedule/primitives/primitives.h"
 
 namespace loopwright::primitives {
 namespace {

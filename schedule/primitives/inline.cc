@@ -1,14 +1,14 @@
 #include <algorithm>
 
-#include "loopwright/arith/internal/coverage.h"
-#include "loopwright/arith/internal/facts.h"
-#include "loopwright/ir/internal/pointers.h"
-#include "loopwright/ir/operators.h"
-#include "loopwright/schedule/internal/definition.h"
-#include "loopwright/schedule/internal/lookup.h"
-#include "loopwright/schedule/internal/motion.h"
-#include "loopwright/schedule/internal/place.h"
-#include "loopwright/schedule/internal/primitives.h"
+#include "arith/access/coverage.h"
+#include "arith/access/facts.h"
+#include "ir/analysis/pointers.h"
+#include "ir/operators.h"
+#include "schedule/legality/definition.h"
+#include "schedule/legality/lookup.h"
+#include "schedule/legality/motion.h"
+#include "schedule/legality/place.h"
+#include "schedule/primitives/primitives.h"
 
 namespace loopwright::primitives {
 namespace {

@@ -1,6 +1,6 @@
-#include "loopwright/schedule/internal/lookup.h"
-#include "loopwright/schedule/internal/ordering.h"
-#include "loopwright/schedule/internal/primitives.h"
+#include "schedule/legality/lookup.h"
+#include "schedule/legality/ordering.h"
+#include "schedule/primitives/primitives.h"
 
 namespace loopwright::primitives {
 namespace {

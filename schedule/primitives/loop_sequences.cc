@@ -2,15 +2,15 @@
 
 #include <algorithm>
 
-#include "loopwright/ir/internal/init.h"
-#include "loopwright/ir/operators.h"
-#include "loopwright/ir/text.h"
-#include "loopwright/schedule/internal/lookup.h"
-#include "loopwright/schedule/internal/nest.h"
-#include "loopwright/schedule/internal/ordering.h"
-#include "loopwright/schedule/internal/place.h"
-#include "loopwright/schedule/internal/primitives.h"
-#include "loopwright/schedule/internal/rebind.h"
+#include "ir/analysis/init.h"
+#include "ir/operators.h"
+#include "ir/text.h"
+#include "schedule/legality/lookup.h"
+#include "schedule/legality/ordering.h"
+#include "schedule/legality/place.h"
+#include "schedule/primitives/primitives.h"
+#include "schedule/rewrite/nest.h"
+#include "schedule/rewrite/rebind.h"
 
 namespace loopwright::primitives {
 namespace {

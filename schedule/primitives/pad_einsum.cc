@@ -3,12 +3,12 @@
 
 #include <algorithm>
 
-#include "loopwright/ir/text.h"
-#include "loopwright/schedule/internal/block_nest.h"
-#include "loopwright/schedule/internal/buffer_swap.h"
-#include "loopwright/schedule/internal/lookup.h"
-#include "loopwright/schedule/internal/plain_nest.h"
-#include "loopwright/schedule/internal/primitives.h"
+#include "ir/text.h"
+#include "schedule/legality/block_nest.h"
+#include "schedule/legality/lookup.h"
+#include "schedule/legality/plain_nest.h"
+#include "schedule/primitives/primitives.h"
+#include "schedule/rewrite/buffer_swap.h"
 
 namespace loopwright::primitives {
 namespace {

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "loopwright/schedule/internal/dataflow.h"
-#include "loopwright/schedule/internal/lookup.h"
-#include "loopwright/schedule/internal/primitives.h"
+#include "schedule/legality/dataflow.h"
+#include "schedule/legality/lookup.h"
+#include "schedule/primitives/primitives.h"
 
 namespace loopwright::primitives {
 namespace {

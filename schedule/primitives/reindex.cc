@@ -3,18 +3,18 @@
 
 #include <algorithm>
 
-#include "loopwright/arith/internal/coverage.h"
-#include "loopwright/arith/internal/facts.h"
-#include "loopwright/ir/text.h"
-#include "loopwright/schedule/internal/block_nest.h"
-#include "loopwright/schedule/internal/buffer_swap.h"
-#include "loopwright/schedule/internal/dataflow.h"
-#include "loopwright/schedule/internal/lookup.h"
-#include "loopwright/schedule/internal/mapped_box.h"
-#include "loopwright/schedule/internal/nest.h"
-#include "loopwright/schedule/internal/place.h"
-#include "loopwright/schedule/internal/plain_nest.h"
-#include "loopwright/schedule/internal/primitives.h"
+#include "arith/access/coverage.h"
+#include "arith/access/facts.h"
+#include "ir/text.h"
+#include "schedule/legality/block_nest.h"
+#include "schedule/legality/dataflow.h"
+#include "schedule/legality/lookup.h"
+#include "schedule/legality/mapped_box.h"
+#include "schedule/legality/place.h"
+#include "schedule/legality/plain_nest.h"
+#include "schedule/primitives/primitives.h"
+#include "schedule/rewrite/buffer_swap.h"
+#include "schedule/rewrite/nest.h"
 
 namespace loopwright::primitives {
 namespace {

@@ -1,12 +1,12 @@
 #include <algorithm>
 #include <numeric>
 
-#include "loopwright/ir/operators.h"
-#include "loopwright/ir/text.h"
-#include "loopwright/schedule/internal/lookup.h"
-#include "loopwright/schedule/internal/ordering.h"
-#include "loopwright/schedule/internal/place.h"
-#include "loopwright/schedule/internal/primitives.h"
+#include "ir/operators.h"
+#include "ir/text.h"
+#include "schedule/legality/lookup.h"
+#include "schedule/legality/ordering.h"
+#include "schedule/legality/place.h"
+#include "schedule/primitives/primitives.h"
 
 namespace loopwright::primitives {
 namespace {

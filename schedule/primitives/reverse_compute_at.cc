@@ -3,13 +3,13 @@
 
 #include <algorithm>
 
-#include "loopwright/arith/internal/own_terms.h"
-#include "loopwright/ir/operators.h"
-#include "loopwright/schedule/internal/lookup.h"
-#include "loopwright/schedule/internal/motion.h"
-#include "loopwright/schedule/internal/place.h"
-#include "loopwright/schedule/internal/placement.h"
-#include "loopwright/schedule/internal/primitives.h"
+#include "arith/access/own_terms.h"
+#include "ir/operators.h"
+#include "schedule/legality/lookup.h"
+#include "schedule/legality/motion.h"
+#include "schedule/legality/place.h"
+#include "schedule/primitives/placement.h"
+#include "schedule/primitives/primitives.h"
 
 namespace loopwright {
 namespace {

@@ -3,14 +3,14 @@
 
 #include <algorithm>
 
-#include "loopwright/ir/internal/init.h"
-#include "loopwright/schedule/internal/block_nest.h"
-#include "loopwright/schedule/internal/buffer_swap.h"
-#include "loopwright/schedule/internal/lookup.h"
-#include "loopwright/schedule/internal/place.h"
-#include "loopwright/schedule/internal/plain_nest.h"
-#include "loopwright/schedule/internal/primitives.h"
-#include "loopwright/schedule/internal/reducer.h"
+#include "ir/analysis/init.h"
+#include "schedule/legality/block_nest.h"
+#include "schedule/legality/lookup.h"
+#include "schedule/legality/place.h"
+#include "schedule/legality/plain_nest.h"
+#include "schedule/legality/reducer.h"
+#include "schedule/primitives/primitives.h"
+#include "schedule/rewrite/buffer_swap.h"
 
 namespace loopwright::primitives {
 namespace {

@@ -5,15 +5,15 @@
 
 #include <algorithm>
 
-#include "loopwright/arith/internal/coverage.h"
-#include "loopwright/arith/internal/own_terms.h"
-#include "loopwright/ir/operators.h"
-#include "loopwright/schedule/internal/block_space.h"
-#include "loopwright/schedule/internal/buffer_swap.h"
-#include "loopwright/schedule/internal/lookup.h"
-#include "loopwright/schedule/internal/nest.h"
-#include "loopwright/schedule/internal/place.h"
-#include "loopwright/schedule/internal/primitives.h"
+#include "arith/access/coverage.h"
+#include "arith/access/own_terms.h"
+#include "ir/operators.h"
+#include "schedule/legality/block_space.h"
+#include "schedule/legality/lookup.h"
+#include "schedule/legality/place.h"
+#include "schedule/primitives/primitives.h"
+#include "schedule/rewrite/buffer_swap.h"
+#include "schedule/rewrite/nest.h"
 
 namespace loopwright::primitives {
 namespace {

@@ -2,10 +2,10 @@
 #include <cmath>
 #include <numeric>
 
-#include "loopwright/ir/internal/init.h"
-#include "loopwright/schedule/internal/dataflow.h"
-#include "loopwright/schedule/internal/lookup.h"
-#include "loopwright/schedule/internal/primitives.h"
+#include "ir/analysis/init.h"
+#include "schedule/legality/dataflow.h"
+#include "schedule/legality/lookup.h"
+#include "schedule/primitives/primitives.h"
 
 namespace loopwright::primitives {
 namespace {

@@ -1,10 +1,10 @@
 // Like a loop's kind, the mark says how the loop runs and not what it computes. Later steps may
 // change the body, so lowering finds the fetches anew.
 
-#include "loopwright/arith/internal/dependence.h"
-#include "loopwright/schedule/internal/lookup.h"
-#include "loopwright/schedule/internal/pipeline.h"
-#include "loopwright/schedule/internal/primitives.h"
+#include "arith/access/dependence.h"
+#include "arith/access/pipeline.h"
+#include "schedule/legality/lookup.h"
+#include "schedule/primitives/primitives.h"
 
 namespace loopwright::primitives {
 

@@ -3,14 +3,14 @@
 
 #include <algorithm>
 
-#include "loopwright/ir/internal/init.h"
-#include "loopwright/ir/operators.h"
-#include "loopwright/ir/text.h"
-#include "loopwright/schedule/internal/encoding.h"
-#include "loopwright/schedule/internal/lookup.h"
-#include "loopwright/schedule/internal/place.h"
-#include "loopwright/schedule/internal/primitives.h"
-#include "loopwright/schedule/internal/rebind.h"
+#include "ir/analysis/init.h"
+#include "ir/operators.h"
+#include "ir/text.h"
+#include "schedule/legality/lookup.h"
+#include "schedule/legality/place.h"
+#include "schedule/primitives/primitives.h"
+#include "schedule/rewrite/rebind.h"
+#include "schedule/script/encoding.h"
 
 namespace loopwright::primitives {
 namespace {

@@ -1,9 +1,9 @@
 // Where a temporary lives and how its rows are spaced. Neither changes an element.
 
-#include "loopwright/schedule/internal/buffer_swap.h"
-#include "loopwright/schedule/internal/dataflow.h"
-#include "loopwright/schedule/internal/lookup.h"
-#include "loopwright/schedule/internal/primitives.h"
+#include "schedule/legality/dataflow.h"
+#include "schedule/legality/lookup.h"
+#include "schedule/primitives/primitives.h"
+#include "schedule/rewrite/buffer_swap.h"
 
 namespace loopwright::primitives {
 namespace {

@@ -4,19 +4,19 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "loopwright/arith/internal/coverage.h"
-#include "loopwright/arith/internal/facts.h"
-#include "loopwright/arith/region.h"
-#include "loopwright/arith/simplify.h"
-#include "loopwright/ir/equal.h"
-#include "loopwright/ir/internal/init.h"
-#include "loopwright/ir/internal/sizes.h"
-#include "loopwright/ir/text.h"
-#include "loopwright/schedule/internal/blockize.h"
-#include "loopwright/schedule/internal/lookup.h"
-#include "loopwright/schedule/internal/plain_nest.h"
-#include "loopwright/schedule/internal/primitives.h"
-#include "loopwright/schedule/internal/warp_tiles.h"
+#include "arith/access/coverage.h"
+#include "arith/access/facts.h"
+#include "arith/access/warp_tiles.h"
+#include "arith/region.h"
+#include "arith/simplify.h"
+#include "ir/analysis/init.h"
+#include "ir/analysis/sizes.h"
+#include "ir/equal.h"
+#include "ir/text.h"
+#include "schedule/legality/lookup.h"
+#include "schedule/legality/plain_nest.h"
+#include "schedule/primitives/blockize.h"
+#include "schedule/primitives/primitives.h"
 
 namespace loopwright::primitives {
 namespace {

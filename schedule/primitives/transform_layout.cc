@@ -3,14 +3,14 @@
 
 #include <algorithm>
 
-#include "loopwright/ir/internal/sizes.h"
-#include "loopwright/schedule/internal/block_nest.h"
-#include "loopwright/schedule/internal/buffer_swap.h"
-#include "loopwright/schedule/internal/dataflow.h"
-#include "loopwright/schedule/internal/lookup.h"
-#include "loopwright/schedule/internal/mapped_box.h"
-#include "loopwright/schedule/internal/plain_nest.h"
-#include "loopwright/schedule/internal/primitives.h"
+#include "ir/analysis/sizes.h"
+#include "schedule/legality/block_nest.h"
+#include "schedule/legality/dataflow.h"
+#include "schedule/legality/lookup.h"
+#include "schedule/legality/mapped_box.h"
+#include "schedule/legality/plain_nest.h"
+#include "schedule/primitives/primitives.h"
+#include "schedule/rewrite/buffer_swap.h"
 
 namespace loopwright::primitives {
 namespace {

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "loopwright/arith/region.h"
-#include "loopwright/schedule/internal/buffer_swap.h"
-#include "loopwright/schedule/internal/lookup.h"
-#include "loopwright/schedule/internal/mapped_box.h"
-#include "loopwright/schedule/internal/primitives.h"
+#include "arith/region.h"
+#include "schedule/legality/lookup.h"
+#include "schedule/legality/mapped_box.h"
+#include "schedule/primitives/primitives.h"
+#include "schedule/rewrite/buffer_swap.h"
 
 namespace loopwright::primitives {
 namespace {

@@ -3,10 +3,10 @@
 
 #include <algorithm>
 
-#include "loopwright/ir/text.h"
-#include "loopwright/schedule/internal/lookup.h"
-#include "loopwright/schedule/internal/plain_nest.h"
-#include "loopwright/schedule/internal/primitives.h"
+#include "ir/text.h"
+#include "schedule/legality/lookup.h"
+#include "schedule/legality/plain_nest.h"
+#include "schedule/primitives/primitives.h"
 
 namespace loopwright::primitives {
 namespace {

@@ -8,14 +8,14 @@
 #include <random>
 #include <set>
 
-#include "loopwright/arith/internal/coverage.h"
-#include "loopwright/arith/internal/dependence.h"
-#include "loopwright/arith/internal/facts.h"
-#include "loopwright/arith/internal/footprint.h"
-#include "loopwright/arith/region.h"
-#include "loopwright/arith/simplify.h"
-#include "loopwright/ir/operators.h"
-#include "loopwright/ir/text.h"
+#include "arith/access/coverage.h"
+#include "arith/access/dependence.h"
+#include "arith/access/facts.h"
+#include "arith/access/footprint.h"
+#include "arith/region.h"
+#include "arith/simplify.h"
+#include "ir/operators.h"
+#include "ir/text.h"
 #include "support/errors.h"
 #include "support/run.h"
 

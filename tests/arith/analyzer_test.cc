@@ -1,4 +1,4 @@
-#include "loopwright/arith/analyzer.h"
+#include "arith/analyzer.h"
 
 #include <gtest/gtest.h>
 

@@ -1,4 +1,4 @@
-#include "loopwright/arith/int_set.h"
+#include "arith/int_set.h"
 
 #include <gtest/gtest.h>
 

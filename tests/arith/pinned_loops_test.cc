@@ -1,4 +1,4 @@
-#include "loopwright/arith/internal/pinned_loops.h"
+#include "arith/access/pinned_loops.h"
 
 #include <gtest/gtest.h>
 

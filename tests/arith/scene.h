@@ -6,9 +6,9 @@
 #include <string_view>
 #include <vector>
 
-#include "loopwright/arith/analyzer.h"
-#include "loopwright/ir/operators.h"
-#include "loopwright/ir/text.h"
+#include "arith/analyzer.h"
+#include "ir/operators.h"
+#include "ir/text.h"
 
 namespace loopwright {
 

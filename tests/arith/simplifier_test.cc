@@ -1,9 +1,9 @@
 #include <gtest/gtest.h>
 
 #include "arith/scene.h"
-#include "loopwright/arith/internal/division_rules.h"
-#include "loopwright/arith/internal/raise.h"
-#include "loopwright/ir/traverse.h"
+#include "arith/simplifier/division_rules.h"
+#include "arith/terms/raise.h"
+#include "ir/traverse.h"
 #include "support/random_queries.h"
 
 namespace loopwright {

@@ -1,4 +1,4 @@
-#include "loopwright/arith/internal/solver.h"
+#include "arith/solver/solver.h"
 
 #include <gtest/gtest.h>
 
@@ -8,7 +8,7 @@
 #include <random>
 #include <set>
 
-#include "loopwright/arith/internal/projection.h"
+#include "arith/solver/projection.h"
 
 namespace loopwright::arith {
 namespace {

@@ -1,6 +1,6 @@
 #include <nlohmann/json.hpp>
 
-#include "loopwright/runtime/npy.h"
+#include "runtime/npy.h"
 #include "workspace.h"
 
 namespace loopwright {

@@ -2,14 +2,14 @@
 
 #include <nlohmann/json.hpp>
 
-#include "loopwright/runtime/npy.h"
-#include "loopwright/runtime/nvrtc.h"
+#include "runtime/npy.h"
+#include "runtime/nvrtc.h"
 #include "workspace.h"
 
 namespace loopwright {
 namespace {
 
-constexpr std::string_view kScale = R"(.version 8.0
+constexpr std::string_view kScaleKernel = R"(.version 8.0
 .target sm_80
 .address_size 64
 .entry scale(.param .u64 x, .param .f32 factor, .param .u64 unused) {
@@ -25,7 +25,7 @@ constexpr std::string_view kScale = R"(.version 8.0
 class SimCommand : public testing::Test {
  protected:
   SimCommand() {
-    work.write("scale.ptx", kScale);
+    work.write("scale.ptx", kScaleKernel);
     save_npy(work.path("x.npy"), Tensor::of<float>({2, 2}, {1, 2, 3, 4}));
   }
 

@@ -1,5 +1,5 @@
 #include "cli/workspace.h"
-#include "loopwright/runtime/version.h"
+#include "runtime/version.h"
 
 namespace loopwright {
 namespace {

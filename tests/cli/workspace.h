@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "loopwright/runtime/internal/file.h"
-#include "loopwright/runtime/internal/process.h"
+#include "runtime/os/file.h"
+#include "runtime/os/process.h"
 
 namespace loopwright {
 

@@ -5,8 +5,8 @@
 #include <cstdlib>
 #include <new>
 
-#include "loopwright/codegen/compile.h"
-#include "loopwright/ir/text.h"
+#include "codegen/compile.h"
+#include "ir/text.h"
 
 namespace {
 

@@ -6,10 +6,10 @@
 #include <cmath>
 #include <functional>
 
-#include "loopwright/codegen/compile.h"
-#include "loopwright/ir/internal/evaluate.h"
-#include "loopwright/ir/operators.h"
-#include "loopwright/ir/text.h"
+#include "codegen/compile.h"
+#include "ir/interpreter/evaluate.h"
+#include "ir/operators.h"
+#include "ir/text.h"
 
 namespace loopwright {
 namespace {

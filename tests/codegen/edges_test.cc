@@ -5,9 +5,9 @@
 
 #include <cmath>
 
-#include "loopwright/codegen/arguments.h"
-#include "loopwright/codegen/reference.h"
-#include "loopwright/ir/text.h"
+#include "codegen/arguments.h"
+#include "codegen/reference.h"
+#include "ir/text.h"
 
 namespace loopwright {
 namespace {

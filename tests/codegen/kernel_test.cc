@@ -5,16 +5,16 @@
 #include <cmath>
 #include <thread>
 
-#include "loopwright/codegen/arguments.h"
-#include "loopwright/codegen/export.h"
-#include "loopwright/codegen/reference.h"
-#include "loopwright/ir/builder.h"
-#include "loopwright/ir/json.h"
-#include "loopwright/ir/operators.h"
-#include "loopwright/ir/text.h"
-#include "loopwright/runtime/internal/file.h"
-#include "loopwright/runtime/internal/process.h"
-#include "loopwright/runtime/nvrtc.h"
+#include "codegen/arguments.h"
+#include "codegen/export.h"
+#include "codegen/reference.h"
+#include "ir/builder.h"
+#include "ir/json.h"
+#include "ir/operators.h"
+#include "ir/text.h"
+#include "runtime/nvrtc.h"
+#include "runtime/os/file.h"
+#include "runtime/os/process.h"
 #include "support/errors.h"
 
 namespace loopwright {

@@ -2,11 +2,11 @@
 
 #include <gtest/gtest.h>
 
-#include "loopwright/codegen/arguments.h"
-#include "loopwright/codegen/export.h"
-#include "loopwright/ir/text.h"
-#include "loopwright/runtime/internal/process.h"
-#include "loopwright/runtime/nvrtc.h"
+#include "codegen/arguments.h"
+#include "codegen/export.h"
+#include "ir/text.h"
+#include "runtime/nvrtc.h"
+#include "runtime/os/process.h"
 #include "support/errors.h"
 
 namespace loopwright {

@@ -1,1 +1,1 @@
-loopwright_add_tests(concurrency USES codegen)
+loopwright_add_tests(concurrency USES auto)

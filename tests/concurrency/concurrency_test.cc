@@ -5,14 +5,14 @@
 #include <future>
 #include <latch>
 
-#include "loopwright/codegen/arguments.h"
-#include "loopwright/codegen/compile.h"
-#include "loopwright/codegen/reference.h"
-#include "loopwright/ir/equal.h"
-#include "loopwright/ir/json.h"
-#include "loopwright/ir/text.h"
-#include "loopwright/runtime/nvrtc.h"
-#include "loopwright/transforms/auto_schedule.h"
+#include "auto/auto_schedule.h"
+#include "codegen/arguments.h"
+#include "codegen/compile.h"
+#include "codegen/reference.h"
+#include "ir/equal.h"
+#include "ir/json.h"
+#include "ir/text.h"
+#include "runtime/nvrtc.h"
 #include "support/workloads.h"
 
 namespace loopwright {

@@ -20,7 +20,7 @@ add_test(NAME schedule_fuzz COMMAND schedule_fuzz count=1500 cpu=50 sim=50)
 add_test(NAME schedule_fuzz.notices_a_missing_check
   COMMAND schedule_fuzz count=1000 lowered=0 cpu=0 sim=0 failures=1 sabotage=1)
 
-loopwright_add_program(gpu_fuzz SOURCES gpu_fuzz.cc USES codegen)
+loopwright_add_program(gpu_fuzz SOURCES gpu_fuzz.cc USES auto)
 target_include_directories(gpu_fuzz PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 add_test(NAME gpu_fuzz COMMAND gpu_fuzz 12)
 set_tests_properties(gpu_fuzz PROPERTIES SKIP_RETURN_CODE 77)

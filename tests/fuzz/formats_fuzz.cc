@@ -8,10 +8,10 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
+#include "ir/equal.h"
+#include "ir/json.h"
 #include "ir/random_ir.h"
-#include "loopwright/ir/equal.h"
-#include "loopwright/ir/json.h"
-#include "loopwright/ir/text.h"
+#include "ir/text.h"
 
 namespace loopwright {
 namespace {

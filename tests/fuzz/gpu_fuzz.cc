@@ -8,9 +8,9 @@
 #include <cstdlib>
 #include <random>
 
-#include "loopwright/codegen/arguments.h"
-#include "loopwright/codegen/reference.h"
-#include "loopwright/runtime/nvrtc.h"
+#include "codegen/arguments.h"
+#include "codegen/reference.h"
+#include "runtime/nvrtc.h"
 #include "support/random_buffers.h"
 
 namespace loopwright {

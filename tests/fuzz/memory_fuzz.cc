@@ -4,8 +4,8 @@
 #include <absl/strings/numbers.h>
 #include <fmt/core.h>
 
-#include "loopwright/codegen/arguments.h"
-#include "loopwright/codegen/reference.h"
+#include "codegen/arguments.h"
+#include "codegen/reference.h"
 #include "support/random_buffers.h"
 
 namespace loopwright {

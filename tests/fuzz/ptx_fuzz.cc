@@ -11,8 +11,8 @@
 #include <string>
 #include <vector>
 
-#include "loopwright/sim/simulator.h"
 #include "ptx_seed.h"
+#include "sim/simulator.h"
 
 namespace loopwright {
 namespace {

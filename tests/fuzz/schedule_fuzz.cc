@@ -16,7 +16,7 @@
 
 #include "fuzz/schedules/steps.h"
 #include "fuzz/schedules/trial.h"
-#include "loopwright/runtime/nvrtc.h"
+#include "runtime/nvrtc.h"
 
 namespace loopwright::fuzz {
 namespace {

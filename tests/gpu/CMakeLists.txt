@@ -1,1 +1,1 @@
-loopwright_add_tests(gpu USES codegen schedule)
+loopwright_add_tests(gpu USES auto)

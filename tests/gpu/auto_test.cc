@@ -1,7 +1,7 @@
+#include "auto/auto_schedule.h"
+#include "codegen/arguments.h"
+#include "codegen/reference.h"
 #include "gpu_test.h"
-#include "loopwright/codegen/arguments.h"
-#include "loopwright/codegen/reference.h"
-#include "loopwright/schedule/auto_schedule.h"
 #include "support/gpu_workloads.h"
 
 namespace loopwright {

@@ -6,7 +6,7 @@
 #include <limits>
 
 #include "gpu/gpu_test.h"
-#include "loopwright/ir/operators.h"
+#include "ir/operators.h"
 
 namespace loopwright {
 namespace {

@@ -5,9 +5,9 @@
 #include <string>
 #include <string_view>
 
-#include "loopwright/codegen/compile.h"
-#include "loopwright/runtime/nvrtc.h"
-#include "loopwright/schedule/schedule.h"
+#include "codegen/compile.h"
+#include "runtime/nvrtc.h"
+#include "schedule/schedule.h"
 #include "support/errors.h"
 #include "support/run.h"
 

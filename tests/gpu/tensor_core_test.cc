@@ -4,11 +4,11 @@
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 
+#include "auto/gpu/gpu_tensor_cores.h"
+#include "codegen/arguments.h"
+#include "codegen/reference.h"
 #include "gpu/gpu_test.h"
-#include "loopwright/codegen/arguments.h"
-#include "loopwright/codegen/reference.h"
-#include "loopwright/ir/equal.h"
-#include "loopwright/schedule/internal/auto/gpu_tensor_cores.h"
+#include "ir/equal.h"
 
 namespace loopwright {
 namespace {

@@ -1,10 +1,10 @@
-#include "loopwright/ir/builder.h"
+#include "ir/builder.h"
 
 #include <gmock/gmock.h>
 
 #include <limits>
 
-#include "loopwright/ir/equal.h"
+#include "ir/equal.h"
 #include "support/errors.h"
 #include "support/run.h"
 

@@ -5,12 +5,12 @@
 #include <bit>
 #include <set>
 
+#include "ir/equal.h"
+#include "ir/json.h"
 #include "ir/random_ir.h"
-#include "loopwright/ir/equal.h"
-#include "loopwright/ir/json.h"
-#include "loopwright/ir/text.h"
-#include "loopwright/ir/traverse.h"
-#include "loopwright/ir/verify.h"
+#include "ir/text.h"
+#include "ir/traverse.h"
+#include "ir/verify.h"
 #include "support/errors.h"
 
 namespace loopwright {

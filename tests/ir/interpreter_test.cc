@@ -1,12 +1,12 @@
-#include "loopwright/ir/interpreter.h"
+#include "ir/interpreter.h"
 
 #include <gmock/gmock.h>
 
 #include <array>
 #include <limits>
 
-#include "loopwright/ir/builder.h"
-#include "loopwright/ir/internal/evaluate.h"
+#include "ir/builder.h"
+#include "ir/interpreter/evaluate.h"
 #include "support/errors.h"
 #include "support/run.h"
 

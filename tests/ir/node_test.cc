@@ -3,12 +3,12 @@
 #include <cmath>
 #include <thread>
 
-#include "loopwright/ir/equal.h"
-#include "loopwright/ir/internal/view.h"
-#include "loopwright/ir/operators.h"
-#include "loopwright/ir/text.h"
-#include "loopwright/ir/traverse.h"
-#include "loopwright/ir/verify.h"
+#include "ir/analysis/view.h"
+#include "ir/equal.h"
+#include "ir/operators.h"
+#include "ir/text.h"
+#include "ir/traverse.h"
+#include "ir/verify.h"
 #include "support/errors.h"
 
 namespace loopwright {

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "loopwright/ir/function.h"
-#include "loopwright/ir/operators.h"
+#include "ir/function.h"
+#include "ir/operators.h"
 
 namespace loopwright {
 

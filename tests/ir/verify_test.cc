@@ -1,8 +1,8 @@
-#include "loopwright/ir/verify.h"
+#include "ir/verify.h"
 
-#include "loopwright/ir/equal.h"
-#include "loopwright/ir/operators.h"
-#include "loopwright/ir/traverse.h"
+#include "ir/equal.h"
+#include "ir/operators.h"
+#include "ir/traverse.h"
 #include "support/errors.h"
 
 namespace loopwright {

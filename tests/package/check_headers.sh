@@ -13,7 +13,7 @@ if grep -rE '^#include <.*[./].*>' .; then
   echo "an installed header exposes a dependency" >&2
   exit 1
 fi
-diff <(printf '%s\n' loopwright/*/*.h | sort) <(grep -o 'loopwright/.*\.h' loopwright/loopwright.h | sort)
+diff <(cd loopwright && printf '%s\n' */*.h | sort) <(grep -o '[a-z]*/.*\.h' loopwright/loopwright.h | sort)
 for header in loopwright/*.h loopwright/*/*.h; do
   echo "#include <$header>" |
     "$2" -std=c++20 -I. -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Werror -fsyntax-only -x c++ -

@@ -4,10 +4,10 @@
 
 #include <type_traits>
 
-#include "loopwright/runtime/cuda_device.h"
-#include "loopwright/runtime/internal/cuda_driver.h"
-#include "loopwright/runtime/internal/driver_functions.h"
-#include "loopwright/runtime/nvrtc.h"
+#include "runtime/cuda/cuda_driver.h"
+#include "runtime/cuda/driver_functions.h"
+#include "runtime/cuda_device.h"
+#include "runtime/nvrtc.h"
 #include "support/errors.h"
 
 #ifdef LOOPWRIGHT_HAS_CUDA_HEADERS

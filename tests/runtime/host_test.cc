@@ -7,15 +7,15 @@
 #include <filesystem>
 #include <thread>
 
-#include "loopwright/runtime/internal/c_compiler.h"
-#include "loopwright/runtime/internal/cpu_quota.h"
-#include "loopwright/runtime/internal/file.h"
-#include "loopwright/runtime/internal/host.h"
-#include "loopwright/runtime/internal/host_heap.h"
-#include "loopwright/runtime/internal/kernel_cache.h"
-#include "loopwright/runtime/internal/process.h"
-#include "loopwright/runtime/internal/thread_pool.h"
-#include "loopwright/runtime/timer.h"
+#include "runtime/cache/kernel_cache.h"
+#include "runtime/cpu/c_compiler.h"
+#include "runtime/cpu/host.h"
+#include "runtime/cpu/host_heap.h"
+#include "runtime/cpu/thread_pool.h"
+#include "runtime/os/cpu_quota.h"
+#include "runtime/os/file.h"
+#include "runtime/os/process.h"
+#include "runtime/timer.h"
 #include "support/errors.h"
 
 namespace loopwright {

@@ -1,10 +1,10 @@
-#include "loopwright/runtime/scalar.h"
+#include "runtime/scalar.h"
 
 #include <gtest/gtest.h>
 
 #include <cmath>
 
-#include "loopwright/runtime/internal/half.h"
+#include "runtime/numbers/half.h"
 
 namespace loopwright {
 namespace {

@@ -1,4 +1,4 @@
-#include "loopwright/runtime/tensor.h"
+#include "runtime/tensor.h"
 
 #include <dlpack/dlpack.h>
 #include <gtest/gtest.h>
@@ -6,9 +6,9 @@
 
 #include <filesystem>
 
-#include "loopwright/runtime/internal/file.h"
-#include "loopwright/runtime/internal/process.h"
-#include "loopwright/runtime/npy.h"
+#include "runtime/npy.h"
+#include "runtime/os/file.h"
+#include "runtime/os/process.h"
 #include "support/errors.h"
 
 namespace loopwright {

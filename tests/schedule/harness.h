@@ -7,9 +7,9 @@
 #include <string_view>
 #include <vector>
 
-#include "loopwright/ir/equal.h"
-#include "loopwright/ir/text.h"
-#include "loopwright/schedule/schedule.h"
+#include "ir/equal.h"
+#include "ir/text.h"
+#include "schedule/schedule.h"
 #include "support/errors.h"
 #include "support/run.h"
 

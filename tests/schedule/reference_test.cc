@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
-#include "loopwright/runtime/internal/file.h"
-#include "loopwright/schedule/internal/table.h"
+#include "runtime/os/file.h"
 #include "schedule/harness.h"
+#include "schedule/script/table.h"
 #include "support/examples.h"
 
 namespace loopwright {

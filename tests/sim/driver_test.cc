@@ -2,9 +2,9 @@
 
 #include <thread>
 
-#include "loopwright/runtime/internal/cuda_context.h"
-#include "loopwright/runtime/nvrtc.h"
-#include "loopwright/sim/internal/driver.h"
+#include "runtime/cuda/cuda_context.h"
+#include "runtime/nvrtc.h"
+#include "sim/device/driver.h"
 #include "sim/kernels.h"
 #include "support/errors.h"
 

@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
-#include "loopwright/runtime/internal/file.h"
-#include "loopwright/sim/simulator.h"
+#include "runtime/os/file.h"
+#include "sim/simulator.h"
 
 namespace loopwright {
 

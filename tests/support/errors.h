@@ -5,7 +5,7 @@
 #include <initializer_list>
 #include <string_view>
 
-#include "loopwright/runtime/error.h"
+#include "runtime/error.h"
 
 namespace loopwright {
 

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "loopwright/runtime/internal/file.h"
+#include "runtime/os/file.h"
 
 namespace loopwright {
 

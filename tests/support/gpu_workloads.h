@@ -1,6 +1,6 @@
 #pragma once
 
-#include "loopwright/ir/operators.h"
+#include "ir/operators.h"
 #include "support/workloads.h"
 
 // The operators that only the automatic schedule for a GPU is tested and measured on.

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "loopwright/ir/text.h"
+#include "ir/text.h"
 
 namespace loopwright {
 

@@ -13,10 +13,10 @@
 #include <string>
 #include <vector>
 
-#include "loopwright/arith/analyzer.h"
-#include "loopwright/ir/internal/evaluate.h"
-#include "loopwright/ir/operators.h"
-#include "loopwright/ir/text.h"
+#include "arith/analyzer.h"
+#include "ir/interpreter/evaluate.h"
+#include "ir/operators.h"
+#include "ir/text.h"
 
 namespace loopwright {
 

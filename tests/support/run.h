@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
-#include "loopwright/ir/interpreter.h"
-#include "loopwright/ir/text.h"
-#include "loopwright/ir/traverse.h"
-#include "loopwright/ir/verify.h"
+#include "ir/interpreter.h"
+#include "ir/text.h"
+#include "ir/traverse.h"
+#include "ir/verify.h"
 
 namespace loopwright {
 

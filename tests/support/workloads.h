@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "loopwright/ir/builder.h"
+#include "ir/builder.h"
 
 // Everyday operators with symbolic sizes, for the tests and benchmarks of automatic schedules.
 // The last parameter of each is its output.

@@ -1,6 +1,6 @@
 #include <fmt/core.h>
 
-#include "loopwright/ir/operators.h"
+#include "ir/operators.h"
 #include "lowering.h"
 
 namespace loopwright {

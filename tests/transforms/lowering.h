@@ -2,10 +2,10 @@
 
 #include <gmock/gmock.h>
 
-#include "loopwright/transforms/memory.h"
-#include "loopwright/transforms/pass.h"
 #include "support/errors.h"
 #include "support/run.h"
+#include "transforms/memory.h"
+#include "transforms/pass.h"
 
 namespace loopwright {
 

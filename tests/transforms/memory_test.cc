@@ -2,10 +2,10 @@
 
 #include <random>
 
-#include "loopwright/transforms/internal/arena.h"
-#include "loopwright/transforms/ownership.h"
 #include "lowering.h"
 #include "support/random_buffers.h"
+#include "transforms/memory/arena.h"
+#include "transforms/ownership.h"
 
 namespace loopwright {
 namespace {

@@ -1,10 +1,10 @@
 #include <filesystem>
 
-#include "loopwright/ir/equal.h"
-#include "loopwright/ir/operators.h"
-#include "loopwright/runtime/internal/process.h"
-#include "loopwright/transforms/pattern.h"
+#include "ir/equal.h"
+#include "ir/operators.h"
 #include "lowering.h"
+#include "runtime/os/process.h"
+#include "transforms/pattern.h"
 
 namespace loopwright {
 namespace {

@@ -1,6 +1,6 @@
 # Each <name>_reader.cc is a libFuzzer target. Every build runs them on their seeds, as tests.
 set(corpus ${PROJECT_BINARY_DIR}/corpus)
-loopwright_add_program(reader_seeds SOURCES seeds.cc USES transforms)
+loopwright_add_program(reader_seeds SOURCES seeds.cc USES transforms schedule)
 target_include_directories(reader_seeds PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_compile_options(reader_seeds PRIVATE -O0)
 add_test(NAME reader_seeds COMMAND reader_seeds ${corpus} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})

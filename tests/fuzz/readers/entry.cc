@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 
-#include "loopwright/runtime/internal/file.h"
+#include "runtime/os/file.h"
 #include "target.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

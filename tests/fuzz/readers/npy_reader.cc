@@ -1,6 +1,6 @@
 // The input is a .npy file. What is read must be saved and read back unchanged.
 
-#include "loopwright/runtime/npy.h"
+#include "runtime/npy.h"
 #include "target.h"
 
 namespace loopwright {

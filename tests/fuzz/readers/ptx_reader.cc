@@ -1,7 +1,7 @@
 // The input is PTX. Its first kernel is linked and run, since instructions are decoded only then.
 
-#include "loopwright/sim/internal/ptx.h"
-#include "loopwright/sim/simulator.h"
+#include "sim/ptx/ptx.h"
+#include "sim/simulator.h"
 #include "target.h"
 
 namespace loopwright {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "loopwright/ir/equal.h"
-#include "loopwright/ir/json.h"
-#include "loopwright/ir/text.h"
+#include "ir/equal.h"
+#include "ir/json.h"
+#include "ir/text.h"
 #include "target.h"
 
 namespace loopwright {

@@ -2,9 +2,9 @@
 // a JSON trace. Accepted steps must give a valid function that reads back from both formats, and a
 // trace that replays to it.
 
-#include "loopwright/ir/verify.h"
-#include "loopwright/schedule/schedule.h"
+#include "ir/verify.h"
 #include "round_trip.h"
+#include "schedule/schedule.h"
 #include "support/examples.h"
 
 namespace loopwright {

@@ -12,15 +12,15 @@
 #include <span>
 
 #include "fuzz/ptx_seed.h"
+#include "ir/json.h"
 #include "ir/random_ir.h"
-#include "loopwright/ir/json.h"
-#include "loopwright/ir/text.h"
-#include "loopwright/runtime/internal/kernel_cache.h"
-#include "loopwright/runtime/npy.h"
-#include "loopwright/schedule/schedule.h"
-#include "loopwright/transforms/pass.h"
+#include "ir/text.h"
+#include "runtime/cache/kernel_cache.h"
+#include "runtime/npy.h"
+#include "schedule/schedule.h"
 #include "support/examples.h"
 #include "target.h"
+#include "transforms/pass.h"
 
 namespace loopwright {
 namespace {
@@ -128,11 +128,11 @@ void save_all(const fs::path& folder, std::span<char*> ptx_files) {
   save_arrays(folder / "npy");
   save(folder / "ptx", kPtxSeed);
   for (const char* path : ptx_files) save_kernels(folder / "ptx", read_file(path));
-  save_dictionary(folder / "text.dict", {"ir/op", "ir/internal/", "runtime/dtype"});
-  save_dictionary(folder / "json.dict", {"ir/op", "ir/internal/json", "runtime/dtype"});
-  save_dictionary(folder / "schedule.dict", {"schedule/internal/table", "schedule/primitives/"});
+  save_dictionary(folder / "text.dict", {"ir/op", "ir/text/", "ir/python/", "runtime/dtype"});
+  save_dictionary(folder / "json.dict", {"ir/op", "ir/json/", "runtime/dtype"});
+  save_dictionary(folder / "schedule.dict", {"schedule/script/table", "schedule/primitives/"});
   save_dictionary(folder / "npy.dict", {"runtime/npy"});
-  save_dictionary(folder / "ptx.dict", {"sim/internal/"});
+  save_dictionary(folder / "ptx.dict", {"sim/"});
 }
 
 }  // namespace

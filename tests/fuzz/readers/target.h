@@ -5,7 +5,7 @@
 #include <optional>
 #include <string_view>
 
-#include "loopwright/runtime/error.h"
+#include "runtime/error.h"
 
 namespace loopwright {
 

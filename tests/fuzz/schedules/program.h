@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "fuzz/schedules/dice.h"
-#include "loopwright/ir/function.h"
+#include "ir/function.h"
 
 namespace loopwright::fuzz {
 

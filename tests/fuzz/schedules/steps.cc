@@ -6,8 +6,8 @@
 
 #include <algorithm>
 
-#include "loopwright/ir/text.h"
-#include "loopwright/ir/traverse.h"
+#include "ir/text.h"
+#include "ir/traverse.h"
 
 namespace loopwright::fuzz {
 namespace {

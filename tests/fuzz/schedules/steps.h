@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "fuzz/schedules/dice.h"
-#include "loopwright/schedule/schedule.h"
+#include "schedule/schedule.h"
 
 namespace loopwright::fuzz {
 

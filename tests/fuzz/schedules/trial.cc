@@ -1,8 +1,8 @@
 #include "fuzz/schedules/trial.h"
 
+#include "codegen/compile.h"
 #include "fuzz/schedules/steps.h"
-#include "loopwright/codegen/compile.h"
-#include "loopwright/ir/equal.h"
+#include "ir/equal.h"
 #include "support/run.h"
 
 namespace loopwright::fuzz {

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "fuzz/schedules/program.h"
-#include "loopwright/ir/traverse.h"
-#include "loopwright/schedule/schedule.h"
+#include "ir/traverse.h"
+#include "schedule/schedule.h"
 
 namespace loopwright::fuzz {
 

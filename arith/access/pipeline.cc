@@ -1,0 +1,44 @@
+#include "arith/access/pipeline.h"
+
+#include <absl/algorithm/container.h>
+
+#include "arith/access/access.h"
+#include "ir/analysis/pointers.h"
+
+namespace loopwright {
+namespace {
+
+bool meet(const std::vector<Buffer>& some, const std::vector<Buffer>& others) {
+  return absl::c_any_of(some, [&](const Buffer& buffer) { return is_among(buffer, others); });
+}
+
+}  // namespace
+
+Fetches leading_fetches(const Stmt& loop, const Views& views, const std::vector<Buffer>& own) {
+  const Body& body = loop.as<For>()->body;
+  std::vector<Effects> effects;
+  for (const Stmt& stmt : body) effects.push_back(effects_of(stmt, views));
+  const auto can_be_staged = [&](const Buffer& buffer) {
+    const auto writes_it = [&](const Effects& some) { return is_among(buffer, some.writes); };
+    return buffer.scope().kind() == Scope::Kind::shared && is_among(buffer, own) &&
+           absl::c_count_if(effects, writes_it) == 1;
+  };
+
+  Fetches fetches;
+  for (size_t at = 0; at < body.size(); ++at) {
+    if (body[at].kind() == StmtKind::alloc) continue;
+    const Effects& mine = effects[at];
+    const auto feeds_it = [&](const Effects& some) { return meet(some.writes, mine.reads); };
+    const bool has_effect = (body[at].summary().flags & detail::Summary::kEffect) != 0;
+    if (has_effect || mine.calls_extern || mine.writes.empty() ||
+        !absl::c_all_of(mine.writes, can_be_staged) || absl::c_any_of(effects, feeds_it)) {
+      break;
+    }
+    fetches.statements.push_back(body[at]);
+    fetches.buffers.insert(fetches.buffers.end(), mine.writes.begin(), mine.writes.end());
+    fetches.end = at + 1;
+  }
+  return fetches;
+}
+
+}  // namespace loopwright

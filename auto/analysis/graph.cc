@@ -1,0 +1,102 @@
+#include "auto/analysis/graph.h"
+
+#include <absl/container/flat_hash_map.h>
+
+#include <algorithm>
+
+#include "auto/analysis/steps.h"
+#include "schedule/legality/dataflow.h"
+#include "schedule/legality/lookup.h"
+
+namespace loopwright::automatic {
+namespace {
+
+/// What a value may cost and still be computed anew by each of a few readers.
+constexpr int kNextToFree = 2;
+/// Inlining stops here, so that a long chain does not become one huge expression.
+constexpr int kMaxInlinedCost = 200;
+
+std::vector<BlockRef> handles_of(const std::vector<Stmt>& blocks) {
+  std::vector<BlockRef> handles;
+  for (const Stmt& block : blocks) {
+    if (block.kind() == StmtKind::block) handles.emplace_back(*block.as<Block>());
+  }
+  return handles;
+}
+
+bool is_worth_inlining(const Schedule& schedule, const Pattern& pattern, const Sizes& hints) {
+  if (pattern.kind == Kind::unknown || pattern.reduces() || pattern.outputs.size() != 1 ||
+      pattern.cost > kMaxInlinedCost || !writes_temporaries(schedule, pattern)) {
+    return false;
+  }
+  const std::vector<BlockRef> readers = consumers(schedule, pattern.block);
+  for (const BlockRef& block : readers) {
+    const Pattern reader = classify(schedule, block, hints);
+    const bool is_free_broadcast = reader.kind == Kind::elementwise && pattern.cost <= 1;
+    if (reader.kind == Kind::unknown || reader.kind == Kind::contraction ||
+        (reader.reads_per_element(pattern.output().buffer) > 1 && !is_free_broadcast)) {
+      return false;
+    }
+  }
+  return readers.size() == 1 ||
+         (!readers.empty() && pattern.cost <= kNextToFree && pattern.inputs.size() <= 2);
+}
+
+}  // namespace
+
+std::vector<BlockRef> top_blocks(const Schedule& schedule) {
+  const Stmt& root = schedule.function().root;
+  absl::flat_hash_map<std::string, int> uses_of_name;
+  walk(root, [&](const Stmt& stmt) {
+    if (const Block* block = stmt.as<Block>()) ++uses_of_name[block->name];
+  });
+  std::vector<BlockRef> blocks = handles_of(children_of(root, StmtKind::block));
+  for (BlockRef& block : blocks) {
+    if (uses_of_name[block.name()] == 1) block = BlockRef(block.name());
+  }
+  return blocks;
+}
+
+BlockRef by_name(const Schedule& schedule, const BlockRef& block) {
+  const BlockRef named(block.name());
+  return try_step([&] { schedule.get(named); }) ? named : block;
+}
+
+std::vector<BlockRef> producers(const Schedule& schedule, const BlockRef& block) {
+  const Function& function = schedule.function();
+  return handles_of(producers_of(require_path(function, block), Views(function.root)));
+}
+
+std::vector<BlockRef> consumers(const Schedule& schedule, const BlockRef& block) {
+  const Function& function = schedule.function();
+  return handles_of(consumers_of(require_path(function, block), Views(function.root)));
+}
+
+bool writes_temporaries(const Schedule& schedule, const Pattern& pattern) {
+  const Function& function = schedule.function();
+  const Views views(function.root);
+  return std::none_of(pattern.outputs.begin(), pattern.outputs.end(),
+                      [&](const Operand& out) { return escapes(function, views, out.buffer); });
+}
+
+std::optional<Pattern> epilogue_of(const Schedule& schedule, const Pattern& pattern,
+                                   const Sizes& hints) {
+  if (pattern.outputs.size() != 1 || !writes_temporaries(schedule, pattern)) return std::nullopt;
+  const std::vector<BlockRef> readers = consumers(schedule, pattern.block);
+  if (readers.size() != 1) return std::nullopt;
+  Pattern reader = classify(schedule, readers.front(), hints);
+  if (reader.kind != Kind::elementwise || reader.reads_per_element(pattern.output().buffer) != 1) {
+    return std::nullopt;
+  }
+  return reader;
+}
+
+void inline_cheap_blocks(Schedule& schedule, const Sizes& hints) {
+  for (const BlockRef& block : top_blocks(schedule)) {
+    if (is_worth_inlining(schedule, classify(schedule, block, hints), hints)) {
+      try_step([&] { schedule.compute_inline(block); });
+    }
+  }
+}
+
+}  // namespace loopwright::automatic

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "auto/analysis/pattern.h"
+
+// How the blocks of a function feed each other. The queries add nothing to the trace.
+
+namespace loopwright::automatic {
+
+/// The outermost blocks of the function, in the order they run. Those with a name of their own go
+/// by it, which keeps the trace short and readable.
+std::vector<BlockRef> top_blocks(const Schedule& schedule);
+
+/// The same block by its name, unless another has that name too.
+BlockRef by_name(const Schedule& schedule, const BlockRef& block);
+
+/// The earlier blocks that write what `block` reads, and the later that read what it writes.
+std::vector<BlockRef> producers(const Schedule& schedule, const BlockRef& block);
+std::vector<BlockRef> consumers(const Schedule& schedule, const BlockRef& block);
+
+/// Whether the block writes only buffers that the caller does not see.
+bool writes_temporaries(const Schedule& schedule, const Pattern& pattern);
+
+/// The elementwise block that is the only consumer of the block's temporary, and reads each element
+/// once: a bias, an activation, a cast.
+std::optional<Pattern> epilogue_of(const Schedule& schedule, const Pattern& pattern,
+                                   const Sizes& hints);
+
+/// Inlines each block with no reduction whose value is then computed once, or is next to free. What
+/// contractions, stencils and windows would read many times over stays, as does their padding. A
+/// chain of epilogues becomes one block.
+void inline_cheap_blocks(Schedule& schedule, const Sizes& hints);
+
+}  // namespace loopwright::automatic

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <vector>
+
+#include "auto/analysis/pattern.h"
+#include "ir/traverse.h"
+
+// Taking steps that may be refused, and leaving choices for a tuner.
+
+namespace loopwright::automatic {
+
+/// Takes one step; false if it was refused.
+bool try_step(Callback<void()> step);
+/// Takes all of some steps, or none if one is refused. Handles from before stay valid.
+bool try_steps(Schedule& schedule, Callback<void()> steps);
+
+/// A sample_categorical step that decides on `best`, which joins the candidates if it is not one.
+Sample choose(Schedule& schedule, int64_t best, std::vector<int64_t> candidates);
+
+/// The loop of each of the pattern's axes, while the nest is still as it was classified.
+std::vector<LoopRef> loops_of(Schedule& schedule, const Pattern& pattern);
+
+}  // namespace loopwright::automatic

@@ -1,0 +1,306 @@
+#include <algorithm>
+#include <numeric>
+
+#include "auto/analysis/steps.h"
+#include "auto/cpu/cpu.h"
+#include "ir/instructions/prefetch.h"
+
+namespace loopwright::automatic {
+namespace {
+
+/// Less work than this takes about as long as waking a thread.
+constexpr int64_t kMinParallelWork = 1 << 17;
+constexpr int64_t kTasksPerThread = 8;
+/// The elements of one task, where a single loop serves both the threads and the vectors.
+constexpr int64_t kChunk = 1 << 13;
+/// Enough independent sums to hide the latency of an addition.
+constexpr int64_t kAccumulators = 4;
+constexpr int64_t kStencilRows = 4;
+/// A reduction down rows reads so many of them together, each for at least so many vectors.
+constexpr int64_t kStreamedRows = 4;
+constexpr int64_t kStreamedVectors = 16;
+
+std::vector<LoopRef> handles(std::span<const SizedLoop> loops) {
+  std::vector<LoopRef> result;
+  for (const SizedLoop& loop : loops) result.push_back(loop.loop);
+  return result;
+}
+
+/// Splits `loop`, which becomes the outer part, and returns the inner.
+SizedLoop split_off(Schedule& schedule, SizedLoop& loop, const Factor& factor) {
+  const int64_t size = factor.number->value();
+  const auto [outer, inner] = schedule.split(loop.loop, factor);
+  loop = {outer, (loop.size + size - 1) / size};
+  return {inner, size};
+}
+
+class BlockVectorizer {
+ public:
+  BlockVectorizer(const Cpu& cpu, const Pattern& pattern, std::vector<SizedLoop> loops)
+      : s_(cpu.schedule),
+        pattern_(pattern),
+        lanes_(lanes_of(cpu.machine, pattern)),
+        threads_(cpu.machine.threads),
+        loops_(std::move(loops)) {}
+
+  std::vector<SizedLoop> run() {
+    const std::optional<size_t> along = pattern_.contiguous_axis(pattern_.output());
+    const std::optional<size_t> reduced = contiguous_reduced_axis(pattern_);
+    if (reduced) return along_reduction(*reduced);
+    if (!along || loops_[*along].size == 1) return select(pattern_.spatial_axes());
+    if (const std::optional<size_t> across = transposed_axis(*along)) {
+      return in_squares(*along, *across);
+    }
+    if (pattern_.reduces() && pattern_.outputs.size() == 1 && !pattern_.nested &&
+        loops_[*along].size >= kStreamedVectors * lanes_ &&
+        loops_[pattern_.reduced_axes().back()].size > kStreamedRows) {
+      return down_rows(*along);
+    }
+    if (pattern_.kind == Kind::stencil && *along > 0 && loops_[*along - 1].size > kStencilRows) {
+      return in_strips(*along);
+    }
+    return along_output(*along);
+  }
+
+ private:
+  /// The loops of those axes, but for the ones in `taken`.
+  std::vector<SizedLoop> select(const std::vector<size_t>& axes,
+                                std::initializer_list<size_t> taken = {}) const {
+    std::vector<SizedLoop> loops;
+    for (const size_t axis : axes) {
+      if (std::count(taken.begin(), taken.end(), axis) == 0) loops.push_back(loops_[axis]);
+    }
+    return loops;
+  }
+
+  /// Nests `inner` in `outer`, and vectorizes the last loop.
+  void arrange(const std::vector<SizedLoop>& outer, const std::vector<SizedLoop>& inner) {
+    std::vector<LoopRef> order = handles(outer);
+    for (const SizedLoop& loop : inner) order.push_back(loop.loop);
+    const Path path = path_to(s_.function().root, s_.get(pattern_.block).id);
+    const auto is_at = [](const LoopRef& loop, const Stmt& stmt) {
+      return stmt.as<For>() != nullptr && stmt.as<For>()->var.same_as(loop.var());
+    };
+    if (!std::equal(order.rbegin(), order.rend(), path.rbegin() + 1, is_at)) s_.reorder(order);
+    try_step([&] { s_.vectorize(order.back()); });
+    // An init inside the loops would keep the accumulators out of registers.
+    if (pattern_.reduces())
+      try_step([&] { s_.decompose_reduction(pattern_.block, inner.front().loop); });
+  }
+
+  std::vector<SizedLoop> along_reduction(size_t axis) {
+    const std::vector<SizedLoop> outer = select(pattern_.spatial_axes());
+    std::vector<SizedLoop> inner = select(pattern_.reduced_axes(), {axis});
+    inner.push_back(loops_[axis]);
+    if (loops_[axis].size > 2 * kAccumulators * lanes_) {
+      const Sample width = choose(s_, kAccumulators * lanes_, {lanes_, 2 * lanes_, 8 * lanes_});
+      inner.push_back(split_off(s_, inner.back(), width));
+    }
+    arrange(outer, inner);
+    return outer;
+  }
+
+  /// The side of the squares between two axes: a vector, or half of one if an axis is shorter.
+  int64_t side(size_t along, size_t across) const {
+    const int64_t whole = std::min(lanes_, kMaxSquare);
+    const bool is_narrow = std::min(loops_[along].size, loops_[across].size) < whole;
+    return is_narrow && whole == kMaxSquare ? whole / 2 : whole;
+  }
+
+  std::optional<size_t> transposed_axis(size_t along) const {
+    for (const Operand& input : pattern_.inputs) {
+      const std::optional<size_t> own = pattern_.contiguous_axis(input);
+      if (pattern_.kind == Kind::transpose && own && own != along && input.uses(along) &&
+          std::min(loops_[*own].size, loops_[along].size) >= side(along, *own)) {
+        return own;
+      }
+    }
+    return std::nullopt;
+  }
+
+  Sample squares_along(size_t axis) {
+    return choose(s_, std::clamp<int64_t>(loops_[axis].size / 4, 1, 16), {1, 2, 4, 8, 16});
+  }
+
+  /// Squares of one vector a side, which are transposed in registers, within tiles for the cache.
+  std::vector<SizedLoop> in_squares(size_t along, size_t across) {
+    std::vector<SizedLoop> outer = select(pattern_.spatial_axes(), {along, across});
+    const int64_t length = side(along, across);
+    const SizedLoop line = split_off(s_, loops_[across], length);
+    const SizedLoop lane = split_off(s_, loops_[along], length);
+    const SizedLoop down = split_off(s_, loops_[across], squares_along(across));
+    const SizedLoop right = split_off(s_, loops_[along], squares_along(along));
+    outer.insert(outer.end(), {loops_[across], loops_[along]});
+    arrange(outer, {down, right, line, lane});
+    s_.unroll(line.loop);
+    return outer;
+  }
+
+  /// A few rows go together, so that the compiler finds the loads and values that they share.
+  std::vector<SizedLoop> in_strips(size_t along) {
+    const SizedLoop row = split_off(s_, loops_[along - 1], choose(s_, kStencilRows, {1, 2, 8}));
+    const SizedLoop lane = split_off(s_, loops_[along], lanes_);
+    const std::vector<SizedLoop> outer = select(pattern_.spatial_axes(), {along});
+    arrange(outer, {loops_[along], row, lane});
+    s_.unroll(row.loop);
+    return outer;
+  }
+
+  /// Adds a few rows at a time to a piece of the output, which stays in the cache.
+  std::vector<SizedLoop> down_rows(size_t along) {
+    const int64_t vectors = (loops_[along].size + lanes_ - 1) / lanes_;
+    const int64_t others = pattern_.points(pattern_.spatial_axes()) / pattern_.axes[along].size;
+    const int64_t pieces = std::max((threads_ + others - 1) / others, vectors * lanes_ / kChunk);
+    const int64_t width = std::max(kStreamedVectors, (vectors + pieces - 1) / pieces) * lanes_;
+    SizedLoop piece = split_off(s_, loops_[along], choose(s_, width, {kChunk / 8, kChunk / 2}));
+    const SizedLoop lane = split_off(s_, piece, lanes_);
+    const SizedLoop row =
+        split_off(s_, loops_[pattern_.reduced_axes().back()], choose(s_, kStreamedRows, {1, 2, 8}));
+    const std::vector<SizedLoop> outer = select(pattern_.spatial_axes());
+    std::vector<SizedLoop> inner = select(pattern_.reduced_axes());
+    inner.insert(inner.end(), {piece, row, lane});
+    arrange(outer, inner);
+    s_.unroll(row.loop);
+    return outer;
+  }
+
+  /// Whether every operand goes on from the end of the axis `inner` to the next step of `outer`.
+  bool continues(size_t outer, size_t inner) const {
+    const auto is_seamless = [&](const Operand& operand) {
+      return !operand.conditional && operand.strides[inner] != kIrregular &&
+             operand.strides[outer] == operand.strides[inner] * pattern_.axes[inner].size;
+    };
+    return pattern_.kind == Kind::elementwise && pattern_.axes[inner].is_constant() &&
+           loops_[inner].size == pattern_.axes[inner].size && is_seamless(pattern_.output()) &&
+           std::all_of(pattern_.inputs.begin(), pattern_.inputs.end(), is_seamless);
+  }
+
+  std::vector<SizedLoop> along_output(size_t axis) {
+    std::vector<SizedLoop> outer = select(pattern_.spatial_axes(), {axis});
+    SizedLoop row = loops_[axis];
+    // Short rows are joined, so that they fill the vectors.
+    for (; axis > 0 && axis == outer.size() && row.size % lanes_ != 0 && row.size < 8 * lanes_ &&
+           outer.back().size > 1 && continues(axis - 1, axis);
+         --axis) {
+      row = {s_.fuse(outer.back().loop, row.loop), outer.back().size * row.size};
+      outer.pop_back();
+    }
+    if (row.size >= 4 * kChunk) {
+      outer.push_back(row);
+      row = split_off(s_, outer.back(), choose(s_, kChunk, {kChunk / 4, kChunk * 4}));
+    }
+    std::vector<SizedLoop> inner = select(pattern_.reduced_axes());
+    inner.push_back(row);
+    arrange(outer, inner);
+    return outer;
+  }
+
+  Schedule& s_;
+  const Pattern& pattern_;
+  int64_t lanes_;
+  int64_t threads_;
+  std::vector<SizedLoop> loops_;
+};
+
+/// A reduction to a few elements gets a partial result for each task. False if it cannot.
+bool reduce_in_parts(const Cpu& cpu, const Pattern& pattern, std::vector<SizedLoop> loops) {
+  const std::vector<size_t> reduced = pattern.reduced_axes();
+  const int64_t tasks = kTasksPerThread * cpu.machine.threads;
+  if (reduced.empty() || pattern.points(pattern.spatial_axes()) >= cpu.machine.threads ||
+      work_of(pattern) < kMinParallelWork || loops[reduced.front()].size < tasks) {
+    return false;
+  }
+  Schedule& schedule = cpu.schedule;
+  return try_steps(schedule, [&] {
+    const size_t axis = reduced.front();
+    const int64_t size = (loops[axis].size + tasks - 1) / tasks;
+    loops[axis].size = split_off(schedule, loops[axis], size).size;
+    Pattern partial = pattern;
+    partial.block = schedule.rfactor(loops[axis].loop, 0);
+    std::vector<LoopRef> made = schedule.get_loops(partial.block);
+    const LoopRef task = made[axis];
+    made.erase(made.begin() + static_cast<ptrdiff_t>(axis));
+    for (size_t at = 0; at < loops.size(); ++at) loops[at].loop = made[at];
+    made.insert(made.begin(), task);
+    if (axis > 0) schedule.reorder(made);
+    loops[axis].size = size;
+    vectorize_block(cpu, partial, loops);
+    schedule.parallel(task);
+  });
+}
+
+}  // namespace
+
+int64_t work_of(const Pattern& pattern) {
+  return pattern.points() * (pattern.cost + std::ssize(pattern.inputs));
+}
+
+void spread_over_threads(const Cpu& cpu, std::span<const SizedLoop> loops, int64_t work) {
+  while (!loops.empty() && loops.front().size == 1) loops = loops.subspan(1);
+  if (loops.empty() || work < kMinParallelWork) return;
+  Schedule& schedule = cpu.schedule;
+  size_t count = 0;
+  // A size with no constant value may be 1 in a call, whatever it was taken to be.
+  for (int64_t tasks = 1; count < loops.size() && tasks < kTasksPerThread * cpu.machine.threads;) {
+    const SizedLoop& loop = loops[count++];
+    const bool is_guess =
+        loop.size == kAssumedSize && !schedule.get(loop.loop).range.extent.as_int();
+    tasks *= is_guess && count + 1 < loops.size() ? 1 : loop.size;
+  }
+  const auto together = [&] { schedule.parallel(schedule.fuse(handles(loops.first(count)))); };
+  if (count > 1 && try_steps(schedule, together)) return;
+  try_step([&] { schedule.parallel(loops.front().loop); });
+}
+
+void prefetch(Schedule& schedule, const LoopRef& loop, const Buffer& buffer, int64_t elements) {
+  schedule.annotate(loop, kPrefetchKey,
+                    Attribute::dict({buffer.name()}, {elements * size_of(buffer.dtype())}));
+}
+
+std::vector<size_t> iterator_positions(const Schedule& schedule, const Pattern& pattern) {
+  const std::vector<BlockIter> iters = schedule.get(pattern.block).iters;
+  std::vector<size_t> positions;
+  for (const Axis& axis : pattern.axes) {
+    const auto is_it = [&](const BlockIter& iter) { return iter.var.same_as(axis.var); };
+    const auto found = std::find_if(iters.begin(), iters.end(), is_it);
+    if (found == iters.end()) throw Error(ErrorCode::refused, "a loop feeds no iterator");
+    positions.push_back(found - iters.begin());
+  }
+  return positions;
+}
+
+std::vector<SizedLoop> vectorize_block(const Cpu& cpu, const Pattern& pattern,
+                                       std::vector<SizedLoop> loops) {
+  return BlockVectorizer(cpu, pattern, std::move(loops)).run();
+}
+
+void factor_out_lanes(const Cpu& cpu, const Pattern& pattern) {
+  const std::optional<size_t> axis = contiguous_reduced_axis(pattern);
+  if (pattern.outputs.size() == 1 || !axis) return;
+  const int64_t size = pattern.axes[*axis].size;
+  const int64_t lanes = lanes_of(cpu.machine, pattern);
+  const int64_t width = size >= kAccumulators * lanes ? lanes : std::gcd(size, lanes);
+  if (width < kAccumulators || size < kAccumulators * width) return;
+  try_steps(cpu.schedule, [&] {
+    const LoopRef lane = cpu.schedule.split(loops_of(cpu.schedule, pattern)[*axis], width)[1];
+    const BlockRef partial =
+        cpu.schedule.rfactor(lane, static_cast<int>(pattern.output().indices.size()));
+    if (classify(cpu.schedule, partial, cpu.hints).kind != Kind::unknown) return;
+    // It has kept the predicate of a ragged split, so no other rule will take it.
+    const std::vector<LoopRef> loops = cpu.schedule.get_loops(partial);
+    cpu.schedule.vectorize(loops.back());
+    const SizedLoop rows = {loops.front(), pattern.axes.front().size};
+    if (!pattern.axes.front().reduces) spread_over_threads(cpu, {&rows, 1}, work_of(pattern));
+  });
+}
+
+void schedule_alone(const Cpu& cpu, const Pattern& pattern) {
+  std::vector<SizedLoop> loops;
+  for (const LoopRef& loop : loops_of(cpu.schedule, pattern)) {
+    loops.push_back({loop, pattern.axes[loops.size()].size});
+  }
+  if (reduce_in_parts(cpu, pattern, loops)) return;
+  spread_over_threads(cpu, vectorize_block(cpu, pattern, loops), work_of(pattern));
+}
+
+}  // namespace loopwright::automatic

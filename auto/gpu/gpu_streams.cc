@@ -1,0 +1,146 @@
+// Kernels that touch each element about once. All that matters is that a warp's accesses fill
+// their sectors, and that enough of them are in flight.
+
+#include <absl/algorithm/container.h>
+
+#include "auto/analysis/graph.h"
+#include "auto/analysis/steps.h"
+#include "auto/gpu/gpu_rules.h"
+
+namespace loopwright::automatic {
+namespace {
+
+constexpr int64_t kTile = kWarpThreads;
+constexpr int64_t kBankBytes = 4;
+/// A transpose with a shorter side wastes most of a tile.
+constexpr int64_t kMinTransposedSide = 8;
+/// The warps of a block that share the columns of a long reduction.
+constexpr int64_t kColumnWarps = 16;
+/// With this many outputs for each processor, a thread for each is enough.
+constexpr int64_t kBusyThreads = 1024;
+
+/// Binds the loops of a tile's last two dimensions, so that a warp runs along `fast`.
+void bind_tile(Schedule& s, const LoopRef& slow, const LoopRef& fast) {
+  const auto [round, warp] = s.split(slow, kBlockThreads / kWarpThreads);
+  s.reorder(warp, fast, round);
+  s.bind(warp, Thread::thread_y);
+  s.bind(fast, Thread::thread_x);
+  s.unroll(round);
+}
+
+/// Passes `input` through a tile whose rows are one bank longer than the banks.
+void stage_tile(Schedule& s, const Pattern& pattern, const Operand& input, size_t along,
+                const LoopRef& tile) {
+  const BlockRef copy = s.cache_read(pattern.block, input.buffer.name(), "shared");
+  s.compute_at(copy, tile, true);
+  const std::vector<LoopRef> loops = s.get_loops(copy);
+  const auto own = std::span(loops).last(input.indices.size());
+  const auto slow =
+      absl::c_find_if(input.indices,
+                      [&](const Expr& index) { return index.same_as(pattern.axes[along].var); }) -
+      input.indices.begin();
+  if (slow + 1 >= std::ssize(own)) throw Error(ErrorCode::refused, "it is no plain transpose");
+  const int64_t padding = pieces(kBankBytes, size_of(input.buffer.dtype()));
+  s.storage_align(copy, 0, static_cast<int>(slow), kTile, padding);
+  bind_tile(s, own[slow], s.split(own.back(), kTile)[1]);
+}
+
+/// Binds `loop` to blocks of `threads`, and returns the two loops.
+std::array<LoopRef, 2> bind_flat(Schedule& s, const LoopRef& loop, int64_t threads) {
+  const std::array<LoopRef, 2> loops = s.split(loop, threads);
+  s.bind(loops[0], Thread::block_x);
+  s.bind(loops[1], Thread::thread_x);
+  return loops;
+}
+
+/// Has several warps share the reduction of each 32 outputs.
+void share_columns(Schedule& s, const Pattern& pattern, const std::optional<Pattern>& epilogue) {
+  const std::vector<LoopRef> loops = loops_of(s, pattern);
+  const std::vector<LoopRef> outputs = pick(loops, pattern.spatial_axes());
+  const std::vector<LoopRef> reduced = pick(loops, pattern.reduced_axes());
+  std::vector<LoopRef> order = outputs;
+  absl::c_copy(reduced, std::back_inserter(order));
+  if (order != loops) s.reorder(order);
+  const LoopRef thread = bind_flat(s, fused(s, outputs), kWarpThreads)[1];
+  const auto [round, warp] = s.split(fused(s, reduced), kColumnWarps);
+  s.reorder(warp, round);
+  s.bind(warp, Thread::thread_y);
+  if (epilogue) try_step([&] { s.reverse_compute_at(epilogue->block, thread); });
+}
+
+}  // namespace
+
+bool reduce_columns(Schedule& schedule, const Pattern& pattern, const GpuMachine& machine,
+                    const Sizes& hints) {
+  const Operand* input = largest_input(pattern);
+  const std::optional<size_t> axis = input ? pattern.contiguous_axis(*input) : std::nullopt;
+  if (!axis || pattern.axes[*axis].reduces) return false;
+  const std::optional<Pattern> epilogue = epilogue_of(schedule, pattern, hints);
+  if (pattern.points(pattern.spatial_axes()) < machine.multiprocessors * kBusyThreads &&
+      pattern.points(pattern.reduced_axes()) >= 8 * kColumnWarps &&
+      threads_can_reduce(schedule, pattern)) {
+    return try_steps(schedule, [&] { share_columns(schedule, pattern, epilogue); });
+  }
+  return epilogue && is_unscheduled(*epilogue) && !epilogue->axes.empty() &&
+         try_steps(schedule, [&] {
+           const LoopRef all = fused(schedule, loops_of(schedule, *epilogue));
+           schedule.compute_at(pattern.block, bind_flat(schedule, all, kBlockThreads)[1]);
+         });
+}
+
+bool tile_transpose(Schedule& schedule, const Pattern& pattern) {
+  const size_t along = *pattern.contiguous_axis(pattern.output());
+  std::optional<size_t> across;
+  std::vector<const Operand*> staged;
+  for (const Operand& input : pattern.inputs) {
+    const std::optional<size_t> own = pattern.contiguous_axis(input);
+    if (!own || own == along || !input.uses(along) || own != across.value_or(*own)) continue;
+    across = own;
+    staged.push_back(&input);
+  }
+  if (std::min(pattern.axes[along].size, pattern.axes[*across].size) < kMinTransposedSide) {
+    return false;
+  }
+  return try_steps(schedule, [&] {
+    const std::vector<LoopRef> loops = loops_of(schedule, pattern);
+    const auto [across_tile, slow] = schedule.split(loops[*across], kTile);
+    const auto [along_tile, fast] = schedule.split(loops[along], kTile);
+    std::vector<LoopRef> order;
+    for (size_t at = 0; at < loops.size(); ++at) {
+      if (at != along && at != across) order.push_back(loops[at]);
+    }
+    const std::vector<LoopRef> others = order;
+    order.insert(order.end(), {across_tile, along_tile, slow, fast});
+    schedule.reorder(order);
+    if (!others.empty()) schedule.bind(fused(schedule, others), Thread::block_z);
+    schedule.bind(across_tile, Thread::block_y);
+    schedule.bind(along_tile, Thread::block_x);
+    for (const Operand* input : staged) stage_tile(schedule, pattern, *input, along, along_tile);
+    bind_tile(schedule, slow, fast);
+  });
+}
+
+bool widen_elementwise(Schedule& schedule, const Pattern& pattern) {
+  if (pattern.kind != Kind::elementwise || pattern.axes.empty() || pattern.outputs.size() != 1 ||
+      pattern.output().strides.back() != 1) {
+    return false;
+  }
+  bool flat = true;
+  for (const Operand& input : pattern.inputs) {
+    if (input.conditional || (input.strides.back() != 0 && input.strides.back() != 1)) return false;
+    flat = flat && (input.indices.empty() || input.strides == pattern.output().strides);
+  }
+  const int64_t lanes = widest_lanes(pattern);
+  const bool rows_divide = pattern.axes.back().extent.as_int().value_or(0) % lanes == 0;
+  if (!flat && !rows_divide) return false;
+  return try_steps(schedule, [&] {
+    std::vector<LoopRef> loops = loops_of(schedule, pattern);
+    if (flat) loops = {fused(schedule, loops)};
+    const auto [piece, lane] = schedule.split(loops.back(), lanes);
+    loops.back() = piece;
+    bind_flat(schedule, fused(schedule, loops), kBlockThreads);
+    schedule.vectorize(lane);
+  });
+}
+
+}  // namespace loopwright::automatic

@@ -1,0 +1,131 @@
+// Outlines parallel loops.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "codegen/c/c_function_emitter.h"
+
+namespace loopwright {
+
+std::vector<Param> CEmitter::captures(const Stmt& stmt) {
+  std::unordered_set<Buffer> inside;
+  std::vector<Buffer> buffers = used_buffers(stmt);
+  walk(stmt, [&](const Stmt& child) {
+    if (const auto* alloc = child.as<Alloc>()) inside.insert(alloc->buffer);
+    const auto* alias = child.as<View>();
+    if (alias == nullptr) return;
+    inside.insert(alias->buffer);
+    buffers.insert(buffers.end(), {alias->source, views().owner(alias->source)});
+  });
+  std::vector<Var> vars = free_vars(stmt);
+  std::vector<Param> found;
+  std::unordered_set<std::string> seen;
+  for (const Buffer& buffer : buffers) {
+    if (!inside.contains(buffer) && seen.insert(name_of(buffer)).second) found.emplace_back(buffer);
+  }
+  // Shapes and strides may mention any size or scalar parameter.
+  for (const Param& param : entry_params(function())) {
+    if (param.scalar.defined()) vars.push_back(param.scalar);
+  }
+  for (const Var& var : vars) {
+    for (const Var& piece : pieces_of(var)) {
+      if (seen.insert(name_of(piece)).second) found.emplace_back(piece);
+    }
+  }
+  return found;
+}
+
+void CEmitter::parallel_loop(For loop) {
+  std::vector<Buffer> scratch;
+  std::erase_if(loop.body, [&](const Stmt& stmt) {
+    const auto* alloc = stmt.as<Alloc>();
+    if (alloc != nullptr && alloc->storage == Storage::host) scratch.push_back(alloc->buffer);
+    const Buffer buffer = alloc != nullptr             ? alloc->buffer
+                          : stmt.as<Free>() != nullptr ? stmt.as<Free>()->buffer
+                                                       : Buffer();
+    return std::find(scratch.begin(), scratch.end(), buffer) != scratch.end();
+  });
+  open("");
+  names().open();
+  if (!loop.range.min.is_pure()) {
+    const Var first(loop.var.name() + "_first");
+    define(first, std::exchange(loop.range.min, first));
+  }
+  const Code count = expression(loop.range.extent);
+  std::vector<std::pair<Buffer, Var>> slices;
+  for (const Buffer& buffer : scratch) slices.emplace_back(buffer, allocate_slices(buffer));
+  const std::string task = outline(loop, slices);
+  line(fmt::format("if (rt->parallel_for(rt, {}, {}, args)) return 1;", count.text, task));
+  for (const Buffer& buffer : scratch) release(buffer);
+  names().close();
+  close();
+}
+
+Var CEmitter::allocate_slices(const Buffer& buffer) {
+  Var slice(buffer.name() + "_bytes");
+  const Code bytes = bytes_of(buffer);
+  line(fmt::format("const int64_t {} = {};", declare(slice),
+                   times(infix(infix(bytes, "/", {"64"}), "+", {"1"}), {"64"}).text));
+  allocate_on_heap(buffer, times({name_of(slice)}, {"rt->workers"}), Storage::host);
+  return slice;
+}
+
+std::string CEmitter::outline(For loop, const std::vector<std::pair<Buffer, Var>>& slices) {
+  const Range whole = std::exchange(loop.range, {loop.range.min, 0});
+  const Stmt captured = loop;
+  Interface interface = interface_of(captures(captured), captured);
+  for (const auto& [buffer, slice] : slices) {
+    const auto is_it = [&, &wanted = buffer](const Param& param) {
+      return param.buffer.defined() && name_of(param.buffer) == name_of(wanted);
+    };
+    const size_t at = std::find_if(interface.packed.begin(), interface.packed.end(), is_it) -
+                      interface.packed.begin();
+    if (at == interface.packed.size()) continue;
+    interface.unpacked[at + 1] =
+        fmt::format("({}*)((char*)args[{}] + worker * *(int64_t*)args[{}])",
+                    type_name(buffer.dtype()), at, interface.packed.size());
+    interface.packed.emplace_back(slice);
+  }
+  interface.add("int64_t begin", "begin");
+  interface.add("int64_t end", "end");
+  pack(interface.packed, false);
+
+  const int number = task_count_++;
+  const std::string name = fmt::format("lw_loop_{}", number);
+  const std::string task = fmt::format("lw_task_{}", number);
+  const std::string text = capture([&] {
+    open(listed("static int " + name, interface.declared));
+    task_loop(loop, whole);
+    line("return 0;");
+    close();
+    line("");
+    open(
+        fmt::format("static int {}(const lw_runtime* rt, void* closure, int64_t begin, int64_t "
+                    "end, int worker)",
+                    task));
+    line("void** args = (void**)closure;");
+    line(listed("return " + name, interface.unpacked, ";"));
+    close();
+    line("");
+  });
+  outlined_ += text;
+  return task;
+}
+
+void CEmitter::task_loop(const For& loop, const Range& range) {
+  const Analyzer::Frame frame(analyzer());
+  const auto shifted = [&](const char* bound) {
+    return range.min.is_constant(0) ? bound : infix(expression(range.min), "+", {bound}).text;
+  };
+  const std::string first = shifted("begin");
+  const std::string end = shifted("end");
+  open(fmt::format("for (int64_t {0} = {1}; {0} < {2}; ++{0})", declare(loop.var), first, end));
+  if (range.extent.is_pure()) analyzer().bind(loop.var, range);
+  in_task_ = true;
+  body(loop.body);
+  in_task_ = false;
+  close();
+}
+
+}  // namespace loopwright

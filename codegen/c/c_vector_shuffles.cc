@@ -1,0 +1,129 @@
+// Vector code that moves data between lanes, which the C compilers would do a lane at a time.
+
+#include <absl/strings/str_join.h>
+#include <fmt/core.h>
+
+#include <numeric>
+
+#include "codegen/c/c_vector_emitter.h"
+#include "ir/operators.h"
+
+namespace loopwright {
+namespace {
+
+/// A larger square would not stay in registers.
+constexpr int kMaxSquare = 16;
+
+std::string shuffled(const std::string& a, const std::string& b, const std::vector<int>& lanes) {
+  return fmt::format("__builtin_shufflevector({}, {}, {})", a, b, absl::StrJoin(lanes, ", "));
+}
+
+/// Exchanges the off-diagonal blocks of each size in turn.
+std::string transpose_source(const std::string& name, const std::string& vector, int side) {
+  std::string text = fmt::format(
+      "static inline __attribute__((always_inline)) void {0}({1}* r) {{\n  {1} t;\n", name, vector);
+  for (int block = 1; block < side; block *= 2) {
+    std::vector<int> upper;
+    std::vector<int> lower;
+    for (int lane = 0; lane < side; ++lane) {
+      upper.push_back((lane & block) == 0 ? lane : side + lane - block);
+      lower.push_back(upper.back() + block);
+    }
+    text += fmt::format(
+        "#pragma GCC unroll {0}\n  for (int i = 0; i < {0}; ++i) {{\n    if (i & {1}) continue;\n"
+        "    t = {2};\n    r[i + {1}] = {3};\n    r[i] = t;\n  }}\n",
+        side, block, shuffled("r[i]", fmt::format("r[i + {}]", block), upper),
+        shuffled("r[i]", fmt::format("r[i + {}]", block), lower));
+  }
+  return text + "}\n";
+}
+
+}  // namespace
+
+std::vector<Expr> CVectorEmitter::square_at(std::span<const Stmt> statements) {
+  std::vector<Expr> columns;
+  for (const Stmt& stmt : statements) {
+    const Store* store = stmt.as<Store>();
+    if (store == nullptr || store->value.has_effect()) return {};
+    const int side = store->value.type().lanes;
+    std::vector<Expr> loads;
+    if (side == 1 || side > kMaxSquare) return {};
+    for_each_sure_load(store->value, [&](const Expr& load) {
+      const Expr& index = load.operand(0);
+      if (index.op() == Op::ramp && !index.operand(1).is_constant(1)) loads.push_back(load);
+    });
+    if (loads.empty() || cut(stmt, side).size() != 1) return {};
+    const Expr& load = columns.emplace_back(loads.front());
+    const Expr& first = columns.front();
+    const Expr& ramp = load.operand(0);
+    if (load.type() != first.type() || load.buffer() != first.buffer() ||
+        views().owner(store->buffer) == views().owner(load.buffer()) ||
+        !identical(ramp.operand(1), first.operand(0).operand(1)) ||
+        !analyzer().proves(ramp.operand(0) ==
+                           first.operand(0).operand(0) + (std::ssize(columns) - 1))) {
+      return {};
+    }
+    if (std::ssize(columns) == side) return columns;
+  }
+  return {};
+}
+
+size_t CVectorEmitter::statement_run(std::span<const Stmt> statements) {
+  const std::vector<Expr> columns = square_at(statements);
+  if (columns.empty()) {
+    const size_t count = tile_updates(statements);
+    return count > 0 ? count : Emitter::statement_run(statements);
+  }
+  const Expr& first = columns.front();
+  const Type type = first.type();
+  const std::string vector = type_name(type);
+  const std::string transpose = "lw_transpose_" + suffix(type);
+  require(transpose, [&] { return transpose_source(transpose, vector, type.lanes); });
+
+  const std::string square = names().fresh("square");
+  line(fmt::format("{} {}[{}];", vector, square, type.lanes));
+  for (int row = 0; row < type.lanes; ++row) {
+    const Expr start = first.operand(0).operand(0) + first.operand(0).operand(1) * row;
+    const Code load = expression(first.buffer()(ramp(start, 1, type.lanes)));
+    line(fmt::format("{}[{}] = {};", square, row, load.text));
+  }
+  line(fmt::format("{}({});", transpose, square));
+  for (size_t at = 0; at < columns.size(); ++at) {
+    const Var column("column", type);
+    lane_codes_[column] = {fmt::format("{}[{}]", square, at)};
+    statement(rewrite_exprs(statements[at], [&](const Expr& expr) -> Expr {
+      return identical(expr, columns[at]) ? column : expr;
+    }));
+  }
+  return columns.size();
+}
+
+Code CVectorEmitter::vector_truncation(const Expr& cast) {
+  const Type type = cast.type();
+  if (type.lanes * widest_lane(Evaluate{cast.operand(0)}) <= vector_bytes_) {
+    return convert_lanes(type, expression(cast.operand(0)));
+  }
+  const int half = type.lanes / 2;
+  const Code low = expression(slice(cast, {0, half}));
+  const Code high = expression(slice(cast, {half, half}));
+  const Type part = {type.dtype, half};
+  return helper("lw_join_" + suffix(type), type, std::vector{part, part}, std::vector{low, high},
+                [&] {
+                  std::vector<int> lanes(type.lanes);
+                  std::iota(lanes.begin(), lanes.end(), 0);
+                  return fmt::format("return {};", shuffled("a", "b", lanes));
+                });
+}
+
+// x86 multiplies no bytes. The low and the high ones of each pair go in turn, and none moves.
+Code CVectorEmitter::byte_product(Type type, const std::vector<Code>& operands) {
+  return helper("mul", type, operands, [&] {
+    return fmt::format(
+        "#ifdef __SSE2__\nconst {0} x = ({0})a, y = ({0})b;\n"
+        "return ({1})((x * y & 0xff) | (x >> 8) * (y & 0xff00));\n"
+        "#else\nreturn ({1})(({2})a * ({2})b);\n#endif",
+        type_name({u16, type.lanes / 2}), type_name(type), type_name({u8, type.lanes}));
+  });
+}
+
+}  // namespace loopwright

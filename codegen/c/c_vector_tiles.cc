@@ -1,0 +1,91 @@
+// The updates of a register tile. Left to itself, GCC often reads a vector that several of them
+// share from memory again for each, though it has registers to spare, which costs a matmul a fifth.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "codegen/c/c_vector_emitter.h"
+
+namespace loopwright {
+namespace {
+
+/// The first and the last statement of a run that make a load.
+struct Lifetime {
+  size_t first = 0;
+  size_t last = 0;
+};
+
+/// The loads of the run from buffers other than `tile`, for each statement that is the first to
+/// make one that a later one repeats. Empty unless they fit `registers` together with the tile.
+std::vector<std::vector<Expr>> shared_loads(std::span<const Stmt> run, const Views& views,
+                                            size_t registers) {
+  const Buffer& tile = views.owner(run.front().as<Store>()->buffer);
+  std::unordered_map<Expr, Lifetime> lifetimes;
+  std::unordered_set<Expr> accumulators;
+  std::vector<std::vector<Expr>> starting(run.size());
+  for (size_t at = 0; at < run.size(); ++at) {
+    const Store& store = *run[at].as<Store>();
+    accumulators.insert(store.indices.front());
+    for_each_sure_load(store.value, [&](const Expr& load) {
+      if (views.owner(load.buffer()) == tile) return;
+      const auto [entry, is_new] = lifetimes.try_emplace(load, Lifetime{at, at});
+      entry->second.last = at;
+      if (is_new) starting[at].push_back(load);
+    });
+  }
+  std::vector<size_t> ends;  // Of the loads that are held.
+  for (size_t at = 0; at < run.size(); ++at) {
+    std::erase_if(starting[at], [&](const Expr& load) { return lifetimes[load].last == at; });
+    std::erase_if(ends, [&](size_t end) { return end < at; });
+    for (const Expr& load : starting[at]) ends.push_back(lifetimes[load].last);
+    if (accumulators.size() + ends.size() >= registers) return {};
+  }
+  return starting;
+}
+
+}  // namespace
+
+size_t CVectorEmitter::tile_updates(std::span<const Stmt> statements) {
+  const Store* first = statements.front().as<Store>();
+  if (first == nullptr || first->buffer.rank() != 1 || (vector_bytes_ != 32 && vector_bytes_ != 64))
+    return 0;
+  const auto is_update = [&](const Stmt& stmt) {
+    const Store* store = stmt.as<Store>();
+    return store != nullptr && store->buffer == first->buffer &&
+           store->value.type().lanes * size_of(store->value.dtype()) == vector_bytes_ &&
+           !store->value.has_effect() && store->indices.front().is_pure() &&
+           uses(store->value, store->buffer);
+  };
+  const std::span<const Stmt> run(
+      statements.begin(), std::find_if_not(statements.begin(), statements.end(), is_update));
+  if (run.size() < 2) return 0;
+
+  const std::vector<std::vector<Expr>> starting =
+      shared_loads(run, views(), vector_bytes_ == 64 ? 32 : 16);
+  std::unordered_map<Expr, Var> held;
+  for (size_t at = 0; at < run.size(); ++at) {
+    for (const Expr& load : starting.empty() ? std::span<const Expr>() : starting[at]) {
+      if (load.type().lanes * size_of(load.dtype()) == vector_bytes_) held[load] = hold(load);
+    }
+    statement(held.empty() ? run[at] : rewrite_exprs(run[at], [&](const Expr& expr) -> Expr {
+      const auto found = expr.op() == Op::load ? held.find(expr) : held.end();
+      return found != held.end() ? found->second : expr;
+    }));
+  }
+  return run.size();
+}
+
+Var CVectorEmitter::hold(const Expr& load) {
+  const Code loaded = expression(load);
+  const Code kept = helper("in_register", load.type(), {&loaded, 1}, [&] {
+    return fmt::format("#ifdef {}\n__asm__(\"\" : \"+v\"(a));\n#endif\nreturn a;",
+                       vector_bytes_ == 64 ? "__AVX512F__" : "__AVX__");
+  });
+  Var var(load.buffer().name() + "_held", load.type());
+  line(fmt::format("const {} {} = {};", type_name(load.type()), declare(var), kept.text));
+  return var;
+}
+
+}  // namespace loopwright

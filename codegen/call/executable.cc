@@ -1,0 +1,260 @@
+#include "codegen/call/executable.h"
+
+#include <absl/container/inlined_vector.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "codegen/cuda/cuda_emitter.h"
+#include "ir/analysis/view.h"
+#include "ir/traverse.h"
+#include "runtime/cpu/c_compiler.h"
+
+namespace loopwright {
+namespace {
+
+/// Calls with more values than this take them from the heap.
+constexpr size_t kInlineValues = 32;
+template <class T>
+using Small = absl::InlinedVector<T, kInlineValues>;
+
+/// Values as C lays them out, and the array of their addresses that generated code takes.
+struct PackedValues {
+  explicit PackedValues(std::span<const Scalar> values)
+      : words(values.size()), addresses(values.size()) {
+    for (size_t i = 0; i < values.size(); ++i) {
+      if (is_float(values[i].dtype())) {
+        values[i].store(&words[i]);
+      } else {
+        words[i] = values[i].as_uint();
+      }
+      addresses[i] = &words[i];
+    }
+  }
+  Small<uint64_t> words;
+  Small<void*> addresses;
+};
+
+std::string compile_with_externs(std::string source, const Externs& externs) {
+  std::vector<CSource> sources = {{std::move(source), ""}};
+  for (const Externs::Source& linked : externs.sources()) {
+    if (!linked.is_cuda()) sources.push_back({linked.text, linked.name});
+  }
+  return compile_library(sources);
+}
+
+/// What a callable returned, as the type that the program expects.
+Scalar as_result(const Scalar& value, DType type) {
+  return type == DType::handle ? Scalar::from_pointer(value.as_pointer()) : value.cast(type);
+}
+
+class Interpreted final : public Executable {
+ public:
+  Interpreted(const Function& function, const Externs& externs)
+      : function_(function), externs_(externs) {
+    std::vector<Expr> calls;
+    walk_exprs(function.root, [&](const Expr& expr) {
+      if (expr.op() != Op::call_extern || externs.callables().contains(expr.name())) return;
+      if (thunks_.emplace(key_of(expr.name(), expr.dtype(), expr.operands()), calls.size()).second)
+        calls.push_back(expr);
+    });
+    if (!calls.empty()) library_ = load_library(compile_with_externs(emit_thunks(calls), externs));
+  }
+
+  std::vector<Tensor> run(const Invocation& invocation) const override {
+    std::vector<ParamValue> arguments(invocation.arguments.begin(), invocation.arguments.end());
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      if (std::holds_alternative<Scalar>(arguments[i])) arguments[i] = invocation.values[i];
+    }
+    return interpret(function_, arguments,
+                     {.call_extern = [this](const ExternCall& call) { return call_extern(call); }});
+  }
+
+ private:
+  /// Tells apart the calls of one function with different types.
+  template <class Typed>
+  static std::string key_of(std::string_view name, DType result, std::span<const Typed> arguments) {
+    std::string key = fmt::format("{} {}", name, to_string(result));
+    for (const Typed& argument : arguments) key += fmt::format(" {}", to_string(argument.dtype()));
+    return key;
+  }
+
+  Scalar call_extern(const ExternCall& call) const {
+    if (const auto found = externs_.callables().find(call.name);
+        found != externs_.callables().end()) {
+      return as_result(found->second(call.arguments), call.result);
+    }
+    const std::string thunk =
+        fmt::format("lw_thunk_{}", thunks_.at(key_of(call.name, call.result, call.arguments)));
+    PackedValues packed(call.arguments);
+    uint64_t result = 0;
+    library_.find<void (*)(void**, void*)>(thunk.c_str())(packed.addresses.data(), &result);
+    return Scalar::load(call.result, &result);
+  }
+
+  Function function_;
+  Externs externs_;
+  std::map<std::string, size_t> thunks_;
+  SharedLibrary library_;
+};
+
+class Native final : public Executable {
+ public:
+  Native(const GeneratedCode& code, const Binaries& binaries, const Externs& externs,
+         const CudaContext* device)
+      : device_(device), library_(load_library(binaries.host)) {
+    const std::shared_ptr<CuModuleTag> module =
+        code.device.kernels.empty() ? nullptr : device->load_module(binaries.device);
+    for (const DeviceKernel& kernel : code.device.kernels)
+      kernels_.push_back(device->find_kernel(module, kernel.name));
+    entry_ = library_.find<EntryPoint>(kEntrySymbol);
+    for (const Expr& call : code.host.callbacks)
+      callbacks_.push_back({call, externs.callables().at(call.name())});
+    if (!code.lowered.results.empty()) describe_results(code.lowered);
+  }
+
+  std::vector<Tensor> run(const Invocation& invocation) const override {
+    PackedValues packed(invocation.values);
+    for (size_t i = 0; i < invocation.arguments.size(); ++i) {
+      if (std::holds_alternative<Tensor>(invocation.arguments[i]))
+        packed.addresses[i] = invocation.values[i].as_pointer();
+    }
+    const auto call = [this](int function, void** args, void* result) {
+      call_back(callbacks_[function], args, result);
+    };
+    const CallResources resources = {
+        heap_, invocation.threads, call, device_, kernels_, invocation.stream, invocation.times};
+    CallContext context(resources);
+    Small<void*> addresses(2 * results_.size());
+    context.run(entry_, packed.addresses.data(), addresses.data());
+    return collect_results(invocation, context, addresses);
+  }
+
+ private:
+  struct Callback {
+    Expr call;
+    Externs::Callable callable;
+  };
+  struct Result {
+    Buffer buffer;
+    std::vector<Expr> strides;
+    std::optional<size_t> param;  ///< The parameter that it is a view of, if any.
+    bool on_device = false;
+  };
+
+  void describe_results(const Function& lowered) {
+    signature_.emplace(lowered);
+    const Views views(lowered.root);
+    for (const Buffer& buffer : lowered.results) {
+      Result& result = results_.emplace_back(Result{buffer, views.storage_strides(buffer)});
+      const Buffer& owner = views.owner(buffer);
+      for (size_t i = 0; i < lowered.params.size(); ++i) {
+        if (lowered.params[i].buffer == owner) result.param = i;
+      }
+      for (const Stmt& stmt : lowered.body()) {
+        const auto* alloc = stmt.as<Alloc>();
+        if (alloc == nullptr || alloc->buffer != owner) continue;
+        if (alloc->storage == Storage::scoped)
+          throw Error(
+              ErrorCode::invalid_program,
+              fmt::format("\"{}\" is returned, and lowering left it on the stack", owner.name()));
+        result.on_device = alloc->storage == Storage::device;
+      }
+    }
+  }
+
+  std::vector<Tensor> collect_results(const Invocation& invocation, CallContext& context,
+                                      std::span<void* const> addresses) const {
+    std::vector<Tensor> tensors;
+    std::map<void*, std::shared_ptr<const void>> owners;
+    for (const Result& result : results_) {
+      void* const storage = addresses[2 * tensors.size()];
+      std::shared_ptr<const void> owner;
+      Device device = result.on_device ? device_->device() : Device::cpu();
+      bool read_only = false;
+      if (result.param) {
+        const auto& argument = std::get<Tensor>(invocation.arguments[*result.param]);
+        read_only = argument.is_read_only();
+        owner = std::make_shared<const Tensor>(argument);
+        device = argument.device();
+      } else {
+        if (!owners.contains(storage)) owners[storage] = context.release(storage, result.on_device);
+        owner = owners[storage];
+      }
+      tensors.push_back(Tensor::wrap(addresses[2 * tensors.size() + 1], result.buffer.dtype(),
+                                     signature_->evaluate(result.buffer.shape(), invocation.values),
+                                     signature_->evaluate(result.strides, invocation.values),
+                                     device, std::move(owner)));
+      if (read_only) tensors.back() = tensors.back().as_read_only();
+    }
+    return tensors;
+  }
+
+  static void call_back(const Callback& callback, void** args, void* result) {
+    Small<Scalar> arguments;
+    for (const Expr& operand : callback.call.operands())
+      arguments.push_back(Scalar::load(operand.dtype(), args[arguments.size()]));
+    as_result(callback.callable({arguments.data(), arguments.size()}), callback.call.dtype())
+        .store(result);
+  }
+
+  const CudaContext* device_;
+  std::vector<CudaKernel> kernels_;
+  SharedLibrary library_;
+  EntryPoint entry_ = nullptr;
+  std::vector<Callback> callbacks_;
+  std::vector<Result> results_;
+  /// Evaluates the results' shapes. They use the lowered function's variables, which loading or a
+  /// pass may have made anew.
+  std::optional<Signature> signature_;
+  mutable HostHeap heap_;
+};
+
+}  // namespace
+
+std::unique_ptr<Executable> make_interpreted(const Function& function, const Externs& externs) {
+  return std::make_unique<Interpreted>(function, externs);
+}
+
+Function lower_with(const Function& function, const Target& target, const CompileOptions& options,
+                    std::vector<Remark>* remarks) {
+  PassContext context(target);
+  Function lowered =
+      (options.pipeline ? *options.pipeline : Pipeline::lowering(target)).run(function, context);
+  if (remarks != nullptr) *remarks = std::move(context.remarks);
+  return lowered;
+}
+
+GeneratedCode generate(Function lowered, const Target& target, const Externs& externs,
+                       bool standalone) {
+  GeneratedCode code = {std::move(lowered)};
+  CEmitOptions host = {.vector_bytes = target.vector_bytes(), .standalone = standalone};
+  for (const auto& [name, callable] : externs.callables()) host.callbacks.push_back(name);
+  if (target.is_gpu()) {
+    std::vector<std::string> linked;
+    for (const Externs::Source& source : externs.sources()) {
+      if (source.is_cuda()) linked.push_back(source.text);
+    }
+    code.device = emit_cuda(code.lowered, linked);
+    host.device = &code.device;
+  }
+  code.host = emit_c(code.lowered, host);
+  return code;
+}
+
+Binaries build_binaries(const GeneratedCode& code, const Externs& externs,
+                        const CudaContext* device) {
+  if (device == nullptr) return {compile_with_externs(code.host.source, externs), ""};
+  Binaries binaries = {compile_library({{code.host.source, ""}}), ""};
+  if (!code.device.kernels.empty())
+    binaries.device = device->compile(code.device.source, code.device.kernels[0].name + ".cu");
+  return binaries;
+}
+
+std::unique_ptr<Executable> make_native(const GeneratedCode& code, const Binaries& binaries,
+                                        const Externs& externs, const CudaContext* device) {
+  return std::make_unique<Native>(code, binaries, externs, device);
+}
+
+}  // namespace loopwright

@@ -1,0 +1,125 @@
+#include "codegen/call/kernel_state.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "ir/traverse.h"
+#include "runtime/cache/kernel_cache.h"
+#include "runtime/cpu/host.h"
+#include "runtime/cpu/thread_pool.h"
+
+namespace loopwright {
+namespace {
+
+std::optional<Simulator> simulator_for(const Target& target, const CompileOptions& options) {
+  if (target.kind() != Target::Kind::sim) return std::nullopt;
+  return options.simulator ? *options.simulator
+                           : Simulator({.compute_capability = target.compute_capability()});
+}
+
+std::optional<CudaDevice> device_for(const Target& target, const CompileOptions& options,
+                                     const std::optional<Simulator>& simulator) {
+  if (!target.is_gpu()) return std::nullopt;
+  return simulator ? simulator->device() : CudaDevice::open(options.gpu);
+}
+
+int checked_threads(int threads, int otherwise) {
+  if (threads >= 0 && threads <= ThreadPool::kMaxWorkers) return threads == 0 ? otherwise : threads;
+  throw Error(ErrorCode::invalid_argument,
+              fmt::format("the number of threads must be from 1 to {}, not {}",
+                          ThreadPool::kMaxWorkers, threads));
+}
+
+bool is_on_device(const ParamValue& argument) {
+  const auto* tensor = std::get_if<Tensor>(&argument);
+  return tensor != nullptr && !tensor->device().is_cpu();
+}
+
+constexpr int kWidestAccess = 16;
+
+bool is_misaligned_on_device(const ParamValue& argument) {
+  return is_on_device(argument) &&
+         reinterpret_cast<uintptr_t>(std::get<Tensor>(argument).raw_data()) % kWidestAccess != 0;
+}
+
+/// `aligned` says that each of them starts where the widest access may.
+Function with_params_on_device(Function function, const std::vector<bool>& on_device,
+                               bool aligned) {
+  for (size_t i = 0; i < on_device.size(); ++i) {
+    if (!on_device[i]) continue;
+    const Buffer old = function.params[i].buffer;
+    BufferInfo info = old.info();
+    info.scope = kDeviceScope;
+    if (aligned) info.alignment = std::max(info.alignment, kWidestAccess);
+    const Buffer moved(std::move(info));
+    function.params[i] = moved;
+    function.root = replace_buffer(function.root, old, moved);
+    std::replace(function.results.begin(), function.results.end(), old, moved);
+  }
+  return function;
+}
+
+}  // namespace
+
+Kernel::State::State(Function given, Target wanted, CompileOptions chosen,
+                     const std::optional<Prebuilt>& prebuilt)
+    : function(std::move(given)),
+      target(std::move(wanted)),
+      options(std::move(chosen)),
+      simulator(simulator_for(target, options)),
+      device(device_for(target, options, simulator)),
+      signature_(function, device ? std::optional(device->device()) : std::nullopt),
+      threads_(checked_threads(options.threads, host_features().cores)) {
+  if (target.kind() == Target::Kind::interp) {
+    for_host_tensors_ = make_interpreted(function, options.externs);
+    return;
+  }
+  lowered_ = prebuilt ? prebuilt->lowered : lower_with(function, target, options, &remarks_);
+  for_host_tensors_ = build(lowered_, prebuilt);
+}
+
+std::string Kernel::State::binary_key(const GeneratedCode& code) const {
+  std::string sources = code.host.source + code.device.source;
+  for (const Externs::Source& source : options.externs.sources()) sources += source.text;
+  const HostFeatures& host = host_features();
+  return fmt::format("{:016x} {:016x} {} {}", checksum(sources), checksum(host.fingerprint),
+                     host.isa, device ? device->compute_capability() : 0);
+}
+
+std::vector<Tensor> Kernel::State::call(ParamValues arguments, const CallOptions& how,
+                                        DeviceTimes* times) {
+  std::array<Scalar, 24> few;
+  const size_t count = signature_.slots().size();
+  std::vector<Scalar> many(count > few.size() ? count : 0);
+  const std::span<Scalar> values(many.empty() ? few.data() : many.data(), count);
+  signature_.bind(arguments, values);
+  return executable_for(arguments).run(
+      {arguments, values, checked_threads(how.threads, threads_), how.stream, times});
+}
+
+const Executable& Kernel::State::executable_for(ParamValues arguments) {
+  if (!device || std::none_of(arguments.begin(), arguments.end(), is_on_device))
+    return *for_host_tensors_;
+  std::vector<bool> on_device;
+  for (const ParamValue& argument : arguments) on_device.push_back(is_on_device(argument));
+  const bool aligned = std::none_of(arguments.begin(), arguments.end(), is_misaligned_on_device);
+  const std::lock_guard lock(mutex_);
+  std::unique_ptr<Executable>& variant = variants_[{on_device, aligned}];
+  if (!variant)
+    variant =
+        build(lower_with(with_params_on_device(function, on_device, aligned), target, options),
+              std::nullopt);
+  return *variant;
+}
+
+std::unique_ptr<Executable> Kernel::State::build(const Function& lowered,
+                                                 const std::optional<Prebuilt>& prebuilt) const {
+  const GeneratedCode code = generate(lowered, target, options.externs);
+  const bool fits = prebuilt && prebuilt->made_for == binary_key(code);
+  return make_native(code, fits ? prebuilt->binaries : build_binaries(code, options.externs, gpu()),
+                     options.externs, gpu());
+}
+
+}  // namespace loopwright

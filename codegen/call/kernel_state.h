@@ -1,0 +1,61 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "codegen/call/executable.h"
+
+namespace loopwright {
+
+/// What an earlier compilation made.
+struct Prebuilt {
+  Function lowered;
+  Binaries binaries;
+  std::string made_for;  ///< Kernel::State::binary_key() of that compilation.
+};
+
+/// All that a Kernel holds.
+class Kernel::State {
+ public:
+  /// The binaries of `prebuilt` are used if they suit this machine.
+  State(Function given, Target wanted, CompileOptions chosen,
+        const std::optional<Prebuilt>& prebuilt = std::nullopt);
+
+  static Kernel kernel(std::shared_ptr<State> state) { return Kernel(std::move(state)); }
+  static const State& of(const Kernel& kernel) { return *kernel.state_; }
+  /// Equal where the binaries of `code` would be interchangeable.
+  std::string binary_key(const GeneratedCode& code) const;
+  const CudaContext* gpu() const { return device ? &CudaContext::of(*device) : nullptr; }
+  /// The lowered function that calls with host tensors run. The interpreter has none.
+  const Function& lowered() const { return lowered_; }
+
+  std::vector<Tensor> call(ParamValues arguments, const CallOptions& how, DeviceTimes* times);
+  const std::vector<Remark>& remarks() const { return remarks_; }
+  const Signature& signature() const { return signature_; }
+
+  const Function function;
+  const Target target;
+  const CompileOptions options;
+  const std::optional<Simulator> simulator;
+  const std::optional<CudaDevice> device;
+
+ private:
+  /// A host program moves the data of the tensors that are on the host, so there is one for each
+  /// choice of which those are. The others are built when a call first needs them.
+  const Executable& executable_for(ParamValues arguments);
+  std::unique_ptr<Executable> build(const Function& lowered,
+                                    const std::optional<Prebuilt>& prebuilt) const;
+
+  const Signature signature_;
+  const int threads_;
+  std::vector<Remark> remarks_;
+  Function lowered_;
+  std::unique_ptr<Executable> for_host_tensors_;
+  std::mutex mutex_;
+  std::map<std::pair<std::vector<bool>, bool>, std::unique_ptr<Executable>> variants_;
+};
+
+}  // namespace loopwright

@@ -1,0 +1,140 @@
+#include "codegen/cuda/cuda_vector_emitter.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "codegen/source/lanes.h"
+#include "ir/operators.h"
+
+namespace loopwright {
+namespace {
+
+constexpr int kWidestAccess = 16;
+
+/// The compiler cuts some plain assignments into four stores, whatever their type's alignment.
+constexpr std::string_view kStoreWide = R"(template <class Vector>
+static __device__ __forceinline__ void lw_store_wide(void* to, Vector value) {
+  uint32_t words[4];
+  memcpy(words, &value, 16);
+  asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" :: "l"(__cvta_generic_to_global(to)),
+               "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]) : "memory");
+}
+)";
+
+int alignment_of(Type type) {
+  const auto bytes = static_cast<unsigned>(type.lanes * size_of(type.dtype));
+  return std::has_single_bit(bytes) ? std::min<int>(kWidestAccess, static_cast<int>(bytes))
+                                    : size_of(type.dtype);
+}
+
+}  // namespace
+
+void CudaVectorEmitter::statement(const Stmt& stmt) {
+  const auto* store = stmt.as<Store>();
+  if (store != nullptr && store->value.type().lanes > 1) return vector_store(*store);
+  const auto* let = stmt.as<Let>();
+  if (let != nullptr && let->var.type().lanes > 1) return vector_let(*let);
+  Emitter::statement(stmt);
+}
+
+std::string CudaVectorEmitter::type_name(Type type) {
+  if (type.lanes == 1) return Emitter::type_name(type);
+  std::string name = "lw_" + suffix(type);
+  require(name, [&] {
+    return fmt::format(
+        "struct __align__({0}) {1} {{\n  {2} lanes[{3}];\n"
+        "  __device__ {2}& operator[](int lane) {{ return lanes[lane]; }}\n}};\n",
+        alignment_of(type), name, Emitter::type_name(type.dtype), type.lanes);
+  });
+  return name;
+}
+
+void CudaVectorEmitter::vector_store(const Store& store) {
+  const Expr& value = store.value;
+  if (value.op() == Op::if_then_else && value.operand(0).type().lanes == 1) {
+    // Each branch can then load ahead.
+    const auto branch = [&](size_t at) {
+      return Body{Store{store.buffer, store.indices, value.operand(at)}};
+    };
+    return Emitter::statement(If{value.operand(0), branch(1), branch(2)});
+  }
+  const std::string type = type_name(value.type());
+  const Expr loaded = load_ahead(value);
+  // All lanes are computed before any is stored.
+  Buffer lanes;
+  if (value.op() == Op::load && loaded.buffer() != value.buffer()) {
+    lanes = loaded.buffer();
+  } else {
+    lanes = Buffer(store.buffer.name() + "_lanes", value.dtype(), {value.type().lanes}, "local");
+    line(fmt::format("{} {};", type, declare(lanes)));
+    for (int lane = 0; lane < value.type().lanes; ++lane) {
+      Emitter::statement(Store{lanes, {lane}, lane_of(loaded, lane)});
+    }
+  }
+  if (const std::optional<Expr> first = wide_access(store.buffer, store.indices)) {
+    if (views().owner(store.buffer).scope().kind() == Scope::Kind::global &&
+        value.type().lanes * size_of(value.dtype()) == kWidestAccess) {
+      require("lw_store_wide", [] { return std::string(kStoreWide); });
+      return line(fmt::format("lw_store_wide(&{}, {});", element(store.buffer, *first).text,
+                              name_of(lanes)));
+    }
+    return line(
+        fmt::format("*({}*)&{} = {};", type, element(store.buffer, *first).text, name_of(lanes)));
+  }
+  for (int lane = 0; lane < value.type().lanes; ++lane) {
+    std::vector<Expr> indices;
+    for (const Expr& index : store.indices) indices.push_back(lane_of(index, lane));
+    Emitter::statement(Store{store.buffer, indices, lanes(lane)});
+  }
+}
+
+void CudaVectorEmitter::vector_let(const Let& let) {
+  const Expr loaded = load_ahead(let.value);
+  std::vector<Var> lanes;
+  for (int lane = 0; lane < let.var.type().lanes; ++lane) {
+    lanes.emplace_back(let.var.name(), let.var.dtype(), let.var.spelled());
+    define(lanes.back(), lane_of(loaded, lane));
+  }
+  lanes_[let.var] = std::move(lanes);
+}
+
+Expr CudaVectorEmitter::lane_of(const Expr& expr, int lane) {
+  return fold(slice_lanes(expr, {lane, 1}, [&](const Var& var, LaneRange wanted) -> Expr {
+    return lanes_.at(var)[wanted.first];
+  }));
+}
+
+Expr CudaVectorEmitter::load_ahead(const Expr& expr) {
+  const Op op = expr.op();
+  const bool is_lazy = op == Op::if_then_else || op == Op::logical_and || op == Op::logical_or;
+  if (expr.type().lanes == 1 || expr.is_pure() || is_lazy || op == Op::let) return expr;
+  const std::optional<Expr> first =
+      op == Op::load ? wide_access(expr.buffer(), expr.operands()) : std::nullopt;
+  if (!first) return map_operands(expr, [&](const Expr& operand) { return load_ahead(operand); });
+  const int count = expr.type().lanes;
+  const Buffer lanes(expr.buffer().name() + "_lanes", expr.dtype(), {count}, "local");
+  const std::string source = element(expr.buffer(), *first).text;
+  line(fmt::format("{0} {1} = *(const {0}*)&{2};", type_name(expr.type()), declare(lanes), source));
+  const Expr all = ramp(0, 1, count);
+  return make_access(Op::load, lanes, {&all, 1});
+}
+
+std::optional<Expr> CudaVectorEmitter::wide_access(const Buffer& buffer,
+                                                   std::span<const Expr> indices) {
+  const Buffer& owner = views().owner(buffer);
+  // Taking the address of a local array would keep it out of registers.
+  if (indices.size() != 1 || owner.scope().kind() == Scope::Kind::local) return std::nullopt;
+  const std::optional<LinearLanes> linear = as_linear(offset_of(buffer, indices));
+  if (!linear || !linear->step.is_constant(1) || !linear->base.is_pure()) return std::nullopt;
+  const int needed = alignment_of({buffer.dtype(), indices[0].type().lanes});
+  // What we allocate on the device is aligned for any access. The caller's memory may not be.
+  const bool is_ours = owner.scope().kind() == Scope::Kind::global && !function().is_param(owner);
+  const Expr offset = views().storage_offset(buffer, {0}) + linear->base;
+  const bool aligned = (is_ours || owner.info().alignment >= needed) &&
+                       analyzer().proves(offset % (needed / size_of(buffer.dtype())) == 0);
+  return aligned ? std::optional(linear->base) : std::nullopt;
+}
+
+}  // namespace loopwright

@@ -1,0 +1,68 @@
+#include "ir/analysis/pointers.h"
+
+#include "ir/instructions/intrinsic.h"
+
+namespace loopwright {
+namespace {
+
+void visit_pointees(const Expr& argument, Callback<void(const Buffer&)> visit) {
+  if (argument.dtype() != DType::handle) return;
+  if (argument.op() == Op::address || argument.op() == Op::pointer) return visit(argument.buffer());
+  for (const Expr& operand : argument.operands()) visit_pointees(operand, visit);
+}
+
+bool declares(const Block& block, const Buffer& owner, const Views& views) {
+  if (!block.reads || !block.writes) return false;
+  const auto of_owner = [&](const Region& region) { return views.owner(region.buffer) == owner; };
+  return std::any_of(block.reads->begin(), block.reads->end(), of_owner) ||
+         std::any_of(block.writes->begin(), block.writes->end(), of_owner);
+}
+
+/// Whether the block `top` takes a pointer into `owner` that no nested block answers for.
+bool points_into(const Stmt& top, const Buffer& owner, const Views& views) {
+  bool found = false;
+  const auto search = [&](const Expr& node) {
+    const bool pointer = node.op() == Op::address || node.op() == Op::pointer;
+    found = found || (pointer && views.owner(node.buffer()) == owner);
+  };
+  walk_pruned(top, [&](const Stmt& stmt) {
+    if (found || !has_pointer(stmt)) return false;
+    const Block* nested = stmt.same_as(top) ? nullptr : stmt.as<Block>();
+    if (nested != nullptr && declares(*nested, owner, views)) return false;
+    for_each_child(
+        stmt, [&](const Expr& expr) { walk(expr, search); }, [](const Body&) {});
+    return true;
+  });
+  return found;
+}
+
+}  // namespace
+
+void for_each_pointer(const Expr& expr,
+                      Callback<void(const Buffer&, bool reads, bool writes)> visit) {
+  if (expr.op() != Op::call_extern && expr.op() != Op::intrinsic) return;
+  const std::string_view roles =
+      expr.op() == Op::intrinsic ? find_intrinsic(expr.name())->arguments : "";
+  for (size_t at = 0; at < expr.operands().size(); ++at) {
+    const char role = at < roles.size() && roles[at] != '*' ? roles[at] : roles.empty() ? 'x' : 'v';
+    if (role == 'v') continue;
+    visit_pointees(expr.operand(at),
+                   [&](const Buffer& buffer) { visit(buffer, role != 'w', role != 'r'); });
+  }
+}
+
+std::vector<Buffer> declared_owners(const Stmt& block, const Views& views) {
+  const Block& fields = *block.as<Block>();
+  std::vector<Buffer> owners;
+  if (!fields.reads || !fields.writes || !(fields.trusted || has_pointer(block))) return owners;
+  for (const auto* regions : {&*fields.reads, &*fields.writes}) {
+    for (const Region& region : *regions) {
+      const Buffer& owner = views.owner(region.buffer);
+      if (is_among(owner, owners)) continue;
+      if (fields.trusted || points_into(block, owner, views)) owners.push_back(owner);
+    }
+  }
+  return owners;
+}
+
+}  // namespace loopwright

@@ -1,0 +1,161 @@
+#include "runtime/call/call_context.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <atomic>
+#include <limits>
+
+#include "runtime/cpu/thread_pool.h"
+#include "runtime/error.h"
+
+namespace loopwright {
+namespace {}  // namespace
+
+CallContext::CallContext(const CallResources& resources) : RuntimeAbi{}, resources_(resources) {
+  workers = resources.workers;
+  alloc = [](const RuntimeAbi* rt, int64_t bytes, const char* name) {
+    return self(rt).allocate_on_host(bytes, name);
+  };
+  free = [](const RuntimeAbi* rt, void* pointer) { self(rt).free_on_host(pointer); };
+  parallel_for = [](const RuntimeAbi* rt, int64_t count, Task task, void* closure) {
+    return self(rt).run_in_parallel(count, task, closure);
+  };
+  device_alloc = [](const RuntimeAbi* rt, int64_t bytes, const char* name) -> void* {
+    CallContext& context = self(rt);
+    const auto allocate = [&] {
+      context.device_blocks_.push_back(
+          context.resources_.device->allocate(bytes, name, context.resources_.stream));
+    };
+    return context.guarded(allocate) != 0 ? nullptr
+                                          : reinterpret_cast<void*>(context.device_blocks_.back());
+  };
+  device_free = [](const RuntimeAbi* rt, void* pointer) {
+    CallContext& context = self(rt);
+    std::erase(context.device_blocks_, device_address(pointer));
+    context.resources_.device->free(device_address(pointer), context.resources_.stream);
+  };
+  copy = [](const RuntimeAbi* rt, void* to, const void* from, int64_t bytes, int direction) {
+    return self(rt).guarded([&] { self(rt).transfer(to, from, bytes, direction); });
+  };
+  launch = [](const RuntimeAbi* rt, int kernel, const int64_t* dims, int64_t shared, void** args) {
+    return self(rt).guarded([&] { self(rt).start_kernel(kernel, dims, shared, args); });
+  };
+  call = [](const RuntimeAbi* rt, int function, void** args, void* result) {
+    self(rt).guarded([&] { self(rt).resources_.call(function, args, result); });
+  };
+}
+
+CallContext::~CallContext() {
+  for (const CuDevicePtr pointer : device_blocks_)
+    resources_.device->free(pointer, resources_.stream);
+}
+
+CallContext& CallContext::self(const RuntimeAbi* rt) {
+  return *static_cast<CallContext*>(const_cast<RuntimeAbi*>(rt));
+}
+
+void CallContext::run(EntryPoint entry, void* const* args, void** results) {
+  entry(this, args, results);
+  if (reads_host_memory_ || !intervals_.empty()) guarded([&] { synchronize(); });
+  if (error_) std::rethrow_exception(error_);
+  for (const Interval& interval : intervals_)
+    *interval.total += resources_.device->seconds_between(interval.start.get(), interval.end.get());
+}
+
+std::shared_ptr<const void> CallContext::release(void* pointer, bool on_device) {
+  if (on_device) {
+    std::erase(device_blocks_, device_address(pointer));
+    return resources_.device->adopt(device_address(pointer));
+  }
+  blocks_.remove(pointer);
+  return {pointer, HostHeap::destroy};
+}
+
+int CallContext::guarded(Callback<void()> action) noexcept {
+  try {
+    action();
+    return 0;
+  } catch (...) {
+    const std::lock_guard lock(mutex_);
+    if (!error_) error_ = std::current_exception();
+    return 1;
+  }
+}
+
+void* CallContext::allocate_on_host(int64_t bytes, const char* name) {
+  void* pointer = resources_.heap.allocate(bytes);
+  if (pointer == nullptr) {
+    guarded([&] {
+      const bool overflowed = bytes == std::numeric_limits<int64_t>::max();
+      throw Error(ErrorCode::limit, fmt::format("cannot allocate {}{} bytes for \"{}\"",
+                                                overflowed ? "over " : "", bytes, name));
+    });
+    return nullptr;
+  }
+  const std::lock_guard lock(mutex_);
+  blocks_.add(pointer);
+  return pointer;
+}
+
+void CallContext::free_on_host(void* pointer) {
+  if (reads_host_memory_) guarded([&] { synchronize(); });
+  {
+    const std::lock_guard lock(mutex_);
+    blocks_.remove(pointer);
+  }
+  resources_.heap.recycle(pointer);
+}
+
+int CallContext::run_in_parallel(int64_t count, Task task, void* closure) {
+  std::atomic<bool> failed = false;
+  ThreadPool::shared().parallel_for(count, workers, [&](int64_t begin, int64_t end, int worker) {
+    if (task(this, closure, begin, end, worker) != 0) failed = true;
+  });
+  return failed ? 1 : 0;
+}
+
+void CallContext::timed(double DeviceTimes::*total, Callback<void()> enqueue) {
+  if (resources_.times == nullptr) return enqueue();
+  std::shared_ptr<CuEventTag> start = resources_.device->record(resources_.stream);
+  enqueue();
+  intervals_.push_back({std::move(start), resources_.device->record(resources_.stream),
+                        &(resources_.times->*total)});
+}
+
+void CallContext::synchronize() {
+  std::string work;
+  for (const int kernel : running_)
+    work +=
+        fmt::format("{} \"{}\"", work.empty() ? "kernel" : " or", resources_.kernels[kernel].name);
+  running_.clear();
+  reads_host_memory_ = false;
+  resources_.device->synchronize(resources_.stream, work.empty() ? "a copy" : work);
+}
+
+void CallContext::transfer(void* to, const void* from, size_t bytes, int direction) {
+  const CudaContext& device = *resources_.device;
+  CudaStream stream = resources_.stream;
+  // Waiting first lets a kernel's fault be reported under its name, and not as the copy's.
+  if (direction == kToHost && !running_.empty()) synchronize();
+  timed(direction == kOnDevice ? &DeviceTimes::kernels : &DeviceTimes::transfers, [&] {
+    if (direction == kToDevice)
+      return device.copy_to_device(device_address(to), from, bytes, stream);
+    if (direction == kToHost) return device.copy_to_host(to, device_address(from), bytes, stream);
+    device.copy_on_device(device_address(to), device_address(from), bytes, stream);
+  });
+  if (direction == kToDevice) reads_host_memory_ = true;
+  if (direction == kToHost) synchronize();
+}
+
+void CallContext::start_kernel(int kernel, const int64_t* dims, int64_t shared_bytes, void** args) {
+  const LaunchConfig config = {
+      {dims[0], dims[1], dims[2]}, {dims[3], dims[4], dims[5]}, shared_bytes};
+  timed(&DeviceTimes::kernels, [&] {
+    resources_.device->launch(resources_.kernels[kernel], config, args, resources_.stream);
+  });
+  if (std::find(running_.begin(), running_.end(), kernel) == running_.end())
+    running_.push_back(kernel);
+}
+
+}  // namespace loopwright

@@ -1,0 +1,257 @@
+#include "runtime/cuda/cuda_context.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <limits>
+#include <mutex>
+#include <unordered_map>
+#include <utility>
+
+#include "runtime/error.h"
+#include "runtime/nvrtc.h"
+
+namespace loopwright {
+namespace {
+
+constexpr std::array<int64_t, 3> kMaxGrid = {std::numeric_limits<int32_t>::max(), 65535, 65535};
+constexpr std::array<int64_t, 3> kMaxBlock = {1024, 1024, 64};
+
+bool is_fault(CuResult result) {
+  return result >= CuResult::illegal_address && result <= CuResult::launch_failed &&
+         result != CuResult::launch_out_of_resources;
+}
+
+}  // namespace
+
+/// The retained primary context, and what is known about its device.
+class CudaContext::Primary {
+ public:
+  Primary(std::shared_ptr<CudaDriver> given, int number)
+      : driver(std::move(given)), ordinal(number) {
+    check(driver->init(0), "starting the CUDA driver");
+    check(driver->device_get(&device, ordinal), "opening GPU {}", ordinal);
+    std::array<char, 256> text{};
+    check(driver->device_get_name(text.data(), text.size() - 1, device), "asking the GPU's name");
+    name = text.data();
+    compute_capability = 10 * attribute(CuDeviceAttribute::compute_capability_major) +
+                         attribute(CuDeviceAttribute::compute_capability_minor);
+    max_threads = attribute(CuDeviceAttribute::max_threads_per_block);
+    max_shared = attribute(CuDeviceAttribute::max_shared_memory_per_block_optin);
+    has_pool = attribute(CuDeviceAttribute::memory_pools_supported) != 0;
+    check(driver->device_primary_ctx_retain(&context, device), "opening GPU {}", ordinal);
+  }
+  Primary(const Primary&) = delete;
+  Primary& operator=(const Primary&) = delete;
+  ~Primary() { driver->device_primary_ctx_release(device); }
+
+  template <class... Args>
+  void check(CuResult result, fmt::format_string<const Args&...> action,
+             const Args&... args) const {
+    if (result == CuResult::success) return;
+    throw Error(
+        is_fault(result) ? ErrorCode::fault : ErrorCode::device,
+        fmt::format("{} failed: {}", fmt::format(action, args...), driver->error_text(result)));
+  }
+
+  void check_limits(const CudaKernel& kernel, const LaunchConfig& config) const {
+    const auto at_most = [&](int64_t value, int64_t limit, std::string_view what, char axis) {
+      if (value <= limit) return;
+      throw Error(ErrorCode::limit,
+                  fmt::format("kernel \"{}\" needs {} {}{}, and {} allows {}", kernel.name, value,
+                              what, axis == 0 ? "" : fmt::format(" in {}", axis), name, limit));
+    };
+    for (int axis = 0; axis < 3; ++axis) {
+      at_most(config.grid[axis], kMaxGrid[axis], "blocks", "xyz"[axis]);
+      at_most(config.block[axis], kMaxBlock[axis], "threads", "xyz"[axis]);
+    }
+    at_most(config.block[0] * config.block[1] * config.block[2], max_threads, "threads a block", 0);
+    at_most(config.shared_bytes, max_shared, "bytes of shared memory", 0);
+  }
+
+  /// Static and dynamic shared memory may pass 48 KB together only by request. The allowance is
+  /// never lowered, because another thread may be about to launch with more.
+  void allow_shared(const CudaKernel& kernel, int64_t bytes) {
+    const std::lock_guard lock(mutex_);
+    int64_t& allowed = allowances_[kernel.module.get()][kernel.function];
+    if (bytes <= allowed) return;
+    check(driver->func_set_attribute(kernel.function,
+                                     CuFunctionAttribute::max_dynamic_shared_size_bytes,
+                                     static_cast<int>(bytes)),
+          "giving kernel \"{}\" {} bytes of shared memory", kernel.name, bytes);
+    allowed = bytes;
+  }
+
+  void forget(CuModule module) {
+    const std::lock_guard lock(mutex_);
+    allowances_.erase(module);
+  }
+
+  const std::shared_ptr<CudaDriver> driver;
+  const int ordinal;
+  CuDevice device = 0;
+  CuContext context = nullptr;
+  std::string name;
+  int compute_capability = 0;
+  int max_threads = 0;
+  int max_shared = 0;
+  bool has_pool = false;
+
+ private:
+  int attribute(CuDeviceAttribute which) const {
+    int value = 0;
+    check(driver->device_get_attribute(&value, which, device), "asking the GPU's limits");
+    return value;
+  }
+
+  std::mutex mutex_;
+  std::unordered_map<CuModule, std::unordered_map<CuFunction, int64_t>> allowances_;
+};
+
+/// Makes the context current while it lives. If that fails, the call made under it fails too.
+class CudaContext::Scope {
+ public:
+  explicit Scope(const Primary& context)
+      : driver_(*context.driver),
+        pushed_(driver_.ctx_push_current(context.context) == CuResult::success) {}
+  Scope(const Scope&) = delete;
+  Scope& operator=(const Scope&) = delete;
+  ~Scope() {
+    CuContext popped = nullptr;
+    if (pushed_) driver_.ctx_pop_current(&popped);
+  }
+  CudaDriver* operator->() const { return &driver_; }
+
+ private:
+  CudaDriver& driver_;
+  bool pushed_;
+};
+
+CudaContext::CudaContext(std::shared_ptr<CudaDriver> driver, int ordinal)
+    : primary_(std::make_shared<Primary>(std::move(driver), ordinal)) {
+  // The pool would otherwise give its memory back at every synchronization.
+  const Scope cuda(*primary_);
+  CuMemPool pool = nullptr;
+  uint64_t keep_all = std::numeric_limits<uint64_t>::max();
+  if (primary_->has_pool &&
+      cuda->device_get_default_mem_pool(&pool, primary_->device) == CuResult::success) {
+    cuda->mem_pool_set_attribute(pool, CuMemPoolAttribute::release_threshold, &keep_all);
+  }
+}
+
+CudaDevice CudaContext::open(std::shared_ptr<CudaDriver> driver, int ordinal) {
+  return CudaDevice(std::make_shared<const CudaContext>(CudaContext(std::move(driver), ordinal)));
+}
+
+Device CudaContext::device() const { return Device::cuda(primary_->ordinal); }
+const std::string& CudaContext::name() const { return primary_->name; }
+int CudaContext::compute_capability() const { return primary_->compute_capability; }
+
+CuDevicePtr CudaContext::allocate(size_t bytes, std::string_view name, CudaStream stream) const {
+  const Scope cuda(*primary_);
+  const size_t size = std::max<size_t>(bytes, 1);
+  CuDevicePtr pointer = 0;
+  primary_->check(primary_->has_pool ? cuda->mem_alloc_async(&pointer, size, stream)
+                                     : cuda->mem_alloc(&pointer, size),
+                  "allocating {} bytes on the GPU for {}", bytes, name.empty() ? "a tensor" : name);
+  if (!name.empty()) cuda->name_allocation(pointer, name);
+  return pointer;
+}
+
+void CudaContext::free(CuDevicePtr pointer, CudaStream stream) const noexcept {
+  // A free fails only after a fault, which the next synchronization reports.
+  const Scope cuda(*primary_);
+  primary_->has_pool ? cuda->mem_free_async(pointer, stream) : cuda->mem_free(pointer);
+}
+
+std::shared_ptr<const void> CudaContext::adopt(CuDevicePtr pointer) const {
+  return {reinterpret_cast<const void*>(pointer),
+          [self = *this](const void* owned) { self.free(device_address(owned), nullptr); }};
+}
+
+void CudaContext::copy_to_device(CuDevicePtr to, const void* from, size_t bytes,
+                                 CudaStream stream) const {
+  if (bytes == 0) return;
+  const Scope cuda(*primary_);
+  primary_->check(cuda->memcpy_htod_async(to, from, bytes, stream), "copying to the GPU");
+}
+
+void CudaContext::copy_to_host(void* to, CuDevicePtr from, size_t bytes, CudaStream stream) const {
+  if (bytes == 0) return;
+  const Scope cuda(*primary_);
+  primary_->check(cuda->memcpy_dtoh_async(to, from, bytes, stream), "copying from the GPU");
+}
+
+void CudaContext::copy_on_device(CuDevicePtr to, CuDevicePtr from, size_t bytes,
+                                 CudaStream stream) const {
+  if (bytes == 0) return;
+  const Scope cuda(*primary_);
+  primary_->check(cuda->memcpy_dtod_async(to, from, bytes, stream), "copying on the GPU");
+}
+
+std::shared_ptr<CuModuleTag> CudaContext::load_module(const std::string& image) const {
+  const Scope cuda(*primary_);
+  CuModule module = nullptr;
+  primary_->check(cuda->module_load_data(&module, image.c_str()), "loading a module");
+  return {module, [context = primary_](CuModule loaded) {
+            context->forget(loaded);
+            Scope { *context } -> module_unload(loaded);
+          }};
+}
+
+std::string CudaContext::compile(std::string_view source, const std::string& name) const {
+  return compile_cuda(source, {.compute_capability = compute_capability(),
+                               .cubin = !primary_->driver->is_simulator(),
+                               .name = name,
+                               .cache = true})
+      .image;
+}
+
+CudaKernel CudaContext::find_kernel(std::shared_ptr<CuModuleTag> module,
+                                    const std::string& name) const {
+  const Scope cuda(*primary_);
+  CuFunction function = nullptr;
+  primary_->check(cuda->module_get_function(&function, module.get(), name.c_str()),
+                  "finding kernel \"{}\"", name);
+  return {name, function, std::move(module)};
+}
+
+void CudaContext::launch(const CudaKernel& kernel, const LaunchConfig& config, void** args,
+                         CudaStream stream) const {
+  const auto& [grid, block, shared] = config;
+  if (std::min({grid[0], grid[1], grid[2], block[0], block[1], block[2]}) <= 0) return;
+  primary_->check_limits(kernel, config);
+  const Scope cuda(*primary_);
+  if (shared > 0) primary_->allow_shared(kernel, shared);
+  const auto narrow = [](int64_t value) { return static_cast<unsigned>(value); };
+  primary_->check(cuda->launch_kernel(kernel.function, narrow(grid[0]), narrow(grid[1]),
+                                      narrow(grid[2]), narrow(block[0]), narrow(block[1]),
+                                      narrow(block[2]), narrow(shared), stream, args, nullptr),
+                  "kernel \"{}\"", kernel.name);
+}
+
+void CudaContext::synchronize(CudaStream stream, std::string_view work) const {
+  const Scope cuda(*primary_);
+  primary_->check(cuda->stream_synchronize(stream), "{}", work);
+}
+
+std::shared_ptr<CuEventTag> CudaContext::record(CudaStream stream) const {
+  const Scope cuda(*primary_);
+  CuEvent created = nullptr;
+  primary_->check(cuda->event_create(&created, 0), "creating an event");
+  std::shared_ptr<CuEventTag> event(created, [context = primary_](CuEvent done) {
+    Scope { *context } -> event_destroy(done);
+  });
+  primary_->check(cuda->event_record(created, stream), "recording an event");
+  return event;
+}
+
+double CudaContext::seconds_between(CuEvent start, CuEvent end) const {
+  const Scope cuda(*primary_);
+  float milliseconds = 0;
+  primary_->check(cuda->event_synchronize(end), "waiting for an event");
+  primary_->check(cuda->event_elapsed_time(&milliseconds, start, end), "reading the GPU's clock");
+  return 1e-3 * milliseconds;
+}
+
+}  // namespace loopwright

@@ -1,0 +1,304 @@
+#include "schedule/script/state.h"
+
+#include <absl/strings/str_join.h>
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "ir/equal.h"
+#include "schedule/legality/lookup.h"
+#include "schedule/script/encoding.h"
+
+namespace loopwright {
+namespace {
+
+bool is_handle(const Value& value) {
+  return value.as<LoopRef>() != nullptr || value.as<BlockRef>() != nullptr;
+}
+
+/// As `compute_at("B", i_0)`: the primitive with the loops and blocks that it was given.
+std::string describe_call(const Primitive& primitive, const Value::List& arguments) {
+  std::vector<std::string> parts;
+  for (size_t at = 0; at < arguments.size(); ++at) {
+    const Value& argument = arguments[at];
+    const Parameter& parameter = primitive.parameters[at];
+    const bool names_block = parameter.name.find("block") != std::string_view::npos;
+    if (parameter.variadic && argument.as<Value::List>() != nullptr) {
+      for (const Value& item : *argument.as<Value::List>()) parts.push_back(item.describe());
+    } else if (is_handle(argument) || (names_block && argument.text() != nullptr)) {
+      parts.push_back(argument.describe());
+    }
+  }
+  if (parts.empty()) return std::string(primitive.name);
+  return fmt::format("{}({})", primitive.name, absl::StrJoin(parts, ", "));
+}
+
+Error in_call(const std::string& call, const Error& error, const Location& location) {
+  const char* separator = error.code() == ErrorCode::refused ? " " : ": ";
+  return Error(error.code(), call + separator + error.message())
+      .with_witness(error.witness())
+      .with_help(error.help())
+      .at(location)
+      .at(error.location());
+}
+
+std::string result_name(const Value& value, size_t number) {
+  char letter = 'v';
+  if (value.as<LoopRef>() != nullptr) letter = 'l';
+  if (value.as<BlockRef>() != nullptr) letter = 'b';
+  return letter + std::to_string(number);
+}
+
+/// A trace could not be replayed if a map used anything else.
+void check_variables(const IndexMap& map, const Function& function) {
+  const std::vector<Var> outer = outer_variables(function);
+  for (const Expr& output : map.outputs()) {
+    if (!output.defined() || !output.is_pure()) {
+      throw bad_argument("an index map must give expressions that read no buffer");
+    }
+    for (const Var& var : free_vars(output)) {
+      if (contains(map.inputs(), var) || contains(outer, var)) continue;
+      throw bad_argument("the index map uses {}, which is no index and no size", var.name());
+    }
+  }
+}
+
+using Names = std::unordered_map<std::string, Value>;
+
+Value decode(const Attribute& data, const Names& names, const Function& function) {
+  if (const std::string* name = tagged_text(data, kResultTag)) {
+    const auto found = names.find(*name);
+    if (found == names.end()) throw bad_argument("no earlier step gives `{}`", *name);
+    return found->second;
+  }
+  if (const std::string* text = tagged_text(data, kLambdaTag)) {
+    return read_lambda(python::parse_expression(*text, {}), function);
+  }
+  if (data.kind() != Attribute::Kind::list) return data;
+  Value::List items;
+  for (const Attribute& item : data.items()) items.push_back(decode(item, names, function));
+  return items;
+}
+
+Arguments decode(const Step& step, const Names& names, const Function& function) {
+  Arguments arguments;
+  try {
+    for (const auto& [name, data] : step.arguments) {
+      arguments.named.emplace_back(name, decode(data, names, function));
+    }
+  } catch (const Error& error) {
+    throw in_call(step.primitive, error, step.location);
+  }
+  if (step.decision.kind() != Attribute::Kind::none) {
+    arguments.named.emplace_back("decision", step.decision);
+  }
+  return arguments;
+}
+
+Value::List as_list(const Value& result) {
+  if (result.as<Value::List>() != nullptr) return *result.as<Value::List>();
+  return Value::List(result.is_none() ? 0 : 1, result);
+}
+
+}  // namespace
+
+ScheduleState::ScheduleState(Module module, uint64_t seed)
+    : module_(module),
+      original_(std::make_shared<const Module>(std::move(module))),
+      layout_changes_(module_.functions.size()),
+      intrinsics_(std::make_shared<const TensorIntrinsics>()),
+      random_(seed) {
+  if (module_.functions.empty()) throw bad_argument("a schedule needs a function");
+  for (size_t at = 0; at < module_.functions.size(); ++at) {
+    if (module_.functions[at].name == "main") working_ = at;
+  }
+  add_tensor_intrinsics(tensor_intrinsics_of(module_));
+}
+
+ScheduleState ScheduleState::restarted() const {
+  ScheduleState state(*original_, 0);
+  state.intrinsics_ = intrinsics_;
+  return state;
+}
+
+void ScheduleState::add_tensor_intrinsics(const TensorIntrinsics& intrinsics) {
+  TensorIntrinsics all = *intrinsics_;
+  for (const auto& [name, intrinsic] : intrinsics) {
+    // Earlier steps may have used the name, and must replay as they ran.
+    const auto [known, added] = all.emplace(name, intrinsic);
+    if (added || (structural_equal(known->second.description, intrinsic.description) &&
+                  structural_equal(known->second.implementation, intrinsic.implementation))) {
+      continue;
+    }
+    throw bad_argument("the schedule already has another intrinsic named \"{}\"", name);
+  }
+  intrinsics_ = std::make_shared<const TensorIntrinsics>(std::move(all));
+}
+
+Value ScheduleState::apply(std::string_view name, Arguments arguments, const Location& location) {
+  const Primitive* primitive = nullptr;
+  Value::List values;
+  try {
+    primitive = &find_primitive(name);
+    values = bind_arguments(*primitive, std::move(arguments));
+    return run(*primitive, values, location);
+  } catch (Error& error) {
+    if (primitive == nullptr) throw error.at(location);
+    throw in_call(describe_call(*primitive, values), error, location);
+  }
+}
+
+Value ScheduleState::run(const Primitive& primitive, const Value::List& arguments,
+                         const Location& location) {
+  const size_t target = function_for(primitive, arguments);
+  const Function& before = module_.functions[target];
+  for (const Value& argument : arguments) {
+    if (const IndexMap* map = argument.as<IndexMap>()) check_variables(*map, before);
+  }
+  Call call(primitive, arguments, before, *intrinsics_, random_);
+  primitive.run(call);
+
+  // The step is accepted. The queries that encode() may add cannot fail.
+  Step step{
+      .primitive = std::string(primitive.name), .decision = call.decision, .location = location};
+  step.arguments.reserve(arguments.size());
+  for (size_t at = 0; at < arguments.size(); ++at) {
+    const std::string_view name = primitive.parameters[at].name;
+    if (name == "decision" || arguments[at].is_none()) continue;
+    step.arguments.push_back({std::string(name), encode(arguments[at], before)});
+  }
+  Value result = adopt(call.result, step.results);
+  steps_.add(std::move(step));
+  module_.functions[target] = std::move(call.function);
+  random_ = call.random;
+  for (LayoutChange& change : call.layout_changes) {
+    layout_changes_[target].push_back(std::move(change));
+  }
+  if (primitive.name == "work_on") working_ = target;
+  return result;
+}
+
+void ScheduleState::replay(const Trace& trace, Callback<void(const Step&)> after_step) {
+  Names names;
+  for (const Step& step : trace.steps) {
+    const Value::List results =
+        as_list(apply(step.primitive, decode(step, names, function()), step.location));
+    if (results.size() != step.results.size()) {
+      throw bad_argument("{} gives {} results, and the trace expects {}", step.primitive,
+                         results.size(), step.results.size())
+          .at(step.location);
+    }
+    for (size_t at = 0; at < results.size(); ++at) names[step.results[at]] = results[at];
+    after_step(step);
+  }
+}
+
+Stmt ScheduleState::find(const Value& handle) const {
+  return require_path(module_.functions[function_holding(handle).value_or(working_)], handle)
+      .back();
+}
+
+size_t ScheduleState::function_named(const std::string& name) const {
+  for (size_t at = 0; at < module_.functions.size(); ++at) {
+    if (module_.functions[at].name == name) return at;
+  }
+  // TVM calls a lone function "main", whatever its name is.
+  if (name == "main" && module_.functions.size() == 1) return 0;
+  const auto append = [](std::string* out, const Function& function) { *out += function.name; };
+  throw bad_argument("no function is named \"{}\"", name)
+      .with_help("the functions are " + absl::StrJoin(module_.functions, ", ", append));
+}
+
+std::optional<size_t> ScheduleState::function_holding(const Value& value) const {
+  if (module_.functions.size() == 1) return std::nullopt;
+  if (const Value::List* items = value.as<Value::List>()) {
+    return items->empty() ? std::nullopt : function_holding(items->front());
+  }
+  const BlockRef* block = value.as<BlockRef>();
+  if (!is_handle(value) || (block != nullptr && !block->id())) return std::nullopt;
+  for (size_t at = 0; at < module_.functions.size(); ++at) {
+    if (!find_path(module_.functions[at], value).empty()) return at;
+  }
+  return std::nullopt;
+}
+
+size_t ScheduleState::function_for(const Primitive& primitive, const Value::List& arguments) const {
+  for (size_t at = 0; at < arguments.size(); ++at) {
+    if (primitive.parameters[at].name == "func_name" && !arguments[at].is_none()) {
+      const std::string* name = arguments[at].text();
+      if (name == nullptr) throw bad_argument("`func_name` must be a string");
+      return function_named(*name);
+    }
+    if (const std::optional<size_t> holder = function_holding(arguments[at])) return *holder;
+  }
+  return working_;
+}
+
+std::optional<size_t> ScheduleState::result_number(const Value& value) const {
+  // The handle may come from a copy of this schedule, where its number meant something else.
+  const auto number = [&]<class Handle>(const Handle* handle) -> std::optional<size_t> {
+    if (handle == nullptr || handle->result_ >= results_.size()) return std::nullopt;
+    const Handle* known = results_[handle->result_].template as<Handle>();
+    return known != nullptr && *known == *handle ? std::optional(handle->result_) : std::nullopt;
+  };
+  if (const std::optional<size_t> loop = number(value.as<LoopRef>())) return loop;
+  if (const std::optional<size_t> block = number(value.as<BlockRef>())) return block;
+  return number(value.as<Sample>());
+}
+
+size_t ScheduleState::query_for(const Path& path, const Function& function) {
+  if (path.size() == 1) {
+    apply("get_block", {{block_at(path).name, function.name}});
+    return results_.size() - 1;
+  }
+  const StmtKind kind = path.back().kind();
+  Path outer(path.begin(), path.end() - 1);
+  while (outer.back().kind() != StmtKind::block && outer.back().kind() != kind) outer.pop_back();
+  const Value parent = results_[query_for(outer, function)];
+  const size_t first = results_.size();
+  apply(kind == StmtKind::block ? "get_child_blocks" : "get_child_loops", {{parent}});
+  const std::vector<Stmt> siblings = children_of(outer.back(), kind);
+  const auto is_target = [&](const Stmt& stmt) { return stmt.same_as(path.back()); };
+  return first + (std::find_if(siblings.begin(), siblings.end(), is_target) - siblings.begin());
+}
+
+Attribute ScheduleState::encode(const Value& value, const Function& function) {
+  if (const Value::List* items = value.as<Value::List>()) {
+    std::vector<Attribute> encoded;
+    encoded.reserve(items->size());
+    for (const Value& item : *items) encoded.push_back(encode(item, function));
+    return Attribute::list(std::move(encoded));
+  }
+  if (const IndexMap* map = value.as<IndexMap>()) {
+    return tagged(kLambdaTag, lambda_text(*map, function));
+  }
+  std::optional<size_t> number = result_number(value);
+  if (!number && !is_handle(value)) return value.attribute().value_or(Attribute());
+  if (!number) {
+    const BlockRef* block = value.as<BlockRef>();
+    if (block != nullptr && !block->id()) return block->name();
+    number = query_for(require_path(function, value), function);
+  }
+  return tagged(kResultTag, result_name(value, *number));
+}
+
+Value ScheduleState::adopt(const Value& value, std::vector<std::string>& names) {
+  if (const Value::List* items = value.as<Value::List>()) {
+    Value::List adopted;
+    adopted.reserve(items->size());
+    names.reserve(names.size() + items->size());
+    for (const Value& item : *items) adopted.push_back(adopt(item, names));
+    return adopted;
+  }
+  if (value.is_none()) return value;
+  names.push_back(result_name(value, results_.size()));
+  const auto keep = [&](auto handle) {
+    handle.result_ = results_.size();
+    return results_.add(std::move(handle));
+  };
+  if (const LoopRef* loop = value.as<LoopRef>()) return keep(*loop);
+  if (const BlockRef* block = value.as<BlockRef>()) return keep(*block);
+  return keep(*value.as<Sample>());
+}
+
+}  // namespace loopwright

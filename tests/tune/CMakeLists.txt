@@ -1,1 +1,0 @@
-loopwright_add_tests(tune USES tune)

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "transforms/pass.h"
+
+// The passes of the GPU path, in the order they run. docs/gpu.md says what each does.
+
+namespace loopwright::gpu {
+
+/// Notes in the function's annotations which parameters must be uploaded and downloaded. It runs
+/// early, while the accesses are easy to analyse.
+Function plan_transfers(const Function& function, PassContext& context);
+
+/// Moves each virtual thread loop in, to the statements that depend on it.
+Function expand_virtual_threads(const Function& function, PassContext& context);
+
+/// Moves the warp buffers of tensorized products to the registers of the lanes. Until
+/// drop_lane_indices, those are indexed by the lane too, so that the kernel's checks hold as they
+/// are.
+Function distribute_fragments(const Function& function, PassContext& context);
+
+/// Turns each nest that has bound loops into a Launch, or refuses it.
+Function outline_kernels(const Function& function, PassContext& context);
+
+/// Turns all other computation into Launches. It refuses nothing.
+Function map_threads(const Function& function, PassContext& context);
+
+/// Leaves each thread only its own lane's part of a fragment.
+Function drop_lane_indices(const Function& function, PassContext& context);
+
+/// Has the fetches of each loop that `software_pipeline` marked run ahead of their uses.
+Function pipeline_loops(const Function& function, PassContext& context);
+
+/// Gives each kernel with wide accesses a copy for aligned rows and 32-bit indices.
+Function version_kernels(const Function& function, PassContext& context);
+
+/// Separates the accesses to shared memory that threads of one block hand to each other.
+Function insert_barriers(const Function& function, PassContext& context);
+
+/// Turns the stores of pipelined fetches into asynchronous copies, where they only move bytes.
+Function start_async_copies(const Function& function, PassContext& context);
+
+/// Moves the heap allocations from the host to the device.
+Function allocate_on_device(const Function& function, PassContext& context);
+
+/// Copies parameters, results and the values that host code needs between the host and the device.
+Function insert_transfers(const Function& function, PassContext& context);
+
+}  // namespace loopwright::gpu

@@ -1,0 +1,223 @@
+// With S stages, `for k: fetch(k); use(k)` becomes
+//
+//     for k in the first S - 1: fetch(k); commit
+//     for k: wait until S - 2 groups are left; barrier; fetch(k + S - 1); commit; use(k)
+//
+// where iteration k has slot k % S of each fetched buffer. A fetch past the end is skipped, but its
+// group is committed, so the wait always ends group k. The one barrier both publishes slot k, and
+// frees the slot of k - 1 for the next fetch.
+
+#include <absl/algorithm/container.h>
+#include <fmt/core.h>
+
+#include "arith/access/dependence.h"
+#include "arith/access/facts.h"
+#include "arith/access/pipeline.h"
+#include "ir/operators.h"
+#include "transforms/gpu/nest.h"
+#include "transforms/gpu/passes.h"
+#include "transforms/gpu/reshape.h"
+
+namespace loopwright::gpu {
+namespace {
+
+/// The scope of a buffer whose every store is followed by a wait before anything else touches it.
+constexpr const char* kInFlightScope = "shared.in_flight";
+constexpr int kFirstAsyncCapability = 80;
+
+Stmt call(const Stmt& place, const char* name, const std::vector<Expr>& arguments = {}) {
+  return place.with(Evaluate{call_intrinsic(DType::none, name, arguments)});
+}
+
+/// Whether `buffer` is reached by indices alone, which includes the addresses of our intrinsics.
+bool is_indexed_only(const Stmt& loop, const Buffer& buffer) {
+  bool indexed = buffer.info().strides.empty();
+  walk(loop, [&](const Stmt& stmt) {
+    const View* view = stmt.as<View>();
+    indexed = indexed && (view == nullptr || view->source != buffer);
+  });
+  walk_exprs(loop, [&](const Expr& expr) {
+    const bool raw = expr.op() == Op::pointer || expr.op() == Op::stride;
+    indexed = indexed && !(raw && expr.buffer() == buffer);
+  });
+  return indexed;
+}
+
+class Pipeliner {
+ public:
+  Pipeliner(const Function& function, PassContext& context)
+      : context_(context),
+        views_(function.root),
+        analyzer_(function),
+        async_(context.target.compute_capability() >= kFirstAsyncCapability) {}
+
+  Body visit(const Stmt& original) {
+    if (original.kind() == StmtKind::launch) enter_kernel(original);
+    if (!original.contains(StmtKind::loop)) return {original};
+    const For* loop = original.as<For>();
+    const bool uniform = loop != nullptr && is_uniform(loop->range);
+    if (loop != nullptr && !uniform) divergent_.push_back(loop->var);
+    const Stmt stmt =
+        map_with_facts(analyzer_, original, [&](const Stmt& child) { return visit(child); });
+    if (original.kind() == StmtKind::launch) axes_.clear();
+    const Attribute* stages = loop ? loop->annotations.find(kPipelineStagesKey) : nullptr;
+    if (stages == nullptr) return {stmt};
+    For plain = *stmt.as<For>();
+    plain.annotations.erase(kPipelineStagesKey);
+    const int64_t useful =
+        std::min(kMaxPipelineStages, plain.range.extent.as_int().value_or(kMaxPipelineStages));
+    return pipeline(stmt.with(std::move(plain)), std::min(stages->as_int(), useful), uniform);
+  }
+
+ private:
+  void enter_kernel(const Stmt& launch) {
+    axes_ = launch.as<Launch>()->axes;
+    divergent_.clear();
+    for (const LaunchAxis& axis : axes_) {
+      if (is_thread_axis(axis.thread)) divergent_.push_back(axis.var);
+    }
+    walk(launch, [&](const Stmt& stmt) {
+      if (const Let* let = stmt.as<Let>()) divergent_.push_back(let->var);
+    });
+  }
+
+  bool is_uniform(const Range& range) const {
+    const Expr end = range.min + range.extent;
+    return end.is_pure() && !uses_any(end, divergent_);
+  }
+
+  Body pipeline(const Stmt& stmt, int64_t stages, bool uniform) {
+    if (stages < 2) return {stmt};
+    const For& loop = *stmt.as<For>();
+    std::vector<Buffer> own;
+    for (const Stmt& child : loop.body) {
+      const Alloc* alloc = child.as<Alloc>();
+      if (alloc != nullptr && is_indexed_only(stmt, alloc->buffer)) own.push_back(alloc->buffer);
+    }
+    const Fetches fetches = leading_fetches(stmt, views_, own);
+    const bool in_order = loop.kind == LoopKind::serial || loop.kind == LoopKind::unrolled;
+    if (!axes_.empty() && uniform && in_order && !fetches.statements.empty()) {
+      return overlap(stmt, fetches, stages);
+    }
+    context_.remark(fmt::format("loop {} is not pipelined: {}", loop.var.name(),
+                                uniform ? "it does not start by filling a shared buffer of its own"
+                                        : "its range may differ between threads"),
+                    stmt.location());
+    return {stmt};
+  }
+
+  Body overlap(const Stmt& stmt, const Fetches& fetches, int64_t stages) {
+    For loop = *stmt.as<For>();
+    Body fetch = fetches.statements;
+    Body use;
+    for (size_t at = 0; at < loop.body.size(); ++at) {
+      const Alloc* alloc = loop.body[at].as<Alloc>();
+      if (alloc != nullptr ? !absl::c_linear_search(fetches.buffers, alloc->buffer)
+                           : at >= fetches.end) {
+        use.push_back(loop.body[at]);
+      }
+    }
+    Body result;
+    for (const Buffer& buffer : fetches.buffers) {
+      const bool in_flight = async_ && is_written_once(loop, fetches.statements, buffer);
+      const Buffer slots =
+          with_dimensions(in_flight ? with_scope(buffer, kInFlightScope) : buffer, {stages});
+      result.push_back(stmt.with(Alloc{slots}));
+      for (Body* part : {&fetch, &use}) {
+        *part = with_leading_indices(*part, buffer, slots, {loop.var % stages});
+      }
+    }
+    const auto fetch_at = [&](const Expr& iteration) {
+      Body body = guarded(iteration < loop.range.min + loop.range.extent,
+                          duplicate(substitute(fetch, {{loop.var, iteration}})), stmt.location());
+      if (async_) body.push_back(call(stmt, "commit_copies"));
+      return body;
+    };
+    const Var early = loop.var.fresh(loop.var.name() + "_early");
+    result.push_back(
+        stmt.with(For{early, {loop.range.min, stages - 1}, fetch_at(early), LoopKind::unrolled}));
+    loop.body.clear();
+    if (async_) loop.body.push_back(call(stmt, "wait_for_copies", {stages - 2}));
+    loop.body.push_back(call(stmt, "sync_threads"));
+    append(loop.body, fetch_at(loop.var + (stages - 1)));
+    append(loop.body, std::move(use));
+    result.push_back(stmt.with(std::move(loop)));
+    return result;
+  }
+
+  /// Whether one fetch writes no element twice. Nothing orders two copies that are in flight.
+  bool is_written_once(const For& loop, const Body& fetch, const Buffer& buffer) {
+    const Analyzer::Frame frame(analyzer_);
+    analyzer_.bind(loop.var, loop.range);
+    std::vector<Access> writes = collect_accesses(fetch, views_, buffer);
+    if (writes.size() != 1) return false;
+    Access& write = writes[0];
+    for (const LaunchAxis& axis : axes_) {
+      if (is_thread_axis(axis.thread))
+        write.loops.insert(write.loops.begin(), {axis.var, {0, axis.extent}});
+    }
+    return !find_conflict(analyzer_, write, write, [](const Access& first, const Access& second) {
+      return earlier_iteration(first, second, first.loops.size());
+    });
+  }
+
+  PassContext& context_;
+  Views views_;
+  Analyzer analyzer_;
+  bool async_;
+  std::vector<LaunchAxis> axes_;  ///< Of the kernel around; none in host code.
+  std::vector<Var> divergent_;    ///< What may differ between its threads.
+};
+
+/// The first element of an access that one copy can move. The vectorizer has proved a contiguous
+/// access to be aligned.
+std::optional<Expr> contiguous_start(const Expr& index) {
+  if (index.type().lanes == 1) return index;
+  if (index.op() == Op::ramp && index.operand(1).is_constant(1)) return index.operand(0);
+  return std::nullopt;
+}
+
+bool is_zero_bits(const Expr& value) {
+  if (value.op() == Op::broadcast) return is_zero_bits(value.operand(0));
+  return identical(value, constant(value.dtype(), 0));
+}
+
+Stmt as_async_copy(const Stmt& stmt, const Views& views) {
+  const Store* store = stmt.as<Store>();
+  if (store == nullptr || store->buffer.scope().name() != kInFlightScope) return stmt;
+  const Expr& value = store->value;
+  const bool padded = value.op() == Op::if_then_else && value.operand(0).type().lanes == 1 &&
+                      value.operand(0).is_pure() && is_zero_bits(value.operand(2));
+  const Expr& load = padded ? value.operand(1) : value;
+  const int bytes = value.type().lanes * size_of(value.dtype());
+  if (load.op() != Op::load || (bytes != 4 && bytes != 8 && bytes != 16) ||
+      views.owner(load.buffer()).scope().kind() != Scope::Kind::global) {
+    return stmt;
+  }
+  const std::optional<Expr> to = contiguous_start(store->indices[0]);
+  const std::optional<Expr> from = contiguous_start(load.operand(0));
+  if (!to || !from) return stmt;
+  const Expr taken = padded ? value.operand(0) : bool_constant(true);
+  // An address that is not read may be anything, and is cheaper without a condition.
+  const Expr source = from->is_pure() ? *from : if_then_else(taken, *from, 0);
+  return call(
+      stmt, "copy_async",
+      {bytes, address_of(store->buffer, {*to}), address_of(load.buffer(), {source}), taken});
+}
+
+}  // namespace
+
+Function pipeline_loops(const Function& function, PassContext& context) {
+  Pipeliner pipeliner(function, context);
+  Function result = function;
+  result.root = pipeliner.visit(function.root)[0];
+  return result;
+}
+
+Function start_async_copies(const Function& function, PassContext& /*context*/) {
+  const Views views(function.root);
+  return function.with_body(
+      rewrite(function.body(), [&](const Stmt& stmt) { return Body{as_async_copy(stmt, views)}; }));
+}
+
+}  // namespace loopwright::gpu

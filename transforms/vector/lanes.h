@@ -1,0 +1,51 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <unordered_set>
+
+#include "arith/analyzer.h"
+#include "ir/analysis/view.h"
+#include "transforms/target.h"
+
+namespace loopwright {
+
+/// What turning one piece of a loop into vector code needs to know of its surroundings.
+struct LaneContext {
+  Analyzer& analyzer;
+  const Views& views;
+  bool gpu = false;
+  /// Small buffers that only this thread sees. A guarded store to one may write every lane, those
+  /// that are off with the value that they had.
+  const std::unordered_set<Buffer>& private_buffers;
+};
+
+struct VectorCode {
+  Body body;
+  /// Where it may run: on a GPU, where its accesses are aligned.
+  Expr condition;
+  /// The private buffers of which it reads lanes that may be unwritten.
+  std::vector<Buffer> masked;
+  /// Whether it stores only the first lanes of a vector to some other buffer.
+  bool stores_in_part = false;
+};
+
+struct VectorAttempt {
+  std::optional<VectorCode> code;
+  std::string obstacle;  ///< Why there is no code.
+};
+
+/// One run of `body`, over flat buffers, for all the `lanes` values of `lane` at once. The analyzer
+/// knows the range of `lane`. The lanes must be independent, except for reductions.
+VectorAttempt vectorize_lanes(const LaneContext& context, const Body& body, const Var& lane,
+                              int lanes);
+
+/// Whether the target is a processor whose vectors are so wide that it has masked loads and stores.
+inline bool has_masks(const Target& target) {
+  return !target.is_gpu() && target.vector_bytes() >= 32;
+}
+
+/// Whether a machine with masks reads each lazy operand of `body` with one instruction.
+bool masks_natively(const Body& body);
+
+}  // namespace loopwright

@@ -1,1 +1,0 @@
-loopwright_add_library(tune USES codegen schedule)

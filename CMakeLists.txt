@@ -8,6 +8,7 @@ option(LOOPWRIGHT_BUILD_COMMAND "Build the loopwright command" ${PROJECT_IS_TOP_
 option(LOOPWRIGHT_BUILD_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
 option(LOOPWRIGHT_BUILD_BENCHMARKS "Build the benchmarks, which need the peers" OFF)
 option(LOOPWRIGHT_INSTALL "Add the rules of cmake --install" ${PROJECT_IS_TOP_LEVEL})
+option(LOOPWRIGHT_BATCH_SOURCES "Compile the sources of a folder together" ON)
 option(LOOPWRIGHT_WERROR "Treat warnings as errors" OFF)
 option(LOOPWRIGHT_USE_CUDA "Build the tests that need nvcc, if it is installed" ON)
 

@@ -16,7 +16,37 @@ function(loopwright_set_options target)
     $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict -Wno-maybe-uninitialized -fno-semantic-interposition>
     # The constant folder and the interpreter round after every operation.
     -ffp-contract=off
+    # No path of the checkout gets into an object, so checkouts can share them.
+    -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=
     $<$<BOOL:${LOOPWRIGHT_WERROR}>:-Werror>)
+endfunction()
+
+# Compiles the sources of each folder together, at most `batch` at a time. Most of the time that a
+# small source takes goes into the headers and templates that its neighbours share. So the names
+# that are private to a source must differ within its folder.
+function(loopwright_batch_sources target batch)
+  if(NOT LOOPWRIGHT_BATCH_SOURCES)
+    return()
+  endif()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  # GCC takes a private type in an included source for one in a header.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+  foreach(source IN LISTS ARGN)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME folder)
+    list(APPEND folders ${folder})
+    list(APPEND in_${folder} ${source})
+  endforeach()
+  list(REMOVE_DUPLICATES folders)
+  foreach(folder IN LISTS folders)
+    list(LENGTH in_${folder} count)
+    set(at 0)
+    foreach(source IN LISTS in_${folder})
+      math(EXPR group "${at} * ((${count} + ${batch} - 1) / ${batch}) / ${count}")
+      set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder}_${group})
+      math(EXPR at "${at} + 1")
+    endforeach()
+  endforeach()
 endfunction()
 
 # loopwright_add_library(<folder> [HOT] [USES <folder>...] [PUBLIC <lib>...] [PRIVATE <lib>...])
@@ -28,6 +58,7 @@ function(loopwright_add_library name)
   set(target loopwright_${name})
   add_library(${target} STATIC ${sources})
   loopwright_set_options(${target})
+  loopwright_batch_sources(${target} 16 ${sources})
   list(TRANSFORM ARG_USES PREPEND loopwright_)
   # These are headers that only our sources include, so an installed copy does not need them.
   list(TRANSFORM ARG_PRIVATE REPLACE "^(dlpack|nlohmann_json)::.*" "$<BUILD_INTERFACE:\\0>")
@@ -58,6 +89,7 @@ function(loopwright_add_tests name)
   set(target ${name}_test)
   loopwright_add_program(${target} SOURCES ${sources} USES ${ARG_USES}
     PRIVATE GTest::gtest_main GTest::gmock ${ARG_PRIVATE})
+  loopwright_batch_sources(${target} 6 ${sources})
   # Test helpers are included by their path below tests/, as in "support/errors.h".
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   # Optimizing assertions would triple the time that tests take to compile.

@@ -14,7 +14,7 @@
 namespace loopwright {
 namespace {
 
-[[noreturn]] void reject(std::string message) {
+[[noreturn]] void reject_view(std::string message) {
   throw Error(ErrorCode::invalid_argument, std::move(message));
 }
 
@@ -44,7 +44,7 @@ Buffer FunctionBuilder::reshape(std::string name, const Buffer& source, std::vec
 Buffer FunctionBuilder::collapse(std::string name, const Buffer& source, size_t first,
                                  size_t last) {
   if (first > last || last >= source.rank()) {
-    reject(fmt::format("{} has no dimensions {} to {}", source.name(), first, last));
+    reject_view(fmt::format("{} has no dimensions {} to {}", source.name(), first, last));
   }
   std::vector<Expr> shape;
   for (size_t at = 0; at < source.rank(); ++at) {
@@ -56,7 +56,8 @@ Buffer FunctionBuilder::collapse(std::string name, const Buffer& source, size_t 
 
 Buffer FunctionBuilder::expand(std::string name, const Buffer& source, size_t axis,
                                const std::vector<Expr>& extents) {
-  if (axis >= source.rank()) reject(fmt::format("{} has no dimension {}", source.name(), axis));
+  if (axis >= source.rank())
+    reject_view(fmt::format("{} has no dimension {}", source.name(), axis));
   std::vector<Expr> shape = source.shape();
   shape.insert(shape.erase(shape.begin() + static_cast<std::ptrdiff_t>(axis)), extents.begin(),
                extents.end());
@@ -66,8 +67,8 @@ Buffer FunctionBuilder::expand(std::string name, const Buffer& source, size_t ax
 Buffer FunctionBuilder::slice(std::string name, const Buffer& source,
                               const std::vector<Slice>& slices) {
   if (slices.size() != source.rank()) {
-    reject(fmt::format("{} has rank {}, but is given {} slices", source.name(), source.rank(),
-                       slices.size()));
+    reject_view(fmt::format("{} has rank {}, but is given {} slices", source.name(), source.rank(),
+                            slices.size()));
   }
   BufferInfo info{std::move(name), source.dtype(), {}, source.scope()};
   const std::vector<Expr> strides = strides_of(source);
@@ -98,8 +99,8 @@ Buffer FunctionBuilder::transpose(std::string name, const Buffer& source,
   std::iota(reversed.rbegin(), reversed.rend(), 0);
   if (order.empty()) order = reversed;
   if (!std::is_permutation(order.begin(), order.end(), reversed.begin(), reversed.end())) {
-    reject(fmt::format("[{}] is no order of the {} dimensions of {}", absl::StrJoin(order, ", "),
-                       source.rank(), source.name()));
+    reject_view(fmt::format("[{}] is no order of the {} dimensions of {}",
+                            absl::StrJoin(order, ", "), source.rank(), source.name()));
   }
   BufferInfo info{.name = std::move(name)};
   const std::vector<Expr> strides = strides_of(source);

@@ -18,27 +18,27 @@ namespace {
 using interpreter::Array;
 using interpreter::Machine;
 
-[[noreturn]] void reject(std::string message) {
+[[noreturn]] void reject_call(std::string message) {
   throw Error(ErrorCode::invalid_argument, std::move(message));
 }
 
 void bind_scalar(Machine& machine, const Var& param, const ParamValue& argument) {
   const Scalar* value = std::get_if<Scalar>(&argument);
-  if (value == nullptr) reject(fmt::format("argument {} must be a scalar", param.name()));
+  if (value == nullptr) reject_call(fmt::format("argument {} must be a scalar", param.name()));
   *machine.bind(param) = interpreter::to_word(value->cast(param.dtype()));
 }
 
 void check_kind(const Function& function, const Buffer& param, const ParamValue& argument) {
   const Tensor* tensor = std::get_if<Tensor>(&argument);
   if (tensor == nullptr || !tensor->defined() || !tensor->device().is_cpu()) {
-    reject(fmt::format("argument {} must be a tensor on the CPU", param.name()));
+    reject_call(fmt::format("argument {} must be a tensor on the CPU", param.name()));
   }
   if (tensor->dtype() != param.dtype() || tensor->rank() != param.rank()) {
-    reject(fmt::format("argument {} must be {} of rank {}, not {}", param.name(),
-                       to_string(param.dtype()), param.rank(), tensor->type_string()));
+    reject_call(fmt::format("argument {} must be {} of rank {}, not {}", param.name(),
+                            to_string(param.dtype()), param.rank(), tensor->type_string()));
   }
   if (tensor->is_read_only() && written_owners(function.root, Views(function.root)).contains(param))
-    reject(fmt::format("argument {} is written, and the tensor is read-only", param.name()));
+    reject_call(fmt::format("argument {} is written, and the tensor is read-only", param.name()));
 }
 
 void bind_sizes(Machine& machine, const Function& function, ParamValues arguments,
@@ -56,7 +56,7 @@ void bind_sizes(Machine& machine, const Function& function, ParamValues argument
   for (const Var& size : function.sizes) {
     const int64_t value = machine.translate(size)();
     if (value < 0)
-      reject(fmt::format("size {} would be {}, which is negative", size.name(), value));
+      reject_call(fmt::format("size {} would be {}, which is negative", size.name(), value));
   }
 }
 
@@ -68,8 +68,8 @@ void check_facts(Machine& machine, const Function& function) {
       values.push_back(var.name() + " = " +
                        to_string(interpreter::to_scalar(var.dtype(), *machine.bind(var))));
     }
-    reject(fmt::format("{} assumes {}, but {}", function.name, to_string(fact),
-                       absl::StrJoin(values, ", ")));
+    reject_call(fmt::format("{} assumes {}, but {}", function.name, to_string(fact),
+                            absl::StrJoin(values, ", ")));
   }
 }
 
@@ -79,16 +79,16 @@ void bind_tensor(Machine& machine, const Buffer& param, const Tensor& tensor) {
   for (const Expr& extent : param.shape()) shape.push_back(machine.translate(extent)());
   for (const Expr& stride : param.strides()) strides.push_back(machine.translate(stride)());
   if (shape != tensor.shape()) {
-    reject(fmt::format("argument {} must have the shape [{}], not [{}]", param.name(),
-                       absl::StrJoin(shape, ", "), absl::StrJoin(tensor.shape(), ", ")));
+    reject_call(fmt::format("argument {} must have the shape [{}], not [{}]", param.name(),
+                            absl::StrJoin(shape, ", "), absl::StrJoin(tensor.shape(), ", ")));
   }
   Array& array = machine.declare(param);
   array.memory->adopt(tensor);
   array.start = array.memory->origin;
   for (size_t at = 0; at < shape.size(); ++at) {
     if (tensor.size() > 0 && shape[at] > 1 && strides[at] != tensor.strides()[at]) {
-      reject(fmt::format("argument {} must have the strides [{}], not [{}]", param.name(),
-                         absl::StrJoin(strides, ", "), absl::StrJoin(tensor.strides(), ", ")));
+      reject_call(fmt::format("argument {} must have the strides [{}], not [{}]", param.name(),
+                              absl::StrJoin(strides, ", "), absl::StrJoin(tensor.strides(), ", ")));
     }
     array.set_dimension(at, shape[at], strides[at]);
   }
@@ -100,8 +100,8 @@ std::vector<Tensor> interpret(const Function& function, ParamValues arguments,
                               const InterpreterOptions& options) {
   const std::vector<Param>& params = function.params;
   if (arguments.size() != params.size()) {
-    reject(fmt::format("{} takes {} arguments, not {}", function.name, params.size(),
-                       arguments.size()));
+    reject_call(fmt::format("{} takes {} arguments, not {}", function.name, params.size(),
+                            arguments.size()));
   }
   Machine machine(options);
   for (size_t at = 0; at < params.size(); ++at) {

@@ -28,12 +28,12 @@ constexpr std::array<std::string_view, 10> kThreadNames = {"",
                                                            "vthread.y",
                                                            "vthread.z"};
 
-[[noreturn]] void reject(std::string_view message) {
+[[noreturn]] void reject_stmt(std::string_view message) {
   throw Error(ErrorCode::invalid_program, std::string(message));
 }
 
 void require(bool holds, std::string_view message) {
-  if (!holds) reject(message);
+  if (!holds) reject_stmt(message);
 }
 
 void check_range(const Range& range) {
@@ -177,8 +177,8 @@ Summarizer summarize(const Fields& fields) {
 }
 
 template <class Fields>
-struct Node : SketchedNode {
-  Node(Fields own, const Summarizer& sums, Location place)
+struct NodeOf : SketchedNode {
+  NodeOf(Fields own, const Summarizer& sums, Location place)
       : SketchedNode{{Fields::kKind, sums.summary, std::move(place), &stored}, sums.sketch},
         stored(std::move(own)) {}
   Fields stored;
@@ -191,8 +191,8 @@ std::shared_ptr<const detail::StmtNode> Stmt::make(Fields fields, Location locat
   try {
     const Summarizer sums = summarize(fields);
     check(fields);
-    return std::allocate_shared<Node<Fields>>(NodeAllocator<Node<Fields>>(), std::move(fields),
-                                              sums, location);
+    return std::allocate_shared<NodeOf<Fields>>(NodeAllocator<NodeOf<Fields>>(), std::move(fields),
+                                                sums, location);
   } catch (Error& error) {
     error.at(location);
     throw;

@@ -15,16 +15,16 @@
 namespace loopwright {
 namespace {
 
-using python::Node;
 using python::Statement;
 
-std::string callee_of(const Node& node) {
-  return python::dotted_name(node.is(Node::Kind::call) ? node.children[0] : node);
+std::string callee_of(const python::Node& node) {
+  return python::dotted_name(node.is(python::Node::Kind::call) ? node.children[0] : node);
 }
 
 bool is_prim_func(const Statement& statement) {
-  return std::any_of(statement.decorators.begin(), statement.decorators.end(),
-                     [](const Node& node) { return callee_of(node).ends_with("prim_func"); });
+  return std::any_of(
+      statement.decorators.begin(), statement.decorators.end(),
+      [](const python::Node& node) { return callee_of(node).ends_with("prim_func"); });
 }
 
 /// Whether the statement can only be part of a function, so that skipping it would lose code.
@@ -32,9 +32,9 @@ bool is_program_code(const Statement& statement) {
   if (statement.kind == Statement::Kind::function || statement.kind == Statement::Kind::class_def) {
     return false;
   }
-  const Node& target = statement.target;
-  const bool stores =
-      target.is(Node::Kind::subscript) && !target.children[1].is(Node::Kind::string);
+  const python::Node& target = statement.target;
+  const bool stores = target.is(python::Node::Kind::subscript) &&
+                      !target.children[1].is(python::Node::Kind::string);
   const bool nests = !statement.body.empty() && callee_of(statement.value).starts_with("T.");
   return stores || nests ||
          std::any_of(statement.body.begin(), statement.body.end(), is_program_code);
@@ -63,7 +63,7 @@ class ModuleReader {
             .with_help("indent it as far as the body of the function above")
             .at(python::locate(origin_, statement));
       } else if (statement.kind == Statement::Kind::assign &&
-                 statement.target.is(Node::Kind::name)) {
+                 statement.target.is(python::Node::Kind::name)) {
         define(statement.target.text, statement.value);
       }
     }
@@ -83,7 +83,7 @@ class ModuleReader {
     }
   }
 
-  void define(const std::string& name, const Node& value) {
+  void define(const std::string& name, const python::Node& value) {
     if (callee_of(value).ends_with("TypeVar")) {
       return globals_.declare_size(Var(name, DType::index, i64));
     }

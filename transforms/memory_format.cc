@@ -13,7 +13,7 @@ namespace loopwright {
 namespace {
 
 using Json = nlohmann::ordered_json;
-using Row = std::vector<std::string>;
+using Cells = std::vector<std::string>;
 
 constexpr size_t kChartWidth = 48;
 
@@ -49,14 +49,14 @@ size_t characters(std::string_view utf8) {
   return std::count_if(utf8.begin(), utf8.end(), [](char c) { return (c & 0xc0) != 0x80; });
 }
 
-std::string table(const std::vector<Row>& rows) {
+std::string table(const std::vector<Cells>& rows) {
   std::vector<size_t> widths(rows[0].size());
-  for (const Row& row : rows) {
+  for (const Cells& row : rows) {
     for (size_t at = 0; at < row.size(); ++at)
       widths[at] = std::max(widths[at], characters(row[at]));
   }
   std::string text;
-  for (const Row& row : rows) {
+  for (const Cells& row : rows) {
     for (size_t at = 0; at + 1 < row.size(); ++at) {
       text += row[at] + std::string(widths[at] - characters(row[at]) + 2, ' ');
     }
@@ -81,9 +81,9 @@ std::string to_text(const MemoryReport& report) {
   std::string text = "no temporaries\n";
   if (!report.buffers.empty()) {
     const Chart chart(report.steps.size());
-    std::vector<Row> buffers = {
+    std::vector<Cells> buffers = {
         {"buffer", "scope", "dtype", "declared", "shape", "bytes", "lifetime"}};
-    std::vector<Row> totals = {{"scope", "total bytes", "peak bytes"}};
+    std::vector<Cells> totals = {{"scope", "total bytes", "peak bytes"}};
     for (const ScopeMemory& scope : report.scopes) {
       for (const BufferMemory& buffer : report.buffers) {
         const Buffer& declared = buffer.declared;

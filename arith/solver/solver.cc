@@ -73,9 +73,9 @@ Wide count(const std::vector<Slices>& all) {
   return sum;
 }
 
-class Search {
+class Omega {
  public:
-  Search(int columns, Budget& budget) : budget_(budget), point_(columns) {}
+  Omega(int columns, Budget& budget) : budget_(budget), point_(columns) {}
 
   // Consumes the system. On success point_ holds an optimal point, in the system's coordinates.
   bool run(System& system, Vector& objective) {
@@ -285,7 +285,7 @@ class Search {
 Solution solve(System system, Budget& budget, std::span<const int64_t> objective) {
   Vector goal(objective.begin(), objective.end());
   goal.resize(system.columns());
-  Search search(system.columns(), budget);
+  Omega search(system.columns(), budget);
   try {
     if (!search.run(system, goal)) return {Solution::Status::empty};
   } catch (const GiveUp&) {

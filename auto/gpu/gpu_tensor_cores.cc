@@ -22,14 +22,14 @@ constexpr int kWarpsAlong = 2;
 constexpr int kMaxTilesAlong = 4;
 /// The instructions' steps along the reduction, for each fetch.
 constexpr int kStepsPerFetch = 2;
-constexpr int kMaxStages = 4;
+constexpr int kMaxPipelineStages = 4;
 /// The widest access, which is also a row of `ldmatrix` and the unit of a swizzle.
 constexpr int kPieceBytes = 16;
 /// A thinner matrix would be mostly padding.
 constexpr int64_t kMinSize = 8;
 /// A part of a split reduction has at least this many fetches, to pay for its trip through memory.
 constexpr int64_t kMinFetchesPerPart = 16;
-constexpr int64_t kMaxParts = 16;
+constexpr int64_t kMaxSplitParts = 16;
 
 int64_t tiles_of(int64_t size, int64_t tile) { return (size + tile - 1) / tile; }
 int log2_of(int64_t power) { return std::countr_zero(static_cast<uint64_t>(power)); }
@@ -42,7 +42,7 @@ struct Plan {
   int64_t n_tiles = kMaxTilesAlong;
   int64_t k_step = 0;
   int64_t parts = 1;  ///< The thread blocks that share one reduction.
-  int stages = kMaxStages;
+  int stages = kMaxPipelineStages;
 
   int64_t rows() const { return kWarpsAlong * m_tiles * kTileRows; }
   int64_t columns() const { return kWarpsAlong * n_tiles * kTileRows; }
@@ -92,14 +92,14 @@ std::optional<Plan> make_plan(const Pattern& pattern, const GpuMachine& machine)
   // Smaller tiles come before a split reduction, which costs a second kernel.
   if (leaves_idle() && plan.m_tiles == kMaxTilesAlong) plan.m_tiles /= 2;
   if (leaves_idle() && plan.n_tiles == kMaxTilesAlong) plan.n_tiles /= 2;
-  while (leaves_idle() && pattern.axes[plan.k].is_constant() && plan.parts < kMaxParts &&
+  while (leaves_idle() && pattern.axes[plan.k].is_constant() && plan.parts < kMaxSplitParts &&
          k >= 2 * plan.parts * kMinFetchesPerPart * plan.depth()) {
     plan.parts *= 2;
   }
   // Two thread blocks should fit on one multiprocessor.
   const int64_t stage_bytes = (plan.rows() + plan.columns()) * plan.depth() * size_of(dtype);
-  plan.stages =
-      static_cast<int>(std::clamp<int64_t>(machine.shared_bytes / 2 / stage_bytes, 1, kMaxStages));
+  plan.stages = static_cast<int>(
+      std::clamp<int64_t>(machine.shared_bytes / 2 / stage_bytes, 1, kMaxPipelineStages));
   return plan;
 }
 

@@ -9,7 +9,6 @@
 namespace loopwright::python {
 namespace {
 
-using Kind = Statement::Kind;
 using Statements = std::vector<Statement>;
 
 constexpr std::string_view kSkippedCompounds[] = {"while", "try", "except", "finally", "async"};
@@ -46,7 +45,7 @@ class Parser {
     fail_at(in_.peek(), "the line's indentation matches none of the lines above it");
   }
 
-  Statement& start(Statements& out, Kind kind) const {
+  Statement& start(Statements& out, Statement::Kind kind) const {
     Statement& statement = out.emplace_back();
     statement.kind = kind;
     statement.line = in_.peek().line;
@@ -81,15 +80,15 @@ class Parser {
     const Token& first = in_.peek();
     if (first.is("@") || first.is("def") || first.is("class")) return definition(out);
     if (first.is("for")) {
-      loop(start(out, Kind::for_loop));
+      loop(start(out, Statement::Kind::for_loop));
     } else if (first.is("with")) {
-      with(start(out, Kind::with));
+      with(start(out, Statement::Kind::with));
     } else if (first.is("if")) {
-      branch(start(out, Kind::branch));
-    } else if (first.is("else") && !out.empty() && out.back().kind != Kind::branch) {
-      skip_compound(start(out, Kind::unsupported));
+      branch(start(out, Statement::Kind::branch));
+    } else if (first.is("else") && !out.empty() && out.back().kind != Statement::Kind::branch) {
+      skip_compound(start(out, Statement::Kind::unsupported));
     } else if (absl::c_linear_search(kSkippedCompounds, first.text)) {
-      skip_compound(start(out, Kind::unsupported));
+      skip_compound(start(out, Statement::Kind::unsupported));
     } else {
       simple_line(out);
       return std::nullopt;
@@ -124,7 +123,7 @@ class Parser {
     if (in_.accept("as")) out.target = in_.expression();
     if (!in_.peek().is(",")) return suite(out.body);
     descend();
-    with(start(out.body, Kind::with));
+    with(start(out.body, Statement::Kind::with));
     --depth_;
   }
 
@@ -136,12 +135,12 @@ class Parser {
     if (in_.accept("else")) return suite(out.else_body);
     if (!in_.peek().is("elif")) return;
     descend();
-    branch(start(out.else_body, Kind::branch));
+    branch(start(out.else_body, Statement::Kind::branch));
     --depth_;
   }
 
   Indent definition(Statements& out) {
-    Statement& defined = start(out, Kind::function);
+    Statement& defined = start(out, Statement::Kind::function);
     while (in_.accept("@")) {
       defined.decorators.push_back(in_.expression());
       end_line();
@@ -150,13 +149,13 @@ class Parser {
     defined.line = header.line;
     defined.column = header.column;
     if (in_.accept("class")) {
-      defined.kind = Kind::class_def;
+      defined.kind = Statement::Kind::class_def;
     } else {
       in_.expect("def");
     }
     defined.name = in_.name().text;
     if (in_.accept("[")) defined.type_parameters = in_.parameters("]");
-    if (defined.kind == Kind::function) {
+    if (defined.kind == Statement::Kind::function) {
       in_.expect("(");
       defined.parameters = in_.parameters(")");
       if (in_.accept("->")) in_.expression();
@@ -185,22 +184,22 @@ class Parser {
     if (first.is("import") || first.is("from")) {
       skip_until(";");
     } else if (absl::c_linear_search(kSkippedSimples, first.text)) {
-      start(out, Kind::unsupported).name = fmt::format("the statement '{}'", first.text);
+      start(out, Statement::Kind::unsupported).name = fmt::format("the statement '{}'", first.text);
       skip_until(";");
     } else if (first.is("return")) {
-      Statement& statement = start(out, Kind::return_value);
+      Statement& statement = start(out, Statement::Kind::return_value);
       in_.next();
       if (in_.peek().kind != Token::Kind::newline) statement.value = in_.expressions();
     } else if (first.is("assert")) {
-      Statement& statement = start(out, Kind::assertion);
+      Statement& statement = start(out, Statement::Kind::assertion);
       in_.next();
       statement.value = in_.expression();
       if (in_.accept(",")) in_.expression();
     } else if (!in_.accept("pass")) {
-      assignment(start(out, Kind::expression));
+      assignment(start(out, Statement::Kind::expression));
       const bool is_docstring =
           first.kind == Token::Kind::string && out.back().value.children.empty();
-      if (out.back().kind == Kind::expression && is_docstring) out.pop_back();
+      if (out.back().kind == Statement::Kind::expression && is_docstring) out.pop_back();
     }
   }
 
@@ -210,7 +209,7 @@ class Parser {
     const std::string_view symbol = in_.peek().text;
     const bool assigns = in_.peek().kind == Token::Kind::symbol && symbol.ends_with('=');
     if (!assigns && out.annotation.is(Node::Kind::omitted)) return;
-    out.kind = Kind::assign;
+    out.kind = Statement::Kind::assign;
     out.target = std::exchange(out.value, {});
     if (!assigns) return;
     in_.next();
@@ -222,7 +221,7 @@ class Parser {
       ExprParser::add(out.value, in_.expressions());
     }
     if (!in_.peek().is("=")) return;
-    out.kind = Kind::unsupported;
+    out.kind = Statement::Kind::unsupported;
     out.name = "a chained assignment";
     skip_until(";");
   }

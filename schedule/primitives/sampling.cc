@@ -10,7 +10,7 @@
 namespace loopwright::primitives {
 namespace {
 
-using Factors = std::vector<int64_t>;
+using Tiling = std::vector<int64_t>;
 
 constexpr int64_t kMaxFactors = 64;
 /// A larger prime factor is not looked for, and stays together with any other such.
@@ -22,8 +22,8 @@ constexpr int64_t kAssumedExtent = 256;
 constexpr int64_t kInlined = -2;
 constexpr int64_t kRoot = -1;
 
-Factors prime_factors(int64_t number) {
-  Factors primes;
+Tiling prime_factors(int64_t number) {
+  Tiling primes;
   for (int64_t prime = 2; prime <= kMaxTrialDivisor && prime * prime <= number; ++prime) {
     for (; number % prime == 0; number /= prime) primes.push_back(prime);
   }
@@ -32,9 +32,9 @@ Factors prime_factors(int64_t number) {
 }
 
 /// Deals the prime factors of `extent` out. A limit below 1 is none.
-Factors deal(Random& random, int64_t extent, size_t count, int64_t innermost_limit) {
-  Factors factors(count, 1);
-  Factors primes = prime_factors(extent);
+Tiling deal(Random& random, int64_t extent, size_t count, int64_t innermost_limit) {
+  Tiling factors(count, 1);
+  Tiling primes = prime_factors(extent);
   for (size_t left = primes.size(); left > 0; --left) {
     std::swap(primes[random.below(left)], primes[left - 1]);
     const int64_t prime = primes[left - 1];
@@ -52,7 +52,7 @@ size_t factor_count(const Call& call) {
 
 /// The decision, fitted to a loop whose extent may have changed since it was made: inner factors
 /// stay while they divide, and the outermost takes what is left.
-Factors fit(Factors factors, std::optional<int64_t> extent) {
+Tiling fit(Tiling factors, std::optional<int64_t> extent) {
   int64_t left = extent.value_or(kInferred);
   for (size_t at = factors.size() - 1; at > 0; --at) {
     if (factors[at] < 1) throw bad_argument("the factors of a decision must be positive");
@@ -64,12 +64,12 @@ Factors fit(Factors factors, std::optional<int64_t> extent) {
   return factors;
 }
 
-void sample_tile(Call& call, Callback<Factors(int64_t extent, size_t count)> draw) {
+void sample_tile(Call& call, Callback<Tiling(int64_t extent, size_t count)> draw) {
   std::optional<int64_t> extent = loop_at(call.loop("loop")).range.extent.as_int();
   if (extent && *extent < 1) extent.reset();
   const size_t count = factor_count(call);
-  Factors factors = call.value("decision").is_none() ? draw(extent.value_or(kAssumedExtent), count)
-                                                     : call.integers("decision");
+  Tiling factors = call.value("decision").is_none() ? draw(extent.value_or(kAssumedExtent), count)
+                                                    : call.integers("decision");
   if (factors.size() != count) throw bad_argument("the decision must have {} factors", count);
   factors = fit(std::move(factors), extent);
   call.decision = Attribute::list({factors.begin(), factors.end()});
@@ -148,8 +148,8 @@ void sample_partitioned_tile(Call& call) {
   }
   sample_tile(call, [&](int64_t extent, size_t count) {
     if (extent % multiple != 0) return deal(call.random, extent, count, 0);
-    Factors factors = deal(call.random, extent / multiple, count, 0);
-    const Factors inner = deal(call.random, multiple, count - position, 0);
+    Tiling factors = deal(call.random, extent / multiple, count, 0);
+    const Tiling inner = deal(call.random, multiple, count - position, 0);
     for (size_t at = 0; at < inner.size(); ++at) factors[position + at] *= inner[at];
     return factors;
   });

@@ -164,10 +164,10 @@ void copy_async(Decoder& d) {
   });
 }
 
-constexpr Opcode kOpcodes[] = {{"cp", copy_async}, {"mbarrier", memory_barrier}};
+constexpr Opcode kAsyncOpcodes[] = {{"cp", copy_async}, {"mbarrier", memory_barrier}};
 
 }  // namespace
 
-std::span<const Opcode> async_opcodes() { return kOpcodes; }
+std::span<const Opcode> async_opcodes() { return kAsyncOpcodes; }
 
 }  // namespace loopwright::sim

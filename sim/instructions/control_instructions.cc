@@ -99,13 +99,13 @@ void barrier(Decoder& d) {
   if (next < end || !use.waits) use.threads = d.source(next);
 }
 
-constexpr Opcode kOpcodes[] = {
+constexpr Opcode kControlOpcodes[] = {
     {"bra", branch}, {"brx", branch_each}, {"call", call},   {"ret", leave},       {"exit", leave},
     {"trap", trap},  {"nanosleep", sleep}, {"bar", barrier}, {"barrier", barrier},
 };
 
 }  // namespace
 
-std::span<const Opcode> control_opcodes() { return kOpcodes; }
+std::span<const Opcode> control_opcodes() { return kControlOpcodes; }
 
 }  // namespace loopwright::sim

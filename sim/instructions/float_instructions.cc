@@ -132,7 +132,7 @@ void test_class(Decoder& d) {
 }
 
 // clang-format off
-constexpr Opcode kOpcodes[] = {
+constexpr Opcode kFloatOpcodes[] = {
     {"add", [](Decoder& d) { arithmetic<2>(d, std::plus()); }},
     {"sub", [](Decoder& d) { arithmetic<2>(d, std::minus()); }},
     {"mul", [](Decoder& d) { arithmetic<2>(d, std::multiplies()); }},
@@ -160,6 +160,6 @@ constexpr Opcode kOpcodes[] = {
 
 }  // namespace
 
-std::span<const Opcode> float_opcodes() { return kOpcodes; }
+std::span<const Opcode> float_opcodes() { return kFloatOpcodes; }
 
 }  // namespace loopwright::sim

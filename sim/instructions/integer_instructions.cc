@@ -296,7 +296,7 @@ void permute_bytes(Decoder& d) {
   d.map<uint32_t>(d.target(), permute, d.source(1), d.source(2), d.source(3));
 }
 
-constexpr Opcode kOpcodes[] = {
+constexpr Opcode kIntegerOpcodes[] = {
     {"add", add},
     {"addc", add},
     {"sub", add},
@@ -339,6 +339,6 @@ constexpr Opcode kOpcodes[] = {
 
 }  // namespace
 
-std::span<const Opcode> integer_opcodes() { return kOpcodes; }
+std::span<const Opcode> integer_opcodes() { return kIntegerOpcodes; }
 
 }  // namespace loopwright::sim

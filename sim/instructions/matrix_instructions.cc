@@ -238,7 +238,7 @@ void transfer_tiles(Decoder& d) {
   });
 }
 
-constexpr Opcode kOpcodes[] = {
+constexpr Opcode kMatrixOpcodes[] = {
     {"mma", multiply_add},
     {"wmma", warp_matrix},
     {"ldmatrix", transfer_tiles},
@@ -247,6 +247,6 @@ constexpr Opcode kOpcodes[] = {
 
 }  // namespace
 
-std::span<const Opcode> matrix_opcodes() { return kOpcodes; }
+std::span<const Opcode> matrix_opcodes() { return kMatrixOpcodes; }
 
 }  // namespace loopwright::sim

@@ -208,7 +208,7 @@ void prefetch(Decoder& d) {
   d.address(0);
 }
 
-constexpr Opcode kOpcodes[] = {
+constexpr Opcode kMemoryOpcodes[] = {
     {"ld", load},
     {"ldu", load},
     {"st", store},
@@ -244,6 +244,6 @@ Place take_place(Decoder& d, Kind kind, size_t operand) {
   return place;
 }
 
-std::span<const Opcode> memory_opcodes() { return kOpcodes; }
+std::span<const Opcode> memory_opcodes() { return kMemoryOpcodes; }
 
 }  // namespace loopwright::sim

@@ -254,12 +254,12 @@ void convert(Decoder& d) {
   }
 }
 
-constexpr Opcode kOpcodes[] = {
+constexpr Opcode kMoveOpcodes[] = {
     {"mov", move}, {"selp", select}, {"setp", set_predicate}, {"set", set_value}, {"cvt", convert},
 };
 
 }  // namespace
 
-std::span<const Opcode> move_opcodes() { return kOpcodes; }
+std::span<const Opcode> move_opcodes() { return kMoveOpcodes; }
 
 }  // namespace loopwright::sim

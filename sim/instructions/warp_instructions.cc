@@ -108,13 +108,13 @@ void active_mask(Decoder& d) {
   d.emit([result = d.target()](Warp& warp, Mask lanes) { fill(warp.out(result), lanes, lanes); });
 }
 
-constexpr Opcode kOpcodes[] = {
+constexpr Opcode kWarpOpcodes[] = {
     {"shfl", shuffle},           {"vote", vote}, {"match", match}, {"redux", reduce},
     {"activemask", active_mask},
 };
 
 }  // namespace
 
-std::span<const Opcode> warp_opcodes() { return kOpcodes; }
+std::span<const Opcode> warp_opcodes() { return kWarpOpcodes; }
 
 }  // namespace loopwright::sim

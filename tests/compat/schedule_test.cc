@@ -7,7 +7,7 @@ namespace lw = loopwright;
 
 namespace {
 
-const std::string kFolder = "tests/compat/1.0/";
+const std::string kSamples = "tests/compat/1.0/";
 
 void reshape_loops(lw::Schedule& s) {
   s.work_on("loops");
@@ -112,7 +112,7 @@ void change_layouts(lw::Schedule& s) {
   s.enter_postproc();
 }
 
-lw::Schedule unscheduled() { return lw::Schedule(lw::load_module(kFolder + "subjects.tir"), 7); }
+lw::Schedule unscheduled() { return lw::Schedule(lw::load_module(kSamples + "subjects.tir"), 7); }
 
 lw::Schedule with_every_step() {
   lw::Schedule s = unscheduled();
@@ -141,7 +141,7 @@ TEST(Release1Schedule, StoredTracesReplay) {
   const lw::Schedule expected = with_every_step();
   for (const char* file : {"steps.schedule", "steps.json"}) {
     lw::Schedule s = unscheduled();
-    s.apply_file(kFolder + file);
+    s.apply_file(kSamples + file);
     EXPECT_EQ(lw::to_text(s.module()), lw::to_text(expected.module())) << file;
     EXPECT_EQ(s.trace().steps.size(), expected.trace().steps.size()) << file;
   }

@@ -34,12 +34,11 @@ std::string find_compiler() {
 }
 
 std::vector<std::string> base_command() {
-  // A multiply-add may fuse, and neither errno nor traps are part of the IR's arithmetic. The
-  // vectorizer turns the emitter's loops over lanes into instructions.
-  std::vector<std::string> command = {find_compiler(),    "-O2",
-                                      "-ftree-vectorize", "-ffp-contract=fast",
-                                      "-fno-math-errno",  "-fno-trapping-math",
-                                      "-Wno-psabi"};
+  // Lowering decides which multiply-adds fuse, and neither errno nor traps are part of the IR's
+  // arithmetic. The vectorizer turns the emitter's loops over lanes into instructions.
+  std::vector<std::string> command = {
+      find_compiler(),      "-O2",       "-ftree-vectorize", "-ffp-contract=off", "-fno-math-errno",
+      "-fno-trapping-math", "-Wno-psabi"};
   command.insert(command.end(), host_features().c_flags.begin(), host_features().c_flags.end());
   // -Bsymbolic: a user's function wins over one of the same name in the process.
   command.insert(command.end(), {"-pipe", "-fPIC", "-shared", "-Wl,-Bsymbolic"});

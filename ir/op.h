@@ -90,6 +90,7 @@ enum class Op : uint8_t {
   copysign,
   hypot,
   fma,
+  mul_add,  ///< a * b + c, fused where the machine has the instruction. Lowering makes it.
 
   ramp,         ///< base, step: the vector of base + lane * step.
   broadcast,    ///< A scalar in every lane.

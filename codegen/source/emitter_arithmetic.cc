@@ -181,6 +181,8 @@ Code Emitter::float_operation(Op op, DType type, const std::vector<Code>& operan
     case Op::min:
     case Op::max:
       return formula(fmt::format("a {} b || b != b ? a : b", op == Op::min ? '<' : '>'));
+    case Op::mul_add:
+      return formula("a * b + c");
     case Op::exp10:  // Standard C lacks it.
       return formula(fmt::format("{}(10, a)", math("pow")));
     case Op::rsqrt:

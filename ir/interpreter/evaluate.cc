@@ -203,6 +203,10 @@ Scalar evaluate_op(Op op, std::span<const Scalar> operands) {
   if (!is_float(a.dtype())) return Scalar::from_uint(a.dtype(), evaluate_integer(op, a, b));
   if (op == Op::isnan) return Scalar::from_bool(std::isnan(a.as_float()));
   if (op == Op::isinf) return Scalar::from_bool(std::isinf(a.as_float()));
+  if (op == Op::mul_add) {
+    const Scalar terms[] = {evaluate_op(Op::mul, operands.first(2)), operands[2]};
+    return evaluate_op(Op::add, terms);
+  }
   if (op == Op::fma) {
     const double x = a.as_float(), y = b.as_float(), z = operands[2].as_float();
     if (a.dtype() == f64) return Scalar::from_float(f64, std::fma(x, y, z));

@@ -32,14 +32,14 @@ int parse_compute_capability(std::string_view arch) {
 
 /// The most shared memory that one thread block may ask for.
 int64_t shared_capacity(int compute_capability) {
-  struct Row {
+  struct Capacity {
     int compute_capability;
     int64_t kibibytes;
   };
-  constexpr Row kRows[] = {{70, 96},   {72, 96},  {75, 64},  {80, 163},  {86, 99},
-                           {87, 163},  {89, 99},  {90, 227}, {100, 227}, {103, 227},
-                           {110, 227}, {120, 99}, {121, 99}};
-  for (const Row& row : kRows) {
+  constexpr Capacity kRows[] = {{70, 96},   {72, 96},  {75, 64},  {80, 163},  {86, 99},
+                                {87, 163},  {89, 99},  {90, 227}, {100, 227}, {103, 227},
+                                {110, 227}, {120, 99}, {121, 99}};
+  for (const Capacity& row : kRows) {
     if (row.compute_capability == compute_capability) return row.kibibytes << 10;
   }
   return 48 << 10;

@@ -208,8 +208,8 @@ class Lowering {
   Stmt run(Body& collective) const {
     const Op op = *update_.reduction;
     const Group group(axes_, reduction_.axes);
-    std::vector<Accumulator> totals = {
-        {Buffer(target_.name() + "_part", target_.dtype(), {1}, "local"), op}};
+    std::vector<Accumulator> totals;
+    totals.push_back({Buffer(target_.name() + "_part", target_.dtype(), {1}, "local"), op});
     Body updates = {reduction_.store.with(Store{totals[0].buffer, {0}, with_register(totals[0])})};
     Expr any_ran = first_update_runs();
     if (!any_ran.defined()) {

@@ -209,6 +209,7 @@ class Lowering {
     const Op op = *update_.reduction;
     const Group group(axes_, reduction_.axes);
     std::vector<Accumulator> totals;
+    totals.reserve(2);
     totals.push_back({Buffer(target_.name() + "_part", target_.dtype(), {1}, "local"), op});
     Body updates = {reduction_.store.with(Store{totals[0].buffer, {0}, with_register(totals[0])})};
     Expr any_ran = first_update_runs();

@@ -50,6 +50,7 @@ constexpr Row kLowering[] = {
     {"insert_barriers", gpu::insert_barriers, Runs::on_gpu},
     {"hoist_guards", hoist_guards},
     {"split_reductions", split_reductions},
+    {"fuse_multiply_adds", fuse_multiply_adds},
     {"peel_guards", peel_guards},
     {"flatten_buffers", flatten_buffers},
     {"vectorize_loops", vectorize_loops},

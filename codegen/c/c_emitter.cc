@@ -18,8 +18,14 @@ namespace {
 /// In the source and not among the flags, so that an exported kernel has it too.
 constexpr std::string_view kCompilerFixes =
     R"(// GCC 12 gives wrong values when it turns neighbouring guarded loads into masked vector loads.
-#if defined(__GNUC__) && !defined(__clang__) && !defined(__CUDACC__)
-#pragma GCC optimize("no-tree-loop-if-convert")
+// No compiler may fuse a multiply-add of its own accord: those that are meant to fuse say so.
+#if defined(__clang__)
+#pragma STDC FP_CONTRACT OFF
+#elif defined(__GNUC__)
+#ifdef __CUDACC__
+#pragma nv_diag_suppress 1675  // nvcc passes on to GCC what it does not know.
+#endif
+#pragma GCC optimize("no-tree-loop-if-convert", "fp-contract=off")
 #endif
 )";
 
@@ -39,7 +45,7 @@ typedef __UINT64_TYPE__ uint64_t;
 }  // namespace
 
 CEmitter::CEmitter(const Function& function, const CEmitOptions& options)
-    : CVectorEmitter(function, options.vector_bytes), options_(options) {
+    : CVectorEmitter(function, options.vector_bytes, options.device == nullptr), options_(options) {
   for (const char* own : {"args", "results", "closure", "begin", "end", "worker", "dims"})
     names().reserve(own);
 }

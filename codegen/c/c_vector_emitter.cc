@@ -33,12 +33,18 @@ bool is_unit_ramp(const std::optional<LinearLanes>& lanes) {
 
 }  // namespace
 
-CVectorEmitter::CVectorEmitter(const Function& function, int vector_bytes)
-    : Emitter(function, "static inline"), vector_bytes_(vector_bytes) {
+CVectorEmitter::CVectorEmitter(const Function& function, int vector_bytes, bool own_math)
+    : Emitter(function, "static inline"), vector_bytes_(vector_bytes), own_math_(own_math) {
   walk_pruned(function.root, [&](const Stmt& stmt) {
     const auto* view = stmt.as<View>();
     if (view != nullptr && view->buffer.dtype() != view->source.dtype()) retypes_memory_ = true;
     return stmt.contains(StmtKind::view);
+  });
+  walk_exprs(function.root, [&](const Expr& expr) {
+    if (!is_float(expr.dtype())) return;
+    subtracts_floats_ |= expr.op() == Op::sub || expr.op() == Op::neg ||
+                         expr.op() == Op::copysign ||
+                         (expr.op() == Op::constant && expr.value().as_float() < 0);
   });
 }
 
@@ -262,8 +268,10 @@ Code CVectorEmitter::vector_select(const Expr& expr) {
   }
   const Code test = is_uniform ? expression(condition) : mask(condition, size_of(expr.dtype()));
   const std::vector<Code> branches = expressions(expr.operands().subspan(1));
-  return is_uniform ? ternary(test, branches[0], branches[1])
-                    : blend(expr.type(), test, branches[0], branches[1]);
+  if (!is_uniform) return blend(expr.type(), test, branches[0], branches[1]);
+  // Arithmetic drops a type's attributes, and GCC rejects a choice between the two that this makes.
+  const std::string type = type_name(expr.type());
+  return ternary(test, c_cast(type, branches[0]), c_cast(type, branches[1]));
 }
 
 Code CVectorEmitter::vector_operation(Op op, Type type, const std::vector<Code>& operands) {
@@ -273,7 +281,8 @@ Code CVectorEmitter::vector_operation(Op op, Type type, const std::vector<Code>&
     return codes.size() == 1 ? prefix(c_operator(op), codes[0])
                              : infix(codes[0], c_operator(op), codes[1]);
   };
-  if (op == Op::mul && (dtype == i8 || dtype == u8)) return byte_product(type, operands);
+  if (op == Op::mul && (dtype == i8 || dtype == u8) && type.lanes > 2)
+    return byte_product(type, operands);
   if (!c_operator(op).empty() && !is_half(dtype) && !(dtype == boolean && op == Op::bit_not)) {
     if (group != OpClass::numeric || !is_signed(dtype) || dtype == DType::index)
       return with_operator(operands);
@@ -284,7 +293,8 @@ Code CVectorEmitter::vector_operation(Op op, Type type, const std::vector<Code>&
       return fmt::format("return {};", c_cast(type_name(type), with_operator(codes)).text);
     });
   }
-  if (dtype == f32 && find_vector_math(op) != nullptr) return vector_math(op, type, operands[0]);
+  if (op == Op::mul_add && !is_half(dtype)) return multiply_add(type, operands);
+  if (dtype == f32 && has_vector_math(op)) return vector_math(op, type, operands[0]);
   if (dtype == f32 && (op == Op::min || op == Op::max)) return extreme(op, type, operands);
   const Type result = {group == OpClass::float_test ? boolean : dtype, type.lanes};
   return lanewise(fmt::format("lw_{}_{}", op_info(op).name, suffix(type)), result,

@@ -17,12 +17,14 @@ namespace loopwright {
 /// vectorize where the machine allows.
 class CVectorEmitter : public Emitter {
  protected:
-  CVectorEmitter(const Function& function, int vector_bytes);
+  /// With `own_math`, scalars go through the polynomials of vectors, so that the two agree.
+  CVectorEmitter(const Function& function, int vector_bytes, bool own_math);
 
   void statement(const Stmt& stmt) override;
   /// Stores that read the columns of a square load its rows instead, and transpose them.
   size_t statement_run(std::span<const Stmt> statements) override;
   Code expression(const Expr& expr) override;
+  Code operation(Op op, DType type, std::vector<Code> operands) override;
   std::string type_name(Type type) override;
   std::string math_function(std::string_view name) override {
     return "__builtin_" + std::string(name);
@@ -78,6 +80,8 @@ class CVectorEmitter : public Emitter {
   Code ordered_extreme(Op op, Type type, const std::vector<Code>& operands);
   /// For a choice that has one of those two forms.
   std::optional<Code> chosen_extreme(const Expr& choice);
+  Code multiply_add(Type type, const std::vector<Code>& operands);
+  /// A function of vector_math.h. It has one definition, on whole registers, for every width.
   Code vector_math(Op op, Type type, const Code& operand);
   /// The statements of vector_math.h, with their placeholders filled in.
   std::string math_source(Op op, Type type);
@@ -89,13 +93,23 @@ class CVectorEmitter : public Emitter {
 
   /// The load of each column, if the first statements read a square in that way.
   std::vector<Expr> square_at(std::span<const Stmt> statements);
+  /// The vector of the given lanes of `a` and then `b`, which are both `from`. `stem` names that
+  /// choice of lanes.
+  Code shuffle(std::string_view stem, Type from, const std::vector<int>& lanes, const Code& a,
+               const Code& b);
+  /// The first lanes of `value`, which is `from`, repeated if there are too few.
+  Code resize(Type from, int lanes, const Code& value);
+  /// A function that transposes an array of as many vectors as they have lanes.
+  std::string transpose_source(const std::string& name, Type type);
   Code vector_truncation(const Expr& cast);
   Code byte_product(Type type, const std::vector<Code>& operands);
   /// Like masked_load(), for any type and stride, by a loop that keeps the code small.
   std::optional<Code> masked_gather(const Expr& choice);
 
   int vector_bytes_;
-  bool retypes_memory_ = false;  ///< Some memory has two types, so every type may alias.
+  bool own_math_;
+  bool subtracts_floats_ = false;  ///< Or negates one, which the C compiler may turn into that.
+  bool retypes_memory_ = false;    ///< Some memory has two types, so every type may alias.
   std::unordered_map<Var, std::vector<Var>> pieces_;
   /// Stand-ins for some lanes of a vector variable, and their code.
   std::unordered_map<Var, Code> lane_codes_;

@@ -14,14 +14,44 @@ namespace {
 /// A larger square would not stay in registers.
 constexpr int kMaxSquare = 16;
 
-std::string shuffled(const std::string& a, const std::string& b, const std::vector<int>& lanes) {
-  return fmt::format("__builtin_shufflevector({}, {}, {})", a, b, absl::StrJoin(lanes, ", "));
+}  // namespace
+
+Code CVectorEmitter::shuffle(std::string_view stem, Type from, const std::vector<int>& lanes,
+                             const Code& a, const Code& b) {
+  const Type to = {from.dtype, static_cast<int>(lanes.size())};
+  const std::string name = fmt::format("lw_{}_{}", stem, suffix(from));
+  return helper(name, to, std::vector{from, from}, std::vector{a, b}, [&] {
+    const std::string numbers = absl::StrJoin(lanes, ", ");
+    const auto element = [&](std::string* text, int lane) {
+      *text += fmt::format("{}[{}]", "ab"[lane / from.lanes], lane % from.lanes);
+    };
+    const std::string older =
+        to == from ? fmt::format("__builtin_shuffle(a, b, ({}){{{}}})",
+                                 type_name({signed_type(size_of(to.dtype)), to.lanes}), numbers)
+                   : fmt::format("({}){{{}}}", type_name(to), absl::StrJoin(lanes, ", ", element));
+    return fmt::format(
+        "#if defined(__clang__) || __GNUC__ >= 12\nreturn __builtin_shufflevector(a, b, {});\n"
+        "#else\nreturn {};\n#endif",
+        numbers, older);
+  });
 }
 
-/// Exchanges the off-diagonal blocks of each size in turn.
-std::string transpose_source(const std::string& name, const std::string& vector, int side) {
-  std::string text = fmt::format(
-      "static inline __attribute__((always_inline)) void {0}({1}* r) {{\n  {1} t;\n", name, vector);
+Code CVectorEmitter::resize(Type from, int lanes, const Code& value) {
+  if (from.lanes == 1) return splat({from.dtype, lanes}, value);
+  if (lanes == 1) return {value.at_least(Binding::primary) + "[0]"};
+  // The lanes are repeated, since others might hold subnormals, which are slow.
+  std::vector<int> taken(lanes);
+  for (int lane = 0; lane < lanes; ++lane) taken[lane] = lane % from.lanes;
+  return shuffle(fmt::format("first{}", lanes), from, taken, value,
+                 {fmt::format("({}){{0}}", type_name(from))});
+}
+
+// Exchanges the off-diagonal blocks of each size in turn.
+std::string CVectorEmitter::transpose_source(const std::string& name, Type type) {
+  const int side = type.lanes;
+  std::string text =
+      fmt::format("static inline __attribute__((always_inline)) void {0}({1}* r) {{\n  {1} t;\n",
+                  name, type_name(type));
   for (int block = 1; block < side; block *= 2) {
     std::vector<int> upper;
     std::vector<int> lower;
@@ -29,16 +59,16 @@ std::string transpose_source(const std::string& name, const std::string& vector,
       upper.push_back((lane & block) == 0 ? lane : side + lane - block);
       lower.push_back(upper.back() + block);
     }
+    const Code partner = {fmt::format("r[i + {}]", block)};
+    const Code first = shuffle(fmt::format("even{}", block), type, upper, {"r[i]"}, partner);
+    const Code second = shuffle(fmt::format("odd{}", block), type, lower, {"r[i]"}, partner);
     text += fmt::format(
         "#pragma GCC unroll {0}\n  for (int i = 0; i < {0}; ++i) {{\n    if (i & {1}) continue;\n"
         "    t = {2};\n    r[i + {1}] = {3};\n    r[i] = t;\n  }}\n",
-        side, block, shuffled("r[i]", fmt::format("r[i + {}]", block), upper),
-        shuffled("r[i]", fmt::format("r[i + {}]", block), lower));
+        side, block, first.text, second.text);
   }
   return text + "}\n";
 }
-
-}  // namespace
 
 std::vector<Expr> CVectorEmitter::square_at(std::span<const Stmt> statements) {
   std::vector<Expr> columns;
@@ -78,7 +108,7 @@ size_t CVectorEmitter::statement_run(std::span<const Stmt> statements) {
   const Type type = first.type();
   const std::string vector = type_name(type);
   const std::string transpose = "lw_transpose_" + suffix(type);
-  require(transpose, [&] { return transpose_source(transpose, vector, type.lanes); });
+  require(transpose, [&] { return transpose_source(transpose, type); });
 
   const std::string square = names().fresh("square");
   line(fmt::format("{} {}[{}];", vector, square, type.lanes));
@@ -106,13 +136,10 @@ Code CVectorEmitter::vector_truncation(const Expr& cast) {
   const int half = type.lanes / 2;
   const Code low = expression(slice(cast, {0, half}));
   const Code high = expression(slice(cast, {half, half}));
-  const Type part = {type.dtype, half};
-  return helper("lw_join_" + suffix(type), type, std::vector{part, part}, std::vector{low, high},
-                [&] {
-                  std::vector<int> lanes(type.lanes);
-                  std::iota(lanes.begin(), lanes.end(), 0);
-                  return fmt::format("return {};", shuffled("a", "b", lanes));
-                });
+  std::vector<int> lanes(type.lanes);
+  std::iota(lanes.begin(), lanes.end(), 0);
+  return half == 1 ? Code{fmt::format("({}){{{}, {}}}", type_name(type), low.text, high.text)}
+                   : shuffle("join", {type.dtype, half}, lanes, low, high);
 }
 
 // x86 multiplies no bytes. The low and the high ones of each pair go in turn, and none moves.

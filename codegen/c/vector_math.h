@@ -1,13 +1,16 @@
 #pragma once
 
+#include <string>
+
 #include "ir/op.h"
 
 namespace loopwright {
 
+bool has_vector_math(Op op);
+
 /// The statements of a C function that computes `op` on `a`, a vector of float32, with no branch
-/// and no call. Null if there is none. In them, $floats, $ints and $words stand for vector types,
-/// and $select, $splat, $lesser, $greater and $exp for helpers. docs/running.md states their
-/// errors.
-const char* find_vector_math(Op op);
+/// and no call. In them, $floats, $ints and $words stand for vector types, and $select, $splat,
+/// $mul_add, $lesser, $greater and $exp for helpers. docs/running.md states their errors.
+std::string vector_math_source(Op op);
 
 }  // namespace loopwright

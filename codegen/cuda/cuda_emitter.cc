@@ -225,6 +225,10 @@ class CudaEmitter final : public CudaVectorEmitter {
     if ((op == Op::min || op == Op::max) && (type == f32 || type == f64)) {
       return c_call(fmt::format("f{}{}", op_info(op).name, type == f32 ? "f" : ""), operands);
     }
+    // Neither the compiler nor ptxas fuses these, whatever their flags.
+    if ((op == Op::add || op == Op::sub || op == Op::mul) && (type == f32 || type == f64)) {
+      return c_call(fmt::format("__{}{}_rn", type == f32 ? 'f' : 'd', op_info(op).name), operands);
+    }
     return Emitter::operation(op, type, std::move(operands));
   }
 

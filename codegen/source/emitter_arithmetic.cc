@@ -182,13 +182,17 @@ Code Emitter::float_operation(Op op, DType type, const std::vector<Code>& operan
     case Op::max:
       return formula(fmt::format("a {} b || b != b ? a : b", op == Op::min ? '<' : '>'));
     case Op::mul_add:
-      return formula("a * b + c");
+      return c_call(math("fma"), operands);
     case Op::exp10:  // Standard C lacks it.
       return formula(fmt::format("{}(10, a)", math("pow")));
     case Op::rsqrt:
       return formula(fmt::format("1 / {}(a)", math("sqrt")));
     case Op::sigmoid:
-      return formula(fmt::format("1 / (1 + {}(-a))", math("exp")));
+      return helper(name, type, operands, [&] {
+        const Code power = operation(Op::exp, type, {{"-a"}});
+        return fmt::format("return 1 / {};",
+                           operation(Op::add, type, {{"1"}, power}).at_least(Binding::unary));
+      });
     case Op::isnan:
     case Op::isinf:
       return helper(

@@ -19,6 +19,7 @@ Function remove_blocks(const Function& function, PassContext& context);
 Function plan_on_chip(const Function& function, PassContext& context);
 Function hoist_guards(const Function& function, PassContext& context);
 Function split_reductions(const Function& function, PassContext& context);
+Function fuse_multiply_adds(const Function& function, PassContext& context);
 Function peel_guards(const Function& function, PassContext& context);
 Function flatten_buffers(const Function& function, PassContext& context);
 Function vectorize_loops(const Function& function, PassContext& context);

@@ -1,7 +1,9 @@
 #include "arith/access/index_interval.h"
 
 #include <algorithm>
+#include <bit>
 
+#include "arith/access/bit_fields.h"
 #include "arith/access/own_terms.h"
 #include "ir/operators.h"
 
@@ -167,8 +169,10 @@ class Evaluator {
       if (!first || !last) return std::nullopt;
       return IndexInterval{first->lower, last->upper};
     }
+    if (const Expr plain = as_arithmetic(atom); !plain.same_as(atom)) return of(plain);
     const Op op = atom.op();
     Interval found;
+    if (op == Op::bit_xor || op == Op::bit_or) found = of_mixture(atom);
     if (op == Op::min || op == Op::max) found = of_extremum(atom);
     if (op == Op::select || op == Op::if_then_else) found = of_choice(atom);
     if (op == Op::floordiv || op == Op::floormod) found = of_division(atom);
@@ -216,6 +220,31 @@ class Evaluator {
     met_edge_ = true;
     return IndexInterval{select(unwrapped, within.lower, period.lower),
                          select(unwrapped, within.upper, period.upper)};
+  }
+
+  /// An operand below a power of two moves the other only within its aligned run of that length.
+  Interval of_mixture(const Expr& atom) {
+    const Interval ends[] = {of(atom.operand(0)), of(atom.operand(1))};
+    if (!ends[0] || !ends[1]) return std::nullopt;
+    int64_t period = 0;
+    size_t moved = 0;
+    for (size_t at = 0; at < 2; ++at) {
+      const Bounds mask = analyzer_.bounds(atom.operand(at));
+      if (mask.min.value_or(-1) < 0 || mask.max.value_or(INT64_MAX) >= INT32_MAX) continue;
+      const auto run = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(*mask.max) + 1));
+      if (period != 0 && period <= run) continue;
+      period = run;
+      moved = 1 - at;
+    }
+    if (period == 0) {
+      if (!holds(atom.operand(0) >= 0 && atom.operand(1) >= 0)) return std::nullopt;
+      return IndexInterval{0, ends[0]->upper + ends[1]->upper};
+    }
+    const IndexInterval runs = {ends[moved]->lower / period * period,
+                                ends[moved]->upper / period * period + (period - 1)};
+    if (runs.lower.as_int() && runs.upper.as_int()) return constant_bounds(atom).value_or(runs);
+    rounded_ = true;
+    return runs;
   }
 
   Interval constant_bounds(const Expr& atom) {

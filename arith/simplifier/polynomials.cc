@@ -87,4 +87,14 @@ Unfolded unfold(Terms& terms, const Linear& value) {
   return {std::move(result), unfolder.take_divisors()};
 }
 
+std::optional<Linear> without_inner_remainder(Terms& terms, const Atom& atom) {
+  if (atom.kind != AtomKind::remainder || atom.b.is_constant()) return std::nullopt;
+  for (const Term& term : atom.a.terms()) {
+    const Atom& inner = terms[term.atom];
+    if (inner.kind != AtomKind::remainder || inner.b != atom.b) continue;
+    return terms.remainder(atom.a + (inner.a - Linear::of(term.atom)) * term.factor, atom.b);
+  }
+  return std::nullopt;
+}
+
 }  // namespace loopwright::arith

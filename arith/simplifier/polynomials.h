@@ -23,4 +23,7 @@ struct Unfolded {
 };
 Unfolded unfold(Terms& terms, const Linear& value);
 
+/// (x + y) % n for the atom (x % n + y) % n, where n is no constant; nothing for any other atom.
+std::optional<Linear> without_inner_remainder(Terms& terms, const Atom& atom);
+
 }  // namespace loopwright::arith

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "arith/simplifier/polynomials.h"
+#include "arith/solver/bits.h"
 #include "arith/solver/model.h"
 #include "arith/solver/probe.h"
 #include "arith/solver/products.h"
@@ -15,6 +16,7 @@ namespace {
 constexpr int64_t kFarAlongRay = 1 << 20;
 constexpr int kMaxColumns = 1000;
 constexpr int kProbes = 5;
+constexpr int kMaxBitSplits = 200;
 
 class Search {
  public:
@@ -86,9 +88,13 @@ class Search {
         return add(terms_.equal(Linear::of(id), *plain));
       }
     }
+    if (const std::optional<Linear> plain = without_inner_remainder(terms_, atom)) {
+      return add(terms_.equal(Linear::of(id), *plain));
+    }
     declare(atom.a);
     declare(atom.b);
     add(terms_.definition(id));
+    if (atom.is_bitwise()) add(bit_facts(knowledge_, id));
     if (atom.kind != AtomKind::monomial) return;
     has_products_ = true;
     for (AtomId factor : atom.factors) declare(*terms_.cofactor(id, factor));
@@ -208,6 +214,7 @@ class Search {
         return split(*clause, floor, depth);
       }
       if (has_products_ && refine(unbounded, floor, depth)) return;
+      if (!unbounded && refine_bits(floor, depth)) return;
       accept(floor);
     } catch (const GiveUp&) {
       leave_open(floor);
@@ -281,6 +288,26 @@ class Search {
     return true;
   }
 
+  // The same for bitwise operations. A proof goes bit by bit only where that has an end.
+  bool refine_bits(int64_t floor, int depth) {
+    std::optional<AtomId> wrong;
+    for (AtomId id : model_.atoms()) {
+      if (terms_[id].is_bitwise() && !is_faithful(id)) wrong = std::min(id, wrong.value_or(id));
+    }
+    if (!wrong || ++bit_splits_ > kMaxBitSplits) return false;
+    std::optional<Alternatives> cases;
+    if (effort_.guesses > 0 || knowledge_.range(*wrong).is_bounded()) {
+      cases = leading_bits_lemma(terms_, model_, *wrong);
+    }
+    for (const Alternatives& law : broken_bit_laws(terms_, model_)) {
+      const std::optional<Alternatives> forced = only_case(law);
+      if (forced || !cases) cases = forced.value_or(law);
+      if (forced) break;
+    }
+    if (cases) branch(*cases, floor, depth);
+    return cases.has_value();
+  }
+
   // Splits that do not matter multiply the work, so a lemma that leaves one case is worth finding.
   Alternatives choose(std::span<const ProductLemmas::Lemma> lemmas) {
     for (const ProductLemmas::Lemma& lemma : lemmas) {
@@ -334,11 +361,9 @@ class Search {
       case AtomKind::wrap64:
         return self == model_.value(atom.a);
       case AtomKind::bit_and:
-        return self == (model_.value(atom.a) & model_.value(atom.b));
       case AtomKind::bit_or:
-        return self == (model_.value(atom.a) | model_.value(atom.b));
       case AtomKind::bit_xor:
-        return self == (model_.value(atom.a) ^ model_.value(atom.b));
+        return self == apply_bitwise(atom.kind, model_.value(atom.a), model_.value(atom.b));
       default:
         return true;
     }
@@ -383,6 +408,7 @@ class Search {
   bool has_products_ = false;
   std::optional<ProductLemmas> lemmas_;
   int guesses_ = 0;
+  int bit_splits_ = 0;
   Outcome outcome_;
 };
 

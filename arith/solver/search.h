@@ -5,7 +5,8 @@
 // Every atom is a column, tied to its operands by its definition. What is a conjunction of linear
 // constraints goes to the solver; each disjunction waits as a clause. Only when the solver's point
 // breaks a clause is the problem split over that clause's alternatives, so a min or a guard that
-// does not matter costs nothing. Products are refined in the same way, by the lemmas of products.h.
+// does not matter costs nothing. Products are refined in the same way, by the lemmas of products.h,
+// and bitwise operations by those of bits.h.
 
 #include <cstdint>
 #include <optional>

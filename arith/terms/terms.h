@@ -76,6 +76,7 @@ struct Atom {
   bool is_division() const { return kind == AtomKind::quotient || kind == AtomKind::remainder; }
   bool is_product() const { return kind == AtomKind::monomial || kind == AtomKind::product; }
   bool is_extremum() const { return kind == AtomKind::min || kind == AtomKind::max; }
+  bool is_bitwise() const { return kind >= AtomKind::bit_and; }
 };
 
 /// Interns atoms, so that equal ones cancel. References to atoms and nodes stay valid. The

@@ -29,6 +29,18 @@ bool is_test(const Expr& expr) {
   return group == OpClass::logical || (group == OpClass::bitwise && expr.dtype() == boolean);
 }
 
+// `value & mask`, if the mask's ones are one run.
+std::optional<Linear> bit_field(Terms& terms, const Linear& value, int64_t mask) {
+  if (mask == 0) return 0;
+  const int64_t unit = mask & -mask;
+  if (mask == -unit) return terms.quotient(value, unit) * unit;
+  if (mask < 0 || !is_finite(Wide{mask} + unit) ||
+      !std::has_single_bit(static_cast<uint64_t>(mask + unit))) {
+    return std::nullopt;
+  }
+  return terms.remainder(terms.quotient(value, unit), mask / unit + 1) * unit;
+}
+
 }  // namespace
 
 Linear Translator::leaf(const Expr& expr, AtomKind kind) {
@@ -199,12 +211,11 @@ Linear Translator::bits(const Expr& expr) {
     const int64_t scale = int64_t{1} << count;
     return op == Op::shl ? wrap(a * scale, type) : terms_.quotient(a, scale);
   }
-  const auto is_mask = [](const Linear& x) {
-    return x.is_constant() && x.constant() >= 0 && x.constant() < kInfinity - 1 &&
-           std::has_single_bit(static_cast<uint64_t>(x.constant()) + 1);
-  };
-  if (op == Op::bit_and && is_mask(b)) return terms_.remainder(a, b + 1);
-  if (op == Op::bit_and && is_mask(a)) return terms_.remainder(b, a + 1);
+  if (op == Op::bit_and && (a.is_constant() || b.is_constant())) {
+    const std::optional<Linear> field =
+        b.is_constant() ? bit_field(terms_, a, b.constant()) : bit_field(terms_, b, a.constant());
+    if (field) return *field;
+  }
   return terms_.bitwise(op == Op::bit_and  ? AtomKind::bit_and
                         : op == Op::bit_or ? AtomKind::bit_or
                                            : AtomKind::bit_xor,

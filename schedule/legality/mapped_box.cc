@@ -1,14 +1,21 @@
 #include "schedule/legality/mapped_box.h"
 
+#include <absl/container/flat_hash_map.h>
 #include <absl/strings/str_join.h>
+
+#include <algorithm>
 
 #include "arith/access/coverage.h"
 #include "arith/access/footprint.h"
 #include "ir/text.h"
+#include "schedule/legality/lookup.h"
 #include "schedule/script/call.h"
 
 namespace loopwright {
 namespace {
+
+/// The most points at which a map is evaluated to prove it one-to-one.
+constexpr int64_t kMaxEnumerated = 1 << 18;
 
 std::string tuple_at(std::span<const Expr> exprs, const Point& point) {
   Substitution values;
@@ -87,6 +94,69 @@ void find_inverse(Analyzer& analyzer, const Access& image, MappedBox& mapped) {
   mapped.is_image = is_image;
 }
 
+/// The part of a map that tells some of its inputs apart: the outputs that use those, over all the
+/// inputs that they use.
+Access part_using(const Access& image, const std::vector<Var>& inputs) {
+  Access part;
+  for (const Expr& output : image.indices) {
+    const auto used = [&](const Var& input) { return uses(output, input); };
+    if (std::any_of(inputs.begin(), inputs.end(), used)) part.indices.push_back(output);
+  }
+  for (const AccessLoop& loop : image.loops) {
+    const auto has = [&](const Expr& output) { return uses(output, loop.var); };
+    if (contains(inputs, loop.var) || std::any_of(part.indices.begin(), part.indices.end(), has)) {
+      part.loops.push_back(loop);
+    }
+  }
+  return part;
+}
+
+/// Decides by evaluation what the analyzer could not, as for a Gray code: that the points of two
+/// equal images, which the analyzer has assumed, are equal.
+Verdict prove_by_enumeration(Analyzer& analyzer, const Access& image, const Access& other) {
+  std::vector<Var> open;
+  Substitution twins;
+  for (size_t at = 0; at < image.loops.size(); ++at) {
+    const auto& [var, twin] = twins.emplace_back(image.loops[at].var, other.loops[at].var);
+    if (!analyzer.proves(var == twin)) open.push_back(var);
+  }
+  const Access part = part_using(image, open);
+  int64_t count = 1;
+  for (const AccessLoop& loop : part.loops) {
+    count *= std::clamp<int64_t>(loop.range.extent.as_int().value_or(INT64_MAX), 0, INT32_MAX);
+    if (count > kMaxEnumerated) return {};
+  }
+  const auto point_at = [&](int64_t number) {
+    Substitution point;
+    for (const AccessLoop& loop : part.loops) {
+      point.emplace_back(loop.var, loop.range.min + number % *loop.range.extent.as_int());
+      number /= *loop.range.extent.as_int();
+    }
+    return point;
+  };
+  absl::flat_hash_map<std::vector<int64_t>, int64_t> seen;
+  for (int64_t number = 0; number < count; ++number) {
+    const Substitution point = point_at(number);
+    std::vector<int64_t> values;
+    for (const Expr& output : part.indices) {
+      const std::optional<int64_t> value = substitute(output, point).as_int();
+      if (!value) return {};
+      values.push_back(*value);
+    }
+    const Substitution earlier = point_at(seen.emplace(values, number).first->second);
+    const auto differs = [&](const Var& var) {
+      return !identical(substitute(var, point), substitute(var, earlier));
+    };
+    if (std::none_of(open.begin(), open.end(), differs)) continue;
+    // The other outputs may still tell the two apart.
+    for (const auto& [var, value] : earlier) analyzer.assume(var == value);
+    for (const auto& [var, value] : point) analyzer.assume(substitute(var, twins) == value);
+    const Verdict verdict = analyzer.prove(all_equal(point_of(image), point_of(other)));
+    return verdict.answer == Answer::no ? verdict : Verdict();
+  }
+  return {Answer::yes};
+}
+
 }  // namespace
 
 IndexMap as_layout(const IndexMap& map, size_t inputs) {
@@ -111,7 +181,8 @@ void require_one_to_one(Analyzer& analyzer, const IndexMap& map, const std::vect
   enter_access(analyzer, image);
   enter_access(analyzer, other);
   analyzer.assume(all_equal(image.indices, other.indices));
-  const Verdict verdict = analyzer.prove(all_equal(point_of(image), point_of(other)));
+  Verdict verdict = analyzer.prove(all_equal(point_of(image), point_of(other)));
+  if (verdict.answer == Answer::unknown) verdict = prove_by_enumeration(analyzer, image, other);
   if (verdict.answer == Answer::yes) return;
   if (verdict.answer == Answer::unknown) throw refusal("cannot prove that the map is one-to-one");
   throw refusal("needs a map that is one-to-one")
@@ -132,6 +203,14 @@ MappedBox map_box(Analyzer& analyzer, const IndexMap& map, const std::vector<Ran
   }
   find_inverse(analyzer, image, mapped);
   if (!mapped.invertible() && !trusted) require_one_to_one(analyzer, map, box);
+  // A map that is one-to-one fills a box that has no more points than its own.
+  Expr points = 1;
+  Expr places = 1;
+  for (const Range& range : box) points = points * range.extent;
+  for (const Expr& extent : mapped.shape) places = places * extent;
+  mapped.fills =
+      (mapped.invertible() && mapped.is_image.is_constant(1)) || analyzer.proves(points == places);
+  if (mapped.fills && mapped.invertible()) mapped.is_image = bool_constant(true);
   return mapped;
 }
 

@@ -14,6 +14,7 @@ struct MappedBox {
   IndexMap inverse;
   /// Over the inputs of `inverse`: whether they are an image, rather than padding.
   Expr is_image;
+  bool fills = false;  ///< It is proved to leave no padding.
 
   bool invertible() const { return is_image.defined(); }
   Expr is_image_at(std::span<const Expr> indices) const {

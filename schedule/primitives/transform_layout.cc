@@ -33,6 +33,10 @@ class PaddingWriter {
     if (last == body.rend()) return false;
     if (path.empty()) path = {call_.function.root, {}};
     path.back() = *last;
+    if (!mapped_.invertible()) {
+      fill_unmarked(path);
+      return true;
+    }
     const Stmt merged = merge_into_writer(path);
     call_.replace(path, merged.defined() ? Body{merged} : Body{*last, separate_fill()});
     return true;
@@ -40,9 +44,11 @@ class PaddingWriter {
 
  private:
   /// Adds an iterator for each new dimension.
-  std::vector<Expr> add_axes(Block& block) const {
+  std::vector<Expr> add_axes(Block& block) const { return add_axes(block, mapped_.shape); }
+
+  static std::vector<Expr> add_axes(Block& block, std::span<const Expr> shape) {
     std::vector<Expr> axes;
-    for (const Expr& extent : mapped_.shape) {
+    for (const Expr& extent : shape) {
       const std::string name = fmt::format("axis{}", axes.size());
       axes.push_back(add_plain_iter(block, "v_" + name, name, {0, extent}));
     }
@@ -59,6 +65,24 @@ class PaddingWriter {
     fill.predicate = !mapped_.is_image_at(bindings_of(fill));
     fill.body = {Store{change_.after, axes, padding(axes)}};
     return in_plain_loops(std::move(fill));
+  }
+
+  /// With no inverse to say what is padding, a temporary marks the images, and the rest is filled.
+  void fill_unmarked(const Path& writer) {
+    const std::string name = fmt::format("buffer_{}_padding", change_.after.name());
+    const Buffer marks(change_.after.name() + "_is_padding", boolean, mapped_.shape);
+    Block all{.name = name + "_all"};
+    all.body = {Store{marks, add_axes(all), bool_constant(true)}};
+    Block images{.name = name + "_images"};
+    const std::vector<Expr> point = add_axes(images, change_.before.shape());
+    images.body = {Store{marks, change_.map.apply(point), bool_constant(false)}};
+    Block fill{.name = name};
+    const std::vector<Expr> axes = add_axes(fill);
+    fill.body = {If{marks.load(axes), {Store{change_.after, axes, padding(axes)}}}};
+    replace_and_allocate(call_, writer,
+                         {writer.back(), in_plain_loops(std::move(all)),
+                          in_plain_loops(std::move(images)), in_plain_loops(std::move(fill))},
+                         {marks});
   }
 
   static std::vector<Expr> bindings_of(const Block& block) {
@@ -157,9 +181,7 @@ std::optional<IndexMap> read_padding(const Call& call, const MappedBox& mapped) 
     throw bad_argument("`pad_value` must be a number, or a lambda from {} indices to one",
                        mapped.shape.size());
   }
-  if (!mapped.invertible())
-    throw refusal("cannot invert the map, so it cannot tell what is padding");
-  if (mapped.is_image.is_constant(1)) return std::nullopt;
+  if (mapped.fills) return std::nullopt;
   return padding;
 }
 

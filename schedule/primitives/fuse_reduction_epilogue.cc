@@ -1,5 +1,6 @@
 // If a reduction computes T = init op a op b ..., and its consumer D = T op x, then D can start as
-// init op x and take the updates itself, since op is associative and commutative.
+// init op x and take the updates itself, since op is associative and commutative. A consumer that
+// only moves T needs no such law.
 
 #include <algorithm>
 
@@ -7,6 +8,7 @@
 #include "schedule/legality/definition.h"
 #include "schedule/legality/lookup.h"
 #include "schedule/primitives/primitives.h"
+#include "schedule/rewrite/fold_move.h"
 
 namespace loopwright::primitives {
 namespace {
@@ -58,9 +60,15 @@ void fuse_reduction_epilogue(Call& call) {
   const Path producer = call.block("reduction_block");
   const Path consumer = call.block("epilogue_block");
   const Views views(call.function.root);
+  const Store epilogue = single_store(consumer.back());
+  if (const Expr moved = moved_element(epilogue);
+      moved.defined() && !block_at(producer).init.empty() &&
+      contains(written_buffers(producer.back()), moved.buffer())) {
+    call.function = with_move_folded(call.function, consumer);
+    return;
+  }
   const Reduction reduction = reduction_in(block_at(producer), views);
   const Buffer& temporary = reduction.update.buffer;
-  const Store epilogue = single_store(consumer.back());
   check_handed_over(call.function, views, temporary, producer.back(), consumer.back());
   Motion motion(call.function, views, consumer, producer);
   check_undisturbed(motion, temporary, epilogue);

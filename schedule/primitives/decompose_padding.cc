@@ -9,6 +9,7 @@
 #include "schedule/legality/block_nest.h"
 #include "schedule/legality/dataflow.h"
 #include "schedule/legality/lookup.h"
+#include "schedule/legality/padding.h"
 #include "schedule/legality/place.h"
 #include "schedule/legality/plain_nest.h"
 #include "schedule/primitives/primitives.h"
@@ -16,22 +17,6 @@
 
 namespace loopwright::primitives {
 namespace {
-
-const Store& padding_store(const Block& block) {
-  const Store* store =
-      block.body.size() == 1 && block.init.empty() ? block.body[0].as<Store>() : nullptr;
-  bool pads = store != nullptr && block.predicate.is_pure() && !store->value.has_effect() &&
-              (store->value.op() == Op::if_then_else || store->value.op() == Op::select) &&
-              store->value.type().lanes == 1 && store->value.operand(0).is_pure() &&
-              store->value.operand(2).is_pure();
-  for (const BlockIter& iter : block.iters) pads = pads && iter.binding.is_pure();
-  if (pads &&
-      std::all_of(store->indices.begin(), store->indices.end(), std::mem_fn(&Expr::is_pure))) {
-    return *store;
-  }
-  throw refusal("needs block \"{}\" to be one store of if_then_else(inside, value, constant)",
-                block.name);
-}
 
 /// The loops from path[top] down, around nothing but `block`.
 Stmt fill_nest(const Path& path, size_t top, Stmt block) {
@@ -46,10 +31,11 @@ Stmt fill_nest(const Path& path, size_t top, Stmt block) {
   return duplicate({block})[0];
 }
 
-void check_written_once(const Function& function, const Path& path, size_t top,
-                        const Buffer& buffer) {
+void check_written_once(const Function& function, const Path& path, size_t top, const Stmt& block) {
+  const Buffer& buffer = block.as<Block>()->body[0].as<Store>()->buffer;
   const Views views(function.root);
-  const std::vector<Access> accesses = collect_accesses({path[top]}, views, views.owner(buffer));
+  const std::vector<Access> accesses =
+      collect_accesses(replaced(std::span(path).subspan(top), {block}), views, views.owner(buffer));
   if (accesses.size() != 1) {
     throw refusal("would fill {} too early: the loop also uses it elsewhere", buffer.name())
         .with_help("choose a loop that holds only the block");
@@ -116,12 +102,12 @@ class Interior {
   Analyzer analyzer_;
 };
 
-Stmt interior_nest(const Function& function, const Path& path, size_t top) {
+Stmt interior_nest(const Function& function, const Path& path, size_t top,
+                   const PaddedStore& store) {
   Block block = block_at(path);
-  const Store store = padding_store(block);
   block.reads = block.writes = std::nullopt;
-  block.body = {block.body[0].with(Store{store.buffer, store.indices, store.value.operand(1)})};
-  Interior interior(function, std::move(block), store.value.operand(0));
+  block.body = {block.body.back().with(store.interior)};
+  Interior interior(function, std::move(block), store.inside);
   std::vector<For> loops;
   for (size_t depth = top; depth + 1 < path.size(); ++depth)
     loops.push_back(*path[depth].as<For>());
@@ -150,17 +136,21 @@ void decompose_padding(Call& call) {
                        block_at(path).name);
   }
   const Block& old = block_at(path);
-  const Store& store = padding_store(old);
+  const PaddedStore store = padded_store(old);
   const Block fill{.name = old.name + "_pad_const",
                    .iters = old.iters,
-                   .body = {Store{store.buffer, store.indices, store.value.operand(2)}},
+                   .body = {store.fill},
                    .predicate = old.predicate};
   const Stmt filling = fill_nest(path, top, path.back().with(fill));
-  check_written_once(call.function, path, top, store.buffer);
+  // The branches of an `if` count as the one store that they come to.
+  Block merged = old;
+  merged.body = {store.whole};
+  merged.reads = merged.writes = std::nullopt;
+  check_written_once(call.function, path, top, path.back().with(std::move(merged)));
   call.result = BlockRef(block_at(path_to_sole_block({filling})));
 
   const size_t own = std::max(top, perfect_nest_depth(path));
-  const Stmt interior = interior_nest(call.function, path, own);
+  const Stmt interior = interior_nest(call.function, path, own, store);
   const Stmt rest = replaced(std::span(path).subspan(top, own - top + 1), {interior})[0];
   call.replace(loop, {filling, rest});
 }

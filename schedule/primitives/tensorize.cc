@@ -1,9 +1,10 @@
 // The block and the description are both reduced to plain loops. Each parameter of the description
-// is placed in a buffer of the block by its first access, and the two must then be equal.
+// is placed in a buffer of the block by its accesses, and the two must then be equal.
 
 #include <algorithm>
 #include <unordered_map>
 
+#include "arith/access/bit_fields.h"
 #include "arith/access/coverage.h"
 #include "arith/access/facts.h"
 #include "arith/access/warp_tiles.h"
@@ -14,6 +15,7 @@
 #include "ir/equal.h"
 #include "ir/text.h"
 #include "schedule/legality/lookup.h"
+#include "schedule/legality/operand_window.h"
 #include "schedule/legality/plain_nest.h"
 #include "schedule/primitives/blockize.h"
 #include "schedule/primitives/primitives.h"
@@ -130,7 +132,8 @@ class Tensorizer {
     const bool same_scope =
         buffer.scope() == param.scope() || (buffer.scope().kind() == param.scope().kind() &&
                                             buffer.scope().kind() == Scope::Kind::shared);
-    if (buffer.dtype() != param.dtype() || buffer.rank() < param.rank() || !same_scope) {
+    std::optional<OperandWindow> window = guess(param, buffer, actual, wanted);
+    if (buffer.dtype() != param.dtype() || !window || !same_scope) {
       const auto describe = [](const Buffer& one) {
         return fmt::format("{} is {} of rank {} in scope {}", one.name(), to_string(one.dtype()),
                            one.rank(), one.scope().name());
@@ -138,21 +141,30 @@ class Tensorizer {
       throw mismatch(
           fmt::format("{}, and the description's {}", describe(buffer), describe(param)));
     }
-    // The window starts where the two accesses differ when every loop is at 0.
+    for (Range& range : window->box.ranges) range.min = analyzer_.simplify(range.min);
+    check_window(window->box, element);
+    windows_.push_back(*std::move(window));
+  }
+
+  std::optional<OperandWindow> guess(const Buffer& param, const Buffer& buffer,
+                                     const Outline& actual, const Outline& wanted) {
+    const Analyzer::Frame frame(analyzer_);
+    Substitution loops;
     Substitution zeros;
-    for (const Outline* outline : {&actual, &wanted}) {
-      for (const For* loop : outline->loops) zeros.emplace_back(loop->var, 0);
+    for (size_t at = 0; at < actual.loops.size(); ++at) {
+      const For& loop = *actual.loops[at];
+      analyzer_.bind(loop.var, loop.range);
+      loops.emplace_back(wanted.loops[at]->var, loop.var);
+      zeros.emplace_back(loop.var, 0);
     }
-    Region window{buffer};
-    const size_t leading = buffer.rank() - param.rank();
-    for (size_t at = 0; at < buffer.rank(); ++at) {
-      const bool spans = at >= leading;
-      const Expr start = element.operand(at) - (spans ? first->operand(at - leading) : 0);
-      window.ranges.push_back({analyzer_.simplify(substitute(start, zeros)),
-                               spans ? substitute(param.shape()[at - leading], sizes_) : 1});
+    std::vector<ElementPair> pairs;
+    for (size_t at = 0; at < actual.elements.size(); ++at) {
+      if (wanted.elements[at].buffer() != param || actual.elements[at].buffer() != buffer) continue;
+      pairs.push_back({substitute(wanted.elements[at], loops), actual.elements[at]});
     }
-    check_window(window, element);
-    windows_.push_back(std::move(window));
+    std::vector<Expr> shape;
+    for (const Expr& extent : param.shape()) shape.push_back(substitute(extent, sizes_));
+    return guess_window(analyzer_, pairs, shape, zeros);
   }
 
   void check_window(const Region& window, const Expr& element) const {
@@ -174,21 +186,12 @@ class Tensorizer {
   void compare() {
     Stmt wanted = duplicate({wanted_})[0];
     for (size_t at = 0; at < windows_.size(); ++at) {
-      const Region& window = windows_[at];
-      wanted = redirect_accesses(wanted, description_.params[at].buffer, window.buffer,
-                                 [&](std::span<const Expr> own) {
-                                   std::vector<Expr> indices;
-                                   for (const Range& range : window.ranges)
-                                     indices.push_back(range.min);
-                                   for (size_t axis = 1; axis <= own.size(); ++axis) {
-                                     Expr& index = indices[indices.size() - axis];
-                                     index = index + own[own.size() - axis];
-                                   }
-                                   return indices;
-                                 });
+      const OperandWindow& window = windows_[at];
+      wanted = redirect_accesses(wanted, description_.params[at].buffer, window.box.buffer,
+                                 [&](std::span<const Expr> own) { return window.indices_of(own); });
     }
-    const Stmt ours = as_one(simplify(analyzer_, {actual_}));
-    const Stmt theirs = as_one(simplify(analyzer_, {wanted}));
+    const Stmt ours = as_one(simplify(analyzer_, {rewrite_exprs(actual_, as_arithmetic)}));
+    const Stmt theirs = as_one(simplify(analyzer_, {rewrite_exprs(wanted, as_arithmetic)}));
     if (const std::optional<Difference> difference = find_difference(ours, theirs)) {
       throw mismatch(to_string(*difference));
     }
@@ -207,15 +210,17 @@ class Tensorizer {
         effects_of(description_.root, Views(description_.root)).writes;
     for (size_t at = 0; at < windows_.size(); ++at) {
       if (!contains(written, description_.params[at].buffer)) continue;
-      const Buffer& owner = views_.owner(windows_[at].buffer);
-      const auto shares = [&](const Region& other) { return views_.owner(other.buffer) == owner; };
+      const Buffer& owner = views_.owner(windows_[at].box.buffer);
+      const auto shares = [&](const OperandWindow& other) {
+        return views_.owner(other.box.buffer) == owner;
+      };
       if (std::count_if(windows_.begin(), windows_.end(), shares) == 1) continue;
       throw refusal("would pass {} to the intrinsic twice, and it writes there", owner.name());
     }
   }
 
   /// An extern function that is not told a stride relies on the one that its parameter declares.
-  void check_strides(const Buffer& param, const Region& window, const Substitution& sizes) {
+  void check_strides(const Buffer& param, const View& view, const Substitution& sizes) {
     bool passed = false;
     walk_exprs(implementation_.root, [&](const Expr& node) {
       if (node.op() != Op::call_extern) return;
@@ -223,16 +228,17 @@ class Tensorizer {
         passed = passed || (argument.dtype() == DType::handle && uses(argument, param));
       }
     });
-    const std::vector<Expr> strides = views_.storage_strides(window.buffer);
+    const std::vector<Expr> outer = views_.storage_strides(view.source);
+    const std::vector<size_t> axes = window_axes(view);
     for (size_t at = 0; at < param.rank() && passed; ++at) {
       const Expr declared = substitute(param.strides()[at], sizes);
-      const Expr& real = strides[strides.size() - param.rank() + at];
+      const Expr real = view.offset.defined() ? view.buffer.strides()[at] : outer[axes[at]];
       if (declared.op() == Op::stride || param.shape()[at].is_constant(1) ||
           analyzer_.proves(declared == real)) {
         continue;
       }
       throw refusal("would pass {} with stride {} where the implementation expects {}",
-                    window.buffer.name(), to_string(real), to_string(declared))
+                    view.source.name(), to_string(real), to_string(declared))
           .with_help("give the parameter symbolic strides, and pass them to the call");
     }
   }
@@ -254,18 +260,16 @@ class Tensorizer {
     Block block = old_;
     block.body.clear();
     std::vector<Buffer> views;
-    for (const Region& window : windows_) {
+    for (const OperandWindow& window : windows_) {
       const Buffer& param = implementation_.params[views.size()].buffer;
-      std::vector<Expr> shape;
-      for (const Range& range : std::span(window.ranges).last(param.rank()))
-        shape.push_back(range.extent);
-      views.emplace_back(param.name(), param.dtype(), std::move(shape), window.buffer.scope());
-      block.body.push_back(path_.back().with(View{views.back(), window.buffer, window.ranges}));
+      const Buffer plain(param.name(), param.dtype(), window.shape, window.box.buffer.scope());
+      block.body.push_back(path_.back().with(view_of(window, plain, views_)));
+      views.push_back(block.body.back().as<View>()->buffer);
     }
     const Substitution sizes = implementation_sizes(views);
     check_facts(implementation_, sizes);
     for (size_t at = 0; at < views.size(); ++at)
-      check_strides(implementation_.params[at].buffer, windows_[at], sizes);
+      check_strides(implementation_.params[at].buffer, *block.body[at].as<View>(), sizes);
     for (Stmt& stmt : instantiate(views, sizes)) block.body.push_back(std::move(stmt));
 
     BlockRegions regions = infer_regions(call_.function, old_.id);
@@ -336,8 +340,8 @@ class Tensorizer {
   Analyzer analyzer_;  ///< Inside the block.
   Stmt actual_;
   Stmt wanted_;
-  Substitution sizes_;           ///< Of the description.
-  std::vector<Region> windows_;  ///< One for each parameter.
+  Substitution sizes_;                  ///< Of the description.
+  std::vector<OperandWindow> windows_;  ///< One for each parameter.
 };
 
 const TensorIntrinsic& chosen_intrinsic(const Call& call) {

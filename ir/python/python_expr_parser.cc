@@ -160,10 +160,11 @@ Node ExprParser::expressions(Precedence level) {
 std::vector<Parameter> ExprParser::parameters(std::string_view closer) {
   std::vector<Parameter> list;
   while (!accept(closer)) {
+    const std::string_view star = peek().text;
     const bool starred = accept("*") || accept("**") || accept("/");
     if (!starred || peek().kind == Token::Kind::name) {
       Parameter& parameter = list.emplace_back(Parameter{.name = name()});
-      if (starred) wrap(parameter.name, Kind::starred);
+      if (starred) wrap(parameter.name, Kind::starred, star);
       if (closer != ":" && accept(":")) expression(parameter.annotation);
       if (accept("=")) expression();
     }

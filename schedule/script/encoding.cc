@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "ir/text.h"
-#include "ir/text/expr_reader.h"
 #include "ir/traverse.h"
 
 namespace loopwright {
@@ -49,37 +48,6 @@ std::string lambda_text(const IndexMap& map, const Function& function) {
   const std::vector<Expr> outputs = map.apply(inputs);
   const auto append = [](std::string* out, const Expr& output) { *out += to_string(output); };
   return text + ": (" + absl::StrJoin(outputs, ", ", append) + (outputs.size() == 1 ? ",)" : ")");
-}
-
-IndexMap read_lambda(const python::Node& lambda, const Function& function,
-                     const std::map<std::string, int64_t>& constants) {
-  using Kind = python::Node::Kind;
-  if (!lambda.is(Kind::lambda)) throw python::error_at(lambda, "expected a lambda");
-  std::vector<Var> inputs;
-  for (const python::Node& parameter :
-       std::span(lambda.children).first(lambda.children.size() - 1)) {
-    if (!parameter.is(Kind::name)) {
-      throw python::error_at(parameter, "a lambda must name each of its indices",
-                             ErrorCode::unsupported);
-    }
-    inputs.emplace_back(parameter.text);
-  }
-  Symbols symbols;
-  for (const Var& var : outer_variables(function)) symbols.bind(var.name(), {.value = var});
-  for (const auto& [name, number] : constants) symbols.bind(name, {.value = number});
-  for (const Var& var : inputs) symbols.bind(var.name(), {.value = var});
-  ExprReader reader(symbols);
-  std::vector<Expr> outputs;
-  // A nested tuple is a range of annotate_buffer_access.
-  const auto read = [&](const auto& self, const python::Node& node) -> void {
-    if (!node.is_sequence()) {
-      outputs.push_back(fold(reader.value(node)));
-      return;
-    }
-    for (const python::Node& item : node.children) self(self, item);
-  };
-  read(read, lambda.children.back());
-  return {std::move(inputs), std::move(outputs)};
 }
 
 }  // namespace loopwright

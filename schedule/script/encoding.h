@@ -5,6 +5,7 @@
 #include "ir/function.h"
 #include "ir/python/python_ast.h"
 #include "schedule/index_map.h"
+#include "schedule/script/lambda.h"
 
 // How a trace, which is plain data, holds references and index maps.
 
@@ -18,11 +19,8 @@ Attribute tagged(std::string_view tag, std::string text);
 /// The text of such a dict; null for anything else.
 const std::string* tagged_text(const Attribute& data, std::string_view tag);
 
-/// As "lambda i, j: (j // 4, i, j % 4)".
+/// As "lambda i, j: (j // 4, i, j % 4)", which read_lambda() reads back.
 std::string lambda_text(const IndexMap& map, const Function& function);
-/// The inverse. Other names are constants, or the function's sizes and scalar parameters.
-IndexMap read_lambda(const python::Node& lambda, const Function& function,
-                     const std::map<std::string, int64_t>& constants = {});
 
 /// The variables that an index map may use beside its inputs.
 std::vector<Var> outer_variables(const Function& function);

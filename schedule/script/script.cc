@@ -4,7 +4,8 @@
 #include <unordered_map>
 
 #include "schedule/legality/lookup.h"
-#include "schedule/script/encoding.h"
+#include "schedule/script/lambda.h"
+#include "schedule/script/slice.h"
 
 namespace loopwright {
 namespace {
@@ -182,7 +183,7 @@ class ScriptRunner {
       case Kind::binary:
         return binary(node);
       case Kind::lambda:
-        return read_lambda(node, state_.function(), integers_);
+        return UnreadLambda{&node, {}};
       case Kind::unary:
         if (node.text != "-" || node.children[0].is(Kind::integer)) break;
         return negation(node);
@@ -250,7 +251,9 @@ class ScriptRunner {
 
   Value subscript(const Node& node) {
     const Value::List items = to_list(node, evaluate(node.children[0]));
-    if (node.children[1].is(Kind::slice)) return slice(items, node.children[1]);
+    if (node.children[1].is(Kind::slice)) {
+      return sliced(items, node.children[1], [&](const Node& part) { return integer(part); });
+    }
     const auto size = static_cast<int64_t>(items.size());
     const int64_t index = integer(node.children[1]);
     if (index < -size || index >= size) {
@@ -260,29 +263,6 @@ class ScriptRunner {
     return items[index < 0 ? index + size : index];
   }
 
-  Value slice(const Value::List& items, const Node& node) {
-    const auto size = static_cast<int64_t>(items.size());
-    const auto given = [&](size_t part) {
-      return !node.children[part].is(Kind::omitted) && !node.children[part].is(Kind::none);
-    };
-    const int64_t step = given(2) ? std::clamp(integer(node.children[2]), -size - 1, size + 1) : 1;
-    if (step == 0) throw error_at(node, "the step of a slice cannot be 0");
-    const int64_t low = step > 0 ? 0 : -1;
-    const int64_t high = low + size;
-    const auto end = [&](size_t part, int64_t fallback) {
-      if (!given(part)) return fallback;
-      const int64_t index = integer(node.children[part]);
-      return std::clamp(index < 0 ? index + size : index, low, high);
-    };
-    const int64_t start = end(0, step > 0 ? low : high);
-    const int64_t stop = end(1, step > 0 ? high : low);
-    Value::List result;
-    for (int64_t at = start; step > 0 ? at < stop : at > stop; at += step) {
-      result.push_back(items[at]);
-    }
-    return result;
-  }
-
   Value call(const Node& node) {
     const Node& callee = node.children[0];
     const std::string owner = callee.is(Kind::attribute) ? dotted_name(callee.children[0]) : "";
@@ -290,10 +270,72 @@ class ScriptRunner {
     if (callee.is(Kind::name) && callee.text == "len" && node.children.size() == 2) {
       return to_list(node, evaluate(node.children[1])).size();
     }
+    if (callee.text == "from_func" && owner.ends_with("IndexMap")) return from_func(node);
     if (owner == "T" || dotted_name(callee) == "float") return python::to_attribute(node);
     throw error_at(node, fmt::format("a schedule file cannot call `{}`", dotted_name(callee)),
                    ErrorCode::unsupported)
         .with_help("steps are written as `sch.split(...)`");
+  }
+
+  /// TVM's wrapper of a lambda. The inverse that it may hold is found, not taken on trust.
+  Value from_func(const Node& call) {
+    const auto given = python::match_arguments(
+        call, {"mapping_function", "ndim", "inverse_index_map", "index_dtype"}, 1);
+    const Value map = evaluate(*given[0]);
+    if (map.as<UnreadLambda>() == nullptr) throw error_at(*given[0], "expected a lambda");
+    if (given[1] == nullptr) return map;
+    const int64_t count = integer(*given[1]);
+    if (count < 0 || count > static_cast<int64_t>(kMaxListValues)) {
+      throw error_at(*given[1], fmt::format("a map cannot take {} indices", count),
+                     ErrorCode::invalid_argument);
+    }
+    return UnreadLambda{map.as<UnreadLambda>()->syntax, static_cast<size_t>(count)};
+  }
+
+  /// Reads the lambdas among the arguments of a step, in the order of its parameters.
+  Arguments with_lambdas_read(const Node& call, Arguments arguments) {
+    const auto is_unread = [](const Value& value) { return value.as<UnreadLambda>() != nullptr; };
+    if (std::none_of(arguments.positional.begin(), arguments.positional.end(), is_unread) &&
+        std::none_of(arguments.named.begin(), arguments.named.end(),
+                     [&](const auto& named) { return is_unread(named.second); })) {
+      return arguments;
+    }
+    const Primitive& primitive = find_primitive(callee_name(call));
+    Value::List values;
+    try {
+      values = bind_arguments(primitive, arguments);
+    } catch (const Error&) {
+      return arguments;  // The step reports it, under its own name.
+    }
+    for (size_t at = 0; at < values.size(); ++at) {
+      const std::string_view name = primitive.parameters[at].name;
+      if (const UnreadLambda* lambda = values[at].as<UnreadLambda>()) {
+        std::optional<size_t> count = lambda->count;
+        if (!count && takes_any_count(*lambda->syntax))
+          count = index_count(primitive, values, name);
+        values[at] = read_lambda(*lambda->syntax, state_.function(), integers_, count);
+        keep(call, count_values(call, values[at]));
+      }
+    }
+    return {std::move(values)};
+  }
+
+  /// How many indices a step gives the map that is its parameter `name`: those of the new layout
+  /// for padding, those of a buffer that it names, or else the block's iterators.
+  std::optional<size_t> index_count(const Primitive& primitive, const Value::List& values,
+                                    std::string_view name) const {
+    const auto has = [&](std::string_view wanted) {
+      return std::any_of(primitive.parameters.begin(), primitive.parameters.end(),
+                         [&](const Parameter& parameter) { return parameter.name == wanted; });
+    };
+    if (!has("block")) return std::nullopt;
+    const TensorIntrinsics none;
+    const Call call(primitive, values, state_.function(), none, Random(0));
+    if (name == "pad_value") return call.index_map("index_map").outputs().size();
+    const Stmt block = state_.find(call.value("block"));
+    if (block.kind() != StmtKind::block) throw bad_argument("`block` must be a block, not a loop");
+    if (!has("buffer")) return block.as<Block>()->iters.size();
+    return call.buffer("buffer", block, BufferRef::Side::implied).buffer.rank();
   }
 
   Value step(const Node& node) {
@@ -315,7 +357,8 @@ class ScriptRunner {
       state_.seed(static_cast<uint64_t>(to_integer(node, first)));
       return {};
     }
-    return state_.apply(name, std::move(arguments), {origin_.file, node.line});
+    return state_.apply(name, with_lambdas_read(node, std::move(arguments)),
+                        {origin_.file, node.line});
   }
 
   ScheduleState& state_;

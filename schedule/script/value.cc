@@ -62,7 +62,7 @@ std::string Value::describe() const {
     return loop->var().defined() ? loop->var().name() : "an empty handle";
   }
   if (const BlockRef* block = as<BlockRef>()) return python::quote(block->name());
-  if (as<IndexMap>() != nullptr) return "a lambda";
+  if (as<IndexMap>() != nullptr || as<UnreadLambda>() != nullptr) return "a lambda";
   if (const List* items = as<List>()) {
     const auto append = [](std::string* out, const Value& item) { *out += item.describe(); };
     const auto shown = std::span(*items).first(std::min(items->size(), kMaxDescribed));

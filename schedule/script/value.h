@@ -8,6 +8,17 @@
 
 namespace loopwright {
 
+namespace python {
+struct Node;
+}
+
+/// A lambda of a schedule file that is being run. It is read when a step takes it, as only the step
+/// says how many indices a starred parameter stands for.
+struct UnreadLambda {
+  const python::Node* syntax;
+  std::optional<size_t> count;  ///< Of its indices, if the file gives it.
+};
+
 /// An argument or a result of a primitive, from C++, a schedule file or a trace.
 class Value {
  public:
@@ -26,6 +37,7 @@ class Value {
   Value(BlockRef block) : data_(std::move(block)) {}
   Value(Sample sample) : data_(sample) {}
   Value(IndexMap map) : data_(std::move(map)) {}
+  Value(UnreadLambda lambda) : data_(lambda) {}
   Value(List items) : data_(std::move(items)) {}
   Value(const StmtRef& stmt);
   Value(const BufferRef& buffer);
@@ -56,7 +68,7 @@ class Value {
     return as<Attribute>() != nullptr && as<Attribute>()->kind() == kind;
   }
 
-  std::variant<Attribute, LoopRef, BlockRef, Sample, IndexMap, List> data_;
+  std::variant<Attribute, LoopRef, BlockRef, Sample, IndexMap, UnreadLambda, List> data_;
 };
 
 /// The arguments of a call as it was written.

@@ -7,6 +7,7 @@
 #include "ir/nodes/literal.h"
 #include "ir/operators.h"
 #include "ir/text/expr_reader.h"
+#include "ir/text/fixed_point.h"
 #include "ir/text/spelling.h"
 
 namespace loopwright {
@@ -80,6 +81,8 @@ ExprReader::Value ExprReader::call(const Node& call) {
   if (callee.is(Kind::attribute) && callee.text == "astype") return conversion(call, callee.text);
   const std::string name = builtin_name(call);
   if (const std::optional<Type> named = parse_type(name)) return typed(call, *named);
+  if (name == "q_multiply_shift") return {read_q_multiply_shift(*this, call)};
+  if (name == "q_multiply_shift_per_axis") return {read_q_multiply_shift_per_axis(*this, call)};
   if (const Reader reader = find_reader(name)) return (this->*reader)(call, name);
   if (const std::optional<Op> op = op_of_function(name)) return operator_call(call, *op);
   throw unsupported(call, python::dotted_name(callee) + "(...)");

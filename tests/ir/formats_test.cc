@@ -330,8 +330,8 @@ TEST(Text, ErrorsGiveThePlaceAndTheCause) {
   EXPECT_TRUE(refuses(with_body("I[0] = T.int8(300)"), invalid_program, {"300 does not fit"}));
   EXPECT_TRUE(refuses(with_body("I[0] = I[1] / 2"), invalid_program, {"p.py:3", "//"}));
   EXPECT_TRUE(refuses(with_body("while True:\n  pass"), unsupported, {"p.py:3", "while"}));
-  EXPECT_TRUE(refuses(with_body("I[0] = T.q_multiply_shift(1)"), unsupported,
-                      {"p.py:3", "T.q_multiply_shift"}));
+  EXPECT_TRUE(refuses(with_body("I[0] = T.tvm_warp_shuffle(1)"), unsupported,
+                      {"p.py:3", "T.tvm_warp_shuffle"}));
   EXPECT_TRUE(refuses(with_body("x = I[0]\nfor i in range(8):\n  x = x + 1"), unsupported,
                       {"p.py:5", "second time"}));
   EXPECT_TRUE(refuses(with_body("for i in range(8):\n    I[i] = 1\n  I[0] = 2"), syntax,

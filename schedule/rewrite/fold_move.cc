@@ -4,7 +4,8 @@
 //  - the block moves every element that is written, and after its last write;
 //  - every element that is read was written, so that nothing sees what D held before; and
 //  - nothing else touches those elements of D meanwhile.
-// h is a guess, of which all this is proved.
+// h is a guess, of which all this is proved, for one run of the innermost body that holds every use
+// of T. So h may differ from one run to the next.
 
 #include "schedule/rewrite/fold_move.h"
 
@@ -33,16 +34,18 @@ class MoveFolder {
         load_(moved_element(store_)),
         temporary_(load_.buffer()),
         declaration_(removable_temporary(function, views_, temporary_)),
-        storage_(function.root, views_, temporary_) {}
+        storage_(function.root, views_, temporary_),
+        depth_(depth_of_users()) {}
 
   Function run() {
     check_users();
-    const Body& body = position_in(parent(), declaration_.back()).body;
+    Path start(path_.begin(), path_.begin() + static_cast<ptrdiff_t>(depth_) + 1);
+    const Body& body = position_in(path_[depth_ - 1], path_[depth_]).body;
     const auto is_user = [&](const Stmt& stmt) { return storage_.used_by(stmt); };
     const auto first = std::find_if(body.begin(), body.end(), is_user);
     const Body users(first, std::find_if(body.rbegin(), body.rend(), is_user).base());
-    Path start = declaration_;
     start.back() = *first;
+    check_inits_are_served(function_, std::span(path_).first(depth_), 0, storage_);
     Analyzer analyzer = analyzer_before(function_, start);
     check_accesses(analyzer, collect_accesses(users, views_));
 
@@ -57,6 +60,20 @@ class MoveFolder {
  private:
   const Stmt& parent() const { return declaration_[declaration_.size() - 2]; }
   const std::string& name() const { return block_at(path_).name; }
+
+  /// The position in the path of a statement of the innermost body that holds every use.
+  size_t depth_of_users() const {
+    size_t depth = declaration_.size() - 1;
+    for (; depth + 1 < path_.size(); ++depth) {
+      const Body& inner = position_in(path_[depth], path_[depth + 1]).body;
+      const Stmt rest = map_bodies(
+          path_[depth], [&](const Body& body) { return &body == &inner ? Body() : body; });
+      const Body& siblings = position_in(path_[depth - 1], path_[depth]).body;
+      const auto is_user = [&](const Stmt& stmt) { return storage_.used_by(stmt); };
+      if (is_user(rest) || std::count_if(siblings.begin(), siblings.end(), is_user) > 1) break;
+    }
+    return depth;
+  }
 
   void check_users() const {
     require_element_accesses(function_.root, views_, temporary_);
@@ -94,7 +111,14 @@ class MoveFolder {
                     temporary_.name());
     }
     check_one_to_one(analyzer, own[0], own[1]);
-    for (const Access& write : only(all, true)) {
+    const Buffer dense(temporary_.name(), temporary_.dtype(), temporary_.shape());
+    for (Access& write : only(all, true)) {
+      // True of every element. A reshape by symbolic sizes is proved only with this product in
+      // sight.
+      if (!dense.element_count().as_int()) {
+        write.conditions.push_back(flat_offset(write.indices, dense.strides()) <
+                                   dense.element_count());
+      }
       if (!covers(analyzer, {&own[0], 1}, write)) {
         throw refusal("cannot prove that block \"{}\" moves all that is written of {}", name(),
                       temporary_.name())
@@ -164,7 +188,8 @@ class MoveFolder {
     enter_body(inside, path_.back(), block_at(path_).body);
     const std::vector<Expr> stored = place.apply(load_.operands());
     for (size_t at = 0; at < stored.size() && found; ++at) {
-      found = inside.proves(stored[at] == store_.indices[at]);
+      const Expr same = stored[at] == store_.indices[at];
+      found = inside.proves(same) || inside.simplify(same).is_constant(1);
     }
     if (found) return place;
     throw refusal("cannot tell one place in {} for each element of {} that block \"{}\" moves",
@@ -198,9 +223,8 @@ class MoveFolder {
   /// A destination that is declared among the users takes the place of the temporary.
   Function with_destination_declared(Function function, const Body& users) const {
     const Path own = path_to_declaration(function_, store_.buffer);
-    const size_t depth = declaration_.size() - 1;
-    const auto leads_there = [&](const Stmt& stmt) { return stmt.same_as(own[depth]); };
-    if (own.size() <= depth || std::none_of(users.begin(), users.end(), leads_there)) {
+    const auto leads_there = [&](const Stmt& stmt) { return stmt.same_as(own[depth_]); };
+    if (own.size() <= depth_ || std::none_of(users.begin(), users.end(), leads_there)) {
       return without_temporary(function, temporary_);
     }
     if (own.size() != declaration_.size() || own.back().kind() != StmtKind::alloc) {
@@ -223,6 +247,7 @@ class MoveFolder {
   Buffer temporary_;
   Path declaration_;
   Aliases storage_;
+  size_t depth_;
 };
 
 }  // namespace

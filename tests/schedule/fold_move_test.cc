@@ -56,6 +56,7 @@ TEST(FoldMove, AxesMayBeSplitFusedAndReversed) {
       {"n * 6,", "n, 6", "D[b * n + a] = S[a, b]"},
       {"n * 6,", "n * 6, 1", "D[a] = S[a // 6, a % 6]"},
       {"n * 6,", "n * 6, 1", "D[a] = S[a % n, a // n]"},
+      {"6, n", "6, n", "D[a, b] = S[(a * n + b) // 6, (a * n + b) % 6]"},
       {"n * 2, 3", "n * 2, 3", "D[a, b] = S[(a * 3 + b) // 6, (a * 3 + b) % 6]"},
       {"3, n * 2", "3, n * 2", "D[a, b] = S[b // 2, b % 2 * 3 + a]"},
       {"n, 6", "n, 6", "D[a, b] = S[a, (b + 2) % 6]"},
@@ -107,6 +108,32 @@ def f(X: T.Buffer((3, 4, 5)), Where: T.Buffer((4, 3), "int32"), Most: T.Buffer((
         Where[c, r] = Turned[c, r] + 1
 )"),
            kFold);
+}
+
+TEST(FoldMove, ATemporaryThatEachBatchUsesAgain) {
+  const auto batched = [](const std::string& start) {
+    return program(R"(
+def f(x: T.handle, d: T.handle):
+    n, m = T.int32(), T.int32()
+    X = T.match_buffer(x, (3, n, m, 2), "int32")
+    D = T.match_buffer(d, (m, 3, n), "int32")
+    S = T.alloc_buffer((n, m), "int32")
+    for t in range(3):
+        for r, c, k in T.grid(n, m, 2):
+            with T.block("S"):
+                vt, vr, vc, vk = T.axis.remap("SSSR", [t, r, c, k])
+                with T.init():
+                    S[vr, vc] = )" +
+                   start + R"(
+                S[vr, vc] = S[vr, vc] + X[vt, vr, vc, vk]
+        for p, q in T.grid(m, n):
+            with T.block("D"):
+                vt, a, b = T.axis.remap("SSS", [t, p, q])
+                D[a, vt, b] = S[(a * n + b) // m, (a * n + b) % m]
+)");
+  };
+  accepted(batched("vt"), kFold, kSumSizes);
+  EXPECT_TRUE(refused(batched("S[vr, vc] if vt > 0 else 0"), kFold, {"written before it is read"}));
 }
 
 TEST(FoldMove, RefusesWhatDoesMoreThanMove) {

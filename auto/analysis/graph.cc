@@ -85,7 +85,8 @@ std::optional<Pattern> epilogue_of(const Schedule& schedule, const Pattern& patt
   const std::vector<BlockRef> readers = consumers(schedule, pattern.block);
   if (readers.size() != 1) return std::nullopt;
   Pattern reader = classify(schedule, readers.front(), hints);
-  if (reader.kind != Kind::elementwise || reader.reads_per_element(pattern.output().buffer) != 1) {
+  if (reader.kind != Kind::elementwise || reader.scatters ||
+      reader.reads_per_element(pattern.output().buffer) != 1) {
     return std::nullopt;
   }
   return reader;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "arith/access/dependence.h"
 #include "arith/analyzer.h"
 #include "schedule/legality/lookup.h"
 #include "schedule/legality/plain_nest.h"
@@ -141,6 +142,21 @@ void mark_reduced_axes(Pattern& pattern) {
     pattern.axes[at].reduces = std::none_of(pattern.outputs.begin(), pattern.outputs.end(),
                                             [&](const Operand& out) { return out.uses(at); });
   }
+}
+
+/// `path` leads from the function's root to the pattern's block.
+bool scatters(const Function& function, const Pattern& pattern, std::span<const Stmt> path) {
+  const auto is_plain = [](const Operand& output) {
+    return std::all_of(output.indices.begin(), output.indices.end(), [](const Expr& index) {
+      return index.operands().empty() && index.is_pure();
+    });
+  };
+  if (std::all_of(pattern.outputs.begin(), pattern.outputs.end(), is_plain)) return false;
+  const std::vector<size_t> spatial = pattern.spatial_axes();
+  return std::any_of(spatial.begin(), spatial.end(), [&](size_t axis) {
+    return carried_conflict(function, path.first(path.size() - pattern.axes.size() + axis))
+        .has_value();
+  });
 }
 
 bool slides(const Pattern& pattern, const Operand& operand) {
@@ -298,6 +314,7 @@ Pattern classify(const Schedule& schedule, const BlockRef& block, const Sizes& h
   }
   pattern.nested = *depth > scope_depth(path) + 1;
   mark_reduced_axes(pattern);
+  pattern.scatters = scatters(function, pattern, path);
   if (pattern.reduced_axes().empty()) {
     pattern.kind = spatial_kind(pattern);
   } else {

@@ -65,7 +65,9 @@ struct Pattern {
   /// In the order of the loops. They are the last `axes.size()` of Schedule::get_loops(block), and
   /// all of them unless `nested`.
   std::vector<Axis> axes;
-  bool nested = false;           ///< There are further loops around, which other statements share.
+  bool nested = false;  ///< There are further loops around, which other statements share.
+  bool scatters =
+      false;  ///< Points apart in a spatial axis may write one element, as in a histogram.
   std::vector<Operand> outputs;  ///< Several in a reduction such as argmax.
   std::vector<Operand> inputs;   ///< Distinct loads, except of the elements of `outputs`.
   int cost = 0;  ///< Roughly the instructions for one point; 0 for a copy, 10 or more with `exp`.

@@ -35,7 +35,7 @@ bool widen_elementwise(Schedule& schedule, const Pattern& pattern);
 
 /// Whether a rule may take the block.
 inline bool is_unscheduled(const Pattern& pattern) {
-  return pattern.kind != Kind::unknown && !pattern.nested;
+  return pattern.kind != Kind::unknown && !pattern.nested && !pattern.scatters;
 }
 /// Whether the block is `x = x op y` for an `op` that threads can combine.
 bool threads_can_reduce(const Schedule& schedule, const Pattern& pattern);

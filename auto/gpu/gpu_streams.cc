@@ -11,6 +11,8 @@ namespace loopwright::automatic {
 namespace {
 
 constexpr int64_t kTile = kWarpThreads;
+/// Other reads of an input, or irregular ones, make its copy larger than the tile.
+constexpr int64_t kMaxStaged = 2 * kTile * kTile;
 constexpr int64_t kBankBytes = 4;
 /// A transpose with a shorter side wastes most of a tile.
 constexpr int64_t kMinTransposedSide = 8;
@@ -39,7 +41,13 @@ void stage_tile(Schedule& s, const Pattern& pattern, const Operand& input, size_
       absl::c_find_if(input.indices,
                       [&](const Expr& index) { return index.same_as(pattern.axes[along].var); }) -
       input.indices.begin();
-  if (slow + 1 >= std::ssize(own)) throw Error(ErrorCode::refused, "it is no plain transpose");
+  int64_t elements = 1;
+  for (const LoopRef& loop : own) {
+    const int64_t extent = s.get(loop).range.extent.as_int().value_or(kMaxStaged + 1);
+    elements = std::min(elements * std::min(extent, kMaxStaged + 1), kMaxStaged + 1);
+  }
+  if (slow + 1 >= std::ssize(own) || elements > kMaxStaged)
+    throw Error(ErrorCode::refused, "it is no plain transpose");
   const int64_t padding = pieces(kBankBytes, size_of(input.buffer.dtype()));
   s.storage_align(copy, 0, static_cast<int>(slow), kTile, padding);
   bind_tile(s, own[slow], s.split(own.back(), kTile)[1]);

@@ -1,0 +1,54 @@
+// Blocks that resemble what a rule of the automatic schedule takes, and that it must leave alone.
+
+#include <fmt/core.h>
+
+#include "auto/auto_schedule.h"
+#include "gpu/gpu_test.h"
+
+namespace loopwright {
+namespace {
+
+LOOPWRIGHT_GPU_SUITE(Irregular);
+
+std::string automatic_steps(const Function& function) {
+  return to_text(auto_schedule(function, Target::cuda()).trace());
+}
+
+TEST_P(Irregular, AnEpilogueThatScatters) {
+  for (const char* bin : {"Bin[v] % 5", "v // 4"}) {
+    const Function function = program(fmt::format(R"(
+def binned(X: T.Buffer((9, 20), "int32"), Bin: T.Buffer((20,), "int32"), Y: T.Buffer((5,), "int32")):
+    total = T.alloc_buffer((20,), "int32")
+    for j, i in T.grid(20, 9):
+        with T.sblock("total"):
+            v, r = T.axis.remap("SR", [j, i])
+            with T.init():
+                total[v] = 0
+            total[v] = total[v] + X[r, v]
+    for j in range(20):
+        with T.sblock("Y"):
+            v = T.axis.remap("S", [j])
+            Y[{0}] = Y[{0}] + total[v]
+)",
+                                                  bin));
+    EXPECT_TRUE(agrees(function, automatic_steps(function)));
+  }
+}
+
+TEST_P(Irregular, ATransposeThatAlsoReadsFarAway) {
+  const Function function = program(R"(
+def turn(x: T.handle, y: T.handle):
+    m = T.int32()
+    n = T.int32()
+    X = T.match_buffer(x, (m, n), "float32")
+    Y = T.match_buffer(y, (n, m), "float32")
+    for j, i in T.grid(n, m):
+        with T.sblock("Y"):
+            vj, vi = T.axis.remap("SS", [j, i])
+            Y[vj, vi] = X[vi, vj] - X[vi, vj // 2]
+)");
+  EXPECT_TRUE(agrees(function, automatic_steps(function), {{{"m", 35}, {"n", 70}}}));
+}
+
+}  // namespace
+}  // namespace loopwright

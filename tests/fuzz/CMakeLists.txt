@@ -20,6 +20,12 @@ add_test(NAME schedule_fuzz COMMAND schedule_fuzz count=1500 cpu=50 sim=50)
 add_test(NAME schedule_fuzz.notices_a_missing_check
   COMMAND schedule_fuzz count=1000 lowered=0 cpu=0 sim=0 failures=1 sabotage=1)
 
+file(GLOB program_fuzz_parts CONFIGURE_DEPENDS programs/*.cc)
+loopwright_add_program(program_fuzz SOURCES program_fuzz.cc ${program_fuzz_parts} USES auto
+  PRIVATE absl::strings)
+target_include_directories(program_fuzz PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+add_test(NAME program_fuzz COMMAND program_fuzz count=60)
+
 loopwright_add_program(gpu_fuzz SOURCES gpu_fuzz.cc USES auto)
 target_include_directories(gpu_fuzz PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 add_test(NAME gpu_fuzz COMMAND gpu_fuzz 12)

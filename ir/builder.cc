@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "ir/nodes/untyped.h"
 #include "ir/traverse.h"
 #include "ir/verify.h"
 
@@ -197,7 +198,7 @@ void FunctionBuilder::store(const Buffer& buffer, std::vector<Expr> indices, con
 
 Var FunctionBuilder::let(std::string name, const Expr& value, CallSite site) {
   Var var(std::move(name), value.type());
-  append({Let{var, value}, locate(site)});
+  append({Let{var, settled(value)}, locate(site)});
   return var;
 }
 

@@ -4,7 +4,7 @@
 #include <array>
 
 #include "ir/nodes/fold.h"
-#include "ir/nodes/literal.h"
+#include "ir/nodes/untyped.h"
 
 namespace loopwright {
 namespace {
@@ -26,20 +26,6 @@ bool has_float(const Expr& a, const Expr& b) {
   return (a.defined() && is_float(a.dtype())) || (b.defined() && is_float(b.dtype()));
 }
 
-/// Arithmetic on untyped floats stays untyped, so that `x * (1.0 / 3.0)` has the precision of x.
-Expr fold_literals(Op op, std::span<const Expr> operands) {
-  std::vector<Expr> wide;
-  bool untyped = false;
-  for (const Expr& operand : operands) {
-    if (!operand.defined() || operand.op() != Op::constant) return {};
-    untyped = untyped || float_literal(operand);
-    if (!float_literal(operand) && operand.dtype() != DType::index) return {};
-    wide.push_back(cast(f64, operand));
-  }
-  if (!untyped || op < Op::neg || op > Op::div) return {};
-  return fold_node(make_op(op, wide)).value().as_float();
-}
-
 void add_conjuncts(const Expr& condition, std::vector<Expr>& found) {
   if (condition.op() == Op::logical_and) {
     for (const Expr& operand : condition.operands()) add_conjuncts(operand, found);
@@ -59,8 +45,12 @@ Expr reinterpret(DType type, const Expr& value) {
 }
 
 Expr apply_op(Op op, std::vector<Expr> operands) {
-  Expr literal = fold_literals(op, operands);
-  return literal.defined() ? literal : fold_node(apply_unfolded(op, std::move(operands)));
+  const Expr node = apply_unfolded(op, std::move(operands));
+  // Arithmetic on literals stays untyped, so that `x * (1.0 / 3.0)` has the precision of x.
+  const auto is_number = [](const Expr& operand) { return operand.op() == Op::constant; };
+  if (std::ranges::all_of(node.operands(), is_number) && is_untyped_float(node))
+    return fold_node(untyped_as(f64, node)).value().as_float();
+  return fold_node(node);
 }
 
 Expr operator-(const Expr& a) { return apply_op(Op::neg, {a}); }

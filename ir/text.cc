@@ -8,6 +8,7 @@
 
 #include "ir/json.h"
 #include "ir/json/json_format.h"
+#include "ir/text/file_scope.h"
 #include "ir/text/function_reader.h"
 #include "ir/verify.h"
 #include "runtime/os/file.h"
@@ -43,10 +44,11 @@ bool is_program_code(const Statement& statement) {
 /// Finds the functions of a file, and the constants and sizes that they may share.
 class ModuleReader {
  public:
-  explicit ModuleReader(Location origin) : origin_(std::move(origin)) {}
+  ModuleReader(std::string_view text, Location origin)
+      : origin_(std::move(origin)), statements_(python::parse(text, origin_)), scope_(text) {}
 
-  Module read(std::string_view text) {
-    scan(python::parse(text, origin_));
+  Module read() {
+    scan(statements_);
     if (!module_.functions.empty()) return std::move(module_);
     throw Error(ErrorCode::syntax, "there is no function decorated with @T.prim_func").at(origin_);
   }
@@ -54,8 +56,9 @@ class ModuleReader {
  private:
   void scan(std::span<const Statement> statements) {
     for (const Statement& statement : statements) {
+      scope_.reach(statement);
       if (statement.kind == Statement::Kind::class_def) {
-        scan(statement.body);
+        scope_.within_class(statement, [&] { scan(statement.body); });
       } else if (statement.kind == Statement::Kind::function && is_prim_func(statement)) {
         add(statement);
       } else if (is_program_code(statement)) {
@@ -64,9 +67,25 @@ class ModuleReader {
             .at(python::locate(origin_, statement));
       } else if (statement.kind == Statement::Kind::assign &&
                  statement.target.is(python::Node::Kind::name)) {
-        define(statement.target.text, statement.value);
+        scope_.assign(statement);
+      } else if (statement.kind != Statement::Kind::function) {
+        refuse_redefinitions(statement);
       }
     }
+  }
+
+  /// A function within an `if` or a loop is skipped, which must not leave an older one in its
+  /// place.
+  void refuse_redefinitions(const Statement& statement) const {
+    if (is_prim_func(statement) && names_.contains(statement.name)) {
+      throw Error(ErrorCode::invalid_program,
+                  fmt::format("{} is defined again, under a statement that is not evaluated",
+                              statement.name))
+          .with_help("give the two functions different names, outside any other statement")
+          .at(python::locate(origin_, statement));
+    }
+    for (const Statement& inner : statement.body) refuse_redefinitions(inner);
+    for (const Statement& inner : statement.else_body) refuse_redefinitions(inner);
   }
 
   void add(const Statement& definition) {
@@ -75,7 +94,7 @@ class ModuleReader {
       throw Error(ErrorCode::invalid_program, "two functions are named " + definition.name)
           .at(place);
     }
-    module_.functions.push_back(FunctionReader(globals_, origin_).read(definition));
+    module_.functions.push_back(FunctionReader(scope_.symbols(), origin_).read(definition));
     try {
       verify(module_.functions.back());
     } catch (const Error& error) {
@@ -83,25 +102,9 @@ class ModuleReader {
     }
   }
 
-  void define(const std::string& name, const python::Node& value) {
-    if (callee_of(value).ends_with("TypeVar")) {
-      return globals_.declare_size(Var(name, DType::index, i64));
-    }
-    Expr constant;
-    try {
-      Symbols scratch(&globals_);
-      constant = ExprReader(scratch).value(value);
-    } catch (const Error&) {
-      // It is Python of some other kind, which matters only if a function uses the name.
-      constant = {};
-    }
-    const bool known =
-        constant.defined() && (constant.op() == Op::constant || constant.op() == Op::string);
-    globals_.bind(name, {.value = known ? constant : Expr()});
-  }
-
   Location origin_;
-  Symbols globals_;
+  std::vector<Statement> statements_;
+  FileScope scope_;
   Module module_;
   std::unordered_set<std::string> names_;
 };
@@ -118,7 +121,7 @@ Function only_function(const Module& module, std::string file) {
 }  // namespace
 
 Module parse_module(std::string_view text, std::string file) {
-  return ModuleReader(Location::in(std::move(file))).read(text);
+  return ModuleReader(text, Location::in(std::move(file))).read();
 }
 
 Function parse_function(std::string_view text, std::string file) {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "ir/nodes/literal.h"
+#include "ir/nodes/untyped.h"
 #include "ir/operators.h"
 
 namespace loopwright {
@@ -37,42 +37,62 @@ DType join(DType a, DType b) {
   return is_unsigned(a) ? a : b;
 }
 
-DType common_type(std::span<const Expr> operands) {
+bool multiplies(const Expr& index) {
+  return index.dtype() == DType::index &&
+         (index.op() == Op::mul || index.op() == Op::shl ||
+          std::any_of(index.operands().begin(), index.operands().end(), multiplies));
+}
+
+/// None where there are untyped floats and no typed one. The type of what is compared shows in no
+/// result, so it is wide enough for the comparison to be exact.
+std::optional<DType> common_type(std::span<const Expr> operands, bool compared) {
   DType data = boolean;
   bool indices = false;
   bool untyped_float = false;
   for (const Expr& operand : operands) {
     if (operand.dtype() == DType::index) {
       indices = true;
-    } else if (float_literal(operand)) {
+    } else if (is_untyped_float(operand)) {
       untyped_float = true;
     } else {
       data = join(data, operand.dtype());
     }
   }
   if (is_float(data)) return data;
-  if (untyped_float) return f32;
+  if (untyped_float) return compared ? std::optional(f64) : std::nullopt;
   if (data == boolean) return indices ? DType::index : boolean;
   for (const Expr& operand : operands) {
     if (operand.dtype() != DType::index) continue;
     const std::optional<int64_t> literal = operand.as_int();
     if (literal && fits(data, *literal)) continue;
-    data = join(data, literal && data == u32 ? i64 : spelled_type(operand));
+    const bool wide = literal ? data == u32 : compared && (data == u32 || multiplies(operand));
+    data = join(data, wide ? i64 : spelled_type(operand));
   }
   return data;
 }
 
-DType operand_type(Op op, DType common) {
-  switch (op_info(op).group) {
+/// None where the result is an untyped float.
+std::optional<DType> operand_type(Op op, std::span<const Expr> operands) {
+  const OpClass group = op_info(op).group;
+  const std::optional<DType> common =
+      common_type(operands, group == OpClass::comparison || group == OpClass::float_test);
+  switch (group) {
     case OpClass::floating:
+      return common && is_float(*common) ? common : std::nullopt;
     case OpClass::float_test:
-      return is_float(common) ? common : f32;
+      return is_float(*common) ? *common : f32;
     case OpClass::numeric:
     case OpClass::integer:
       return common == boolean && op != Op::min && op != Op::max ? DType::index : common;
     default:
       return common;
   }
+}
+
+/// As an operand of an untyped float.
+Expr to_untyped(const Expr& value) {
+  if (is_float(value.dtype())) return value;
+  return value.op() == Op::constant ? Expr(value.value().as_float()) : cast(f32, value);
 }
 
 Expr to_condition(const Expr& value) { return cast(boolean, value); }
@@ -88,10 +108,15 @@ void check_defined(const Expr& value) {
 
 }  // namespace
 
+bool is_modular(Op op) {
+  return op == Op::add || op == Op::sub || op == Op::mul || op == Op::bit_and || op == Op::bit_or ||
+         op == Op::bit_xor || op == Op::shl;
+}
+
 Expr cast(DType type, const Expr& value) {
   check_defined(value);
-  if (value.op() == Op::constant && type != DType::handle && type != DType::none) {
-    if (const auto literal = float_literal(value)) return Expr(Scalar::from_float(type, *literal));
+  if (type <= DType::index && is_untyped_float(value)) return untyped_as(type, value);
+  if (value.op() == Op::constant && type <= DType::index) {
     return value.dtype() == type ? value : Expr(value.value().cast(type));
   }
   if (value.dtype() == type) return value;
@@ -109,11 +134,13 @@ Expr to_index(const Expr& value) {
 
 Expr to_data(const Expr& value) {
   check_defined(value);
-  return value.dtype() == DType::index ? cast(spelled_type(value), value) : value;
+  return value.dtype() == DType::index ? cast(spelled_type(value), value) : settled(value);
 }
 
 Expr convert(DType type, const Expr& value) {
-  return cast(type, type == DType::index ? value : to_data(value));
+  check_defined(value);
+  check_literals_fit(type, value);
+  return cast(type, value);
 }
 
 Expr apply_unfolded(Op op, std::vector<Expr> operands) {
@@ -126,9 +153,17 @@ Expr apply_unfolded(Op op, std::vector<Expr> operands) {
   for (const Expr& operand : operands) check_defined(operand);
   const std::span<Expr> values = std::span(operands).subspan(choice ? 1 : 0);
   if (choice) operands[0] = to_condition(operands[0]);
-  const DType type =
-      info.group == OpClass::logical ? boolean : operand_type(op, common_type(values));
-  for (Expr& value : values) value = convert(type, value);
+  // Data has as few bits as it needs, which says nothing of the literal that it shifts.
+  if ((op == Op::shl || op == Op::shr) && values[0].op() == Op::constant &&
+      values[0].dtype() == DType::index && is_integer(values[1].dtype())) {
+    values[1] = to_index(values[1]);
+  }
+  const bool logical = info.group == OpClass::logical;
+  const std::optional<DType> type = logical ? boolean : operand_type(op, values);
+  for (Expr& value : values) {
+    const bool unchecked = logical || (type && is_integer(*type) && is_modular(op));
+    value = !type ? to_untyped(value) : unchecked ? cast(*type, value) : convert(*type, value);
+  }
   broadcast_all(values, choice ? operands[0].type().lanes : 1);
   return make_op(op, operands);
 }

@@ -5,8 +5,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <sstream>
 
 #include "ir/nodes/literal.h"
+#include "ir/nodes/untyped.h"
 #include "ir/operators.h"
 #include "ir/text/spelling.h"
 
@@ -73,6 +75,51 @@ ExprReader::Value ExprReader::bare(BareInteger number) {
   return value;
 }
 
+void ExprReader::check_fit(DType type, const Value& value) {
+  if (!value.wide) return check_literals_fit(type, value.data);
+  if (is_float(type)) return check_literals_fit(type, static_cast<double>(*value.wide));
+  if (type != u64 || value.data.dtype() != u64)
+    fail_to_fit((std::ostringstream() << *value.wide).str(), type);
+}
+
+/// A bare integer that is no index is held as a uint64 or a float, which its neighbours must not be
+/// converted to.
+void ExprReader::check_wide_operands(Op op, const std::vector<Value>& operands) {
+  const bool choice = op == Op::select || op == Op::if_then_else;
+  const auto values = std::span(operands).subspan(choice && !operands.empty() ? 1 : 0);
+  for (const Value& wide : values) {
+    for (const Value& other : wide.wide ? values : std::span<const Value>()) {
+      const DType type = other.data.dtype();
+      if (other.wide || is_untyped(other.data) || is_untyped_float(other.data)) continue;
+      if (is_float(type) || (wide.data.dtype() != u64 && op != Op::div)) check_fit(type, wide);
+      if (is_signed(type) && type != DType::index && !is_modular(op) && op != Op::div)
+        check_fit(type, wide);
+    }
+  }
+}
+
+Expr ExprReader::value(const Node& node, DType type) {
+  const Value given = read(node);
+  try {
+    check_fit(type, given);
+    return convert(type, given.data);
+  } catch (Error& error) {
+    error.at({nullptr, node.line, node.column});
+    throw;
+  }
+}
+
+Symbol ExprReader::symbol(const Node& node) {
+  const Value given = read(node);
+  return {.value = given.data, .wide = given.wide};
+}
+
+const Symbol* ExprReader::find_value(const Node& name) {
+  const Symbol* symbol = symbols_.find(name.text);
+  if (symbol == nullptr || !symbol->unknown) return symbol;
+  throw Error(*symbol->unknown).with_witness(fmt::format("line {} uses {}", name.line, name.text));
+}
+
 Expr ExprReader::index_of(const Node& node, const Value& value) {
   if (value.index.defined()) return value.index;
   if (is_integer(value.data.dtype()) || value.data.dtype() == boolean) return to_index(value.data);
@@ -98,7 +145,7 @@ int64_t ExprReader::integer(const Node& node, int64_t least, int64_t greatest) {
 std::string ExprReader::string(const Node& node) {
   if (node.is(Kind::string)) return node.text;
   if (node.is(Kind::unsupported)) throw unsupported(node, node.text);
-  const Symbol* symbol = node.is(Kind::name) ? symbols_.find(node.text) : nullptr;
+  const Symbol* symbol = node.is(Kind::name) ? find_value(node) : nullptr;
   if (symbol == nullptr || !symbol->value.defined() || symbol->value.op() != Op::string) {
     throw error_at(node, "expected a string");
   }
@@ -217,7 +264,8 @@ ExprReader::Value ExprReader::literal(const Node& node, bool negative) {
 }
 
 ExprReader::Value ExprReader::name(const Node& node) {
-  const Symbol* symbol = symbols_.find(node.text);
+  const Symbol* symbol = find_value(node);
+  if (symbol != nullptr && symbol->wide) return bare(*symbol->wide);
   if (symbol != nullptr && symbol->value.defined()) return plain(symbols_.use(*symbol));
   const char* problem = symbol == nullptr ? " is not defined"
                         : symbol->buffer.defined()
@@ -238,6 +286,12 @@ ExprReader::Value ExprReader::apply(Op op, const std::vector<Value>& operands) {
       respelled = respelled || !operand.index.same_as(operand.data);
     }
     data.push_back(operand.data);
+  }
+  check_wide_operands(op, operands);
+  // A math function of integers has no type of its own either.
+  if (op_info(op).group == OpClass::floating && !data.empty() &&
+      std::none_of(data.begin(), data.end(), [](const Expr& e) { return is_float(e.dtype()); })) {
+    data[0] = data[0] * 1.0;
   }
   if (!indices || !respelled) return plain(apply_unfolded(op, std::move(data)));
   std::vector<Expr> as_indices = data;
@@ -276,6 +330,11 @@ ExprReader::Value ExprReader::apply_symbol(Op op, const std::vector<Value>& oper
                 fmt::format("{} does not apply to integers", op == Op::div ? "'/'" : "'**'"))
         .with_help(op == Op::div ? "write // or T.truncdiv, or cast to a float"
                                  : "cast to a float");
+  }
+  // Of two numbers, Python's `and` and `or` give one.
+  if (op == Op::logical_and || op == Op::logical_or) {
+    const bool first = cast(f64, operands[0].data).value().as_bool();
+    return operands[first == (op == Op::logical_and) ? 1 : 0];
   }
   std::vector<Expr> numbers;
   for (const Value& operand : operands) numbers.push_back(operand.data);

@@ -26,6 +26,10 @@ class ExprReader {
   explicit ExprReader(Symbols& symbols) : symbols_(symbols) {}
 
   Expr value(const Node& node) { return read(node).data; }
+  /// The value, converted as for a buffer of `type`.
+  Expr value(const Node& node, DType type);
+  /// The value, for a name to stand for.
+  Symbol symbol(const Node& node);
   Expr index(const Node& node) { return index_of(node, read(node)); }
   /// The same, and sets `spelled` to int64 if the index is spelled so.
   Expr index(const Node& node, DType& spelled);
@@ -54,6 +58,9 @@ class ExprReader {
   static Value plain(Expr expr);
   static Value bare(BareInteger number);
   static std::optional<Value> apply_to_integers(Op op, const std::vector<Value>& operands);
+  static void check_fit(DType type, const Value& value);
+  static void check_wide_operands(Op op, const std::vector<Value>& operands);
+  const Symbol* find_value(const Node& name);
   static Expr index_of(const Node& node, const Value& value);
   static Value apply(Op op, const std::vector<Value>& operands);
   static Value apply_symbol(Op op, const std::vector<Value>& operands);

@@ -59,6 +59,7 @@ class FunctionReader {
   void expression(const Statement& statement, const Context& context);
   void assignment(const Statement& statement, const Context& context);
   void let(const Statement& statement, const Context& context);
+  Expr read_now(const Expr& untyped, const Statement& statement, const Context& context);
   Stmt loop(const Statement& statement);
   For loop_header(const Node& target, const Node& call);
   Stmt nest(std::vector<For> loops, Statements inner, const Location& place);

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "ir/nodes/untyped.h"
 #include "ir/operators.h"
 #include "ir/text/function_reader.h"
 #include "ir/text/spelling.h"
@@ -14,6 +15,9 @@ using python::match_arguments;
 using python::Node;
 using python::Statement;
 using Kind = Node::Kind;
+
+/// An untyped float of more nodes is computed once, in the type that serves any use.
+constexpr int kMaxRepeatedNodes = 256;
 
 std::string callee(const Node& node) { return node.is(Kind::call) ? builtin_name(node) : ""; }
 
@@ -125,7 +129,8 @@ void FunctionReader::assignment(const Statement& statement, const Context& conte
   if (target.is(Kind::subscript)) {
     const Buffer& buffer = exprs_.buffer(target.children[0]).buffer;
     std::vector<Expr> indices = exprs_.indices(target);
-    const Stmt stored = store(buffer, std::move(indices), exprs_.value(statement.value));
+    const Stmt stored =
+        store(buffer, std::move(indices), exprs_.value(statement.value, buffer.dtype()));
     context.body.emplace_back(*stored.as<Store>(), place(statement));
     return;
   }
@@ -149,7 +154,8 @@ void FunctionReader::assignment(const Statement& statement, const Context& conte
 
 void FunctionReader::let(const Statement& statement, const Context& context) {
   const std::string& name = target_name(statement.target);
-  Expr value = exprs_.value(statement.value);
+  const Symbol symbol = exprs_.symbol(statement.value);
+  Expr value = symbol.value;
   // Python would change the variable, and a second let would only hide it.
   if (const Symbol* known = symbols_.find(name);
       known != nullptr && !symbols_.is_unused_declaration(*known)) {
@@ -160,7 +166,12 @@ void FunctionReader::let(const Statement& statement, const Context& context) {
   const bool untyped_constant = annotation.is(Kind::omitted) && value.op() == Op::constant;
   // No variable holds a pointer, so that every access names its buffer.
   if (untyped_constant || value.dtype() == DType::handle) {
-    if (value.op() != Op::var && !value.has_effect()) return symbols_.bind(name, {.value = value});
+    if (value.op() != Op::var && !value.has_effect()) return symbols_.bind(name, symbol);
+  }
+  if (annotation.is(Kind::omitted) && is_untyped_float(value)) {
+    if (value.tree_size() <= kMaxRepeatedNodes)
+      return symbols_.bind(name, {.value = read_now(value, statement, context)});
+    value = convert(f64, value);
   }
   DType spelled = to_data(value).dtype() == i64 ? i64 : i32;
   if (!annotation.is(Kind::omitted)) {
@@ -168,11 +179,24 @@ void FunctionReader::let(const Statement& statement, const Context& context) {
         exprs_.type(annotation.is(Kind::subscript) ? annotation.children[1] : annotation).dtype;
     const bool index = value.dtype() == DType::index && (dtype == i32 || dtype == i64);
     spelled = index ? dtype : i32;
-    if (!index) value = convert(dtype, value);
+    if (!index) value = exprs_.value(statement.value, dtype);
   }
   const Var var(name, value.type(), spelled);
   symbols_.bind(name, {.value = var});
   context.body.emplace_back(Let{var, value}, place(statement));
+}
+
+/// Each use gives an untyped float its type, so its name stands for the expression. What that reads
+/// from memory is read here, by lets.
+Expr FunctionReader::read_now(const Expr& untyped, const Statement& statement,
+                              const Context& context) {
+  return map_typed_parts(untyped, [&](const Expr& part, const Expr& evaluated) -> Expr {
+    if (part.is_pure()) return part;
+    const Var var(statement.target.text, part.type());
+    const Expr zero = broadcast(constant(part.dtype(), 0), part.type().lanes);
+    context.body.emplace_back(Let{var, if_then_else(evaluated, part, zero)}, place(statement));
+    return var;
+  });
 }
 
 /// Reads `target in call` for one loop, and binds the name.

@@ -7,7 +7,7 @@ const Symbol* Symbols::find(const std::string& name) {
   if (own != visible_.end() && own->second != nullptr) return own->second;
   if (outer_ == nullptr) return nullptr;
   const auto shared = outer_->visible_.find(name);
-  if (shared == outer_->visible_.end()) return nullptr;
+  if (shared == outer_->visible_.end() || shared->second == nullptr) return nullptr;
   if (!shared->second->declaration) return shared->second;
   // A size that the file declares is another variable in each function, whatever scope is open.
   declarations_.push_back({Var::from(shared->second->value).fresh(name)});

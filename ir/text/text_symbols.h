@@ -1,12 +1,14 @@
 #pragma once
 
 #include <deque>
+#include <memory>
 #include <optional>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
 #include "ir/buffer.h"
+#include "ir/text/bare_integer.h"
 
 namespace loopwright {
 
@@ -19,6 +21,8 @@ struct Symbol {
   /// Set for a name that is declared with no value, as in `n = T.int32()`. It is a size if it is
   /// used, unless a window gives it a value first.
   std::optional<size_t> declaration;
+  std::optional<BareInteger> wide = {};  ///< The exact value of a bare integer that is no index.
+  std::shared_ptr<const Error> unknown = {};  ///< Why a constant of the file has lost its value.
 };
 
 /// The names in scope while a program is read.

@@ -2,12 +2,15 @@
 
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 
+#include "runtime/cache/file_states.h"
+#include "runtime/cache/includes.h"
 #include "runtime/cache/kernel_cache.h"
 #include "runtime/cpu/host.h"
 #include "runtime/error.h"
@@ -21,73 +24,149 @@ namespace fs = std::filesystem;
 
 constexpr size_t kMaxLogBytes = 4000;
 
-std::string find_compiler() {
-  const char* chosen = std::getenv("LOOPWRIGHT_CC");
-  const bool is_chosen = chosen != nullptr && *chosen != '\0';
-  for (const char* name : is_chosen ? std::vector{chosen} : std::vector{"cc", "gcc", "clang"}) {
-    if (std::optional<std::string> path = find_program(name)) return *path;
+/// The variables that steer GCC, Clang, their linkers and the usual wrappers of them.
+constexpr const char* kCompilerVariables[] = {
+    "CPATH",           "C_INCLUDE_PATH",       "LIBRARY_PATH",      "COMPILER_PATH",
+    "GCC_EXEC_PREFIX", "CCC_OVERRIDE_OPTIONS", "SOURCE_DATE_EPOCH", "LD_RUN_PATH",
+    "SDKROOT",         "NIX_CFLAGS_COMPILE",   "NIX_LDFLAGS",       "CCACHE_COMPILER",
+    "CCACHE_PATH"};
+
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+/// The folders that a variable lists, where an empty one is the working folder.
+std::vector<std::string> folders_in(const char* name) {
+  if (variable(name).empty()) return {};
+  std::vector<std::string> folders = absl::StrSplit(variable(name), ':');
+  std::replace(folders.begin(), folders.end(), std::string(), std::string("."));
+  return folders;
+}
+
+std::optional<std::string> look_for_compiler() {
+  if (const std::string chosen = variable("LOOPWRIGHT_CC"); !chosen.empty())
+    return find_program(chosen);
+  for (const char* name : {"cc", "gcc", "clang"}) {
+    if (std::optional<std::string> path = find_program(name)) return path;
   }
+  return std::nullopt;
+}
+
+std::string find_compiler() {
+  if (std::optional<std::string> path = look_for_compiler()) return *std::move(path);
+  const std::string chosen = variable("LOOPWRIGHT_CC");
   throw Error(ErrorCode::compile,
-              fmt::format("the C compiler \"{}\" was not found", is_chosen ? chosen : "cc"))
+              fmt::format("the C compiler \"{}\" was not found", chosen.empty() ? "cc" : chosen))
       .with_help(
           "install GCC or Clang, or name one in LOOPWRIGHT_CC; the target interp needs none");
 }
 
-std::vector<std::string> base_command() {
+std::vector<std::string> base_command(std::initializer_list<const char*> flags) {
   // Lowering decides which multiply-adds fuse, and neither errno nor traps are part of the IR's
   // arithmetic. The vectorizer turns the emitter's loops over lanes into instructions.
   std::vector<std::string> command = {
       find_compiler(),      "-O2",       "-ftree-vectorize", "-ffp-contract=off", "-fno-math-errno",
       "-fno-trapping-math", "-Wno-psabi"};
   command.insert(command.end(), host_features().c_flags.begin(), host_features().c_flags.end());
-  // -Bsymbolic: a user's function wins over one of the same name in the process.
-  command.insert(command.end(), {"-pipe", "-fPIC", "-shared", "-Wl,-Bsymbolic"});
+  command.insert(command.end(), {"-pipe", "-fPIC"});
+  command.insert(command.end(), flags.begin(), flags.end());
   return command;
 }
 
-/// Tells compilers apart without running them: an upgrade changes the file.
-std::string identity_of(const std::string& program) {
-  std::error_code error;
-  const fs::path file = fs::canonical(program, error);
-  return fmt::format("{} {} {}", file.string(), fs::file_size(file, error),
-                     fs::last_write_time(file, error).time_since_epoch().count());
-}
-
-std::string cache_key(const std::vector<std::string>& command,
-                      const std::vector<CSource>& sources) {
-  std::string key = fmt::format("{}\n{}\n{}", identity_of(command[0]), absl::StrJoin(command, " "),
+/// All that decides what `command` makes of its inputs. Stamps tell programs and libraries apart
+/// without running them: an upgrade changes the file.
+std::string command_key(const std::vector<std::string>& command) {
+  std::string key = fmt::format("{}\n{}\n{}\n", file_stamp(command[0]), absl::StrJoin(command, " "),
                                 host_features().fingerprint);
-  for (const CSource& source : sources)
-    key += fmt::format("{}\n{}", source.text.size(), source.text);
+  for (const char* tool : {"as", "ld"}) key += file_stamp(find_program(tool).value_or("")) + "\n";
+  for (const char* name : kCompilerVariables) key += variable(name) + '\0';
+  for (const std::string& folder : folders_in("LIBRARY_PATH")) {
+    for (const char* library : {"/libm.so", "/libm.a", "/libc.so", "/libc.a"})
+      key += file_stamp(folder + library) + "\n";
+  }
   return key;
 }
 
-/// True if the source includes a header of the user's, whose changes the key would miss.
-bool has_local_include(const CSource& source) {
-  for (size_t at = 0; (at = source.text.find("include", at)) != std::string::npos;) {
-    at = source.text.find_first_not_of(" \t", at + 7);
-    if (at != std::string::npos && source.text[at] == '"') return true;
-  }
-  return false;
-}
-
-/// Compiles copies of the sources, so that no user's name appears on the command line as a word of
-/// its own, and what is compiled is what the key holds.
-void run_compiler(std::vector<std::string> command, const std::vector<CSource>& sources,
-                  const TemporaryFolder& folder, const std::string& output) {
-  for (size_t i = 0; i < sources.size(); ++i) {
-    const CSource& source = sources[i];
-    const std::string name = source.path.empty() ? fmt::format("source{}.c", i) : source.path;
-    command.push_back(folder / fmt::format("{}.c", i));
-    write_file(command.back(), fmt::format("#line 1 \"{}\"\n{}", absl::CEscape(name), source.text));
-    if (!source.path.empty())
-      command.push_back("-iquote" + fs::absolute(source.path).parent_path().string());
-  }
-  command.insert(command.end(), {"-o", output, "-lm"});
-  const ProcessResult result = run_process(command);
-  if (result.succeeded) return;
+std::string run_compiler(const std::vector<std::string>& command) {
+  ProcessResult result = run_process(command);
+  if (result.succeeded) return std::move(result.output);
   throw Error(ErrorCode::compile, fmt::format("{} failed", command[0]))
       .with_witness(result.output.substr(0, kMaxLogBytes));
+}
+
+/// The compiler gets a copy, so that no user's name appears on the command line as a word of its
+/// own, and what is compiled is what the key holds.
+std::string copy_source(const CSource& source, size_t number, const TemporaryFolder& folder) {
+  const std::string name = source.path.empty() ? fmt::format("source{}.c", number) : source.path;
+  std::string copy = folder / fmt::format("lw-source-{}.c", number);
+  write_file(copy, fmt::format("#line 1 \"{}\"\n{}", absl::CEscape(name), source.text));
+  return copy;
+}
+
+/// The files of a rule for Make, after its target.
+std::vector<std::string> prerequisites(std::string_view rule) {
+  std::vector<std::string> files(1);
+  for (size_t at = rule.find(':') + 1; at < rule.size(); ++at) {
+    const std::string_view pair = rule.substr(at, 2);
+    if (pair == "\\ " || pair == "\\#" || pair == "$$") {
+      files.back() += rule[++at];
+    } else if (rule[at] == ' ' || rule[at] == '\n' || pair == "\\\n") {
+      files.emplace_back();
+    } else {
+      files.back() += rule[at];
+    }
+  }
+  std::erase(files, "");
+  return files;
+}
+
+/// Where the compiler looks for headers, or would if the folders existed. Its words around them may
+/// be in any language.
+std::vector<std::string> header_folders(const std::string& compiler) {
+  std::vector<std::string> folders = folders_in("CPATH");
+  for (const std::string& folder : folders_in("C_INCLUDE_PATH")) folders.push_back(folder);
+  const std::string report = run_compiler({compiler, "-E", "-P", "-Wp,-v", "-xc", "/dev/null"});
+  for (const absl::string_view line : absl::StrSplit(report, '\n', absl::SkipEmpty())) {
+    const std::vector<std::string> quoted = absl::StrSplit(line, '"');
+    if (line[0] == ' ') {
+      folders.emplace_back(line.substr(1));
+    } else if (line[0] != '#' && quoted.size() == 3) {
+      folders.push_back(quoted[1]);
+    }
+  }
+  return folders;
+}
+
+/// Runs the compiler on one source, which may read headers. An entry of the cache starts with the
+/// record of them.
+std::string translate(const CSource& source, std::initializer_list<const char*> flags) {
+  std::vector<std::string> command = base_command(flags);
+  std::vector<std::string> folders;
+  if (!source.path.empty()) {
+    folders.push_back(fs::absolute(source.path).parent_path());
+    command.push_back("-iquote" + folders[0]);
+  }
+  const std::string key = command_key(command) + source.path + '\0' + source.text;
+  const KernelCache cache;
+  if (const std::optional<std::string> entry = cache.find(key)) {
+    if (const auto output = after_valid_record(*entry)) return std::string(*output);
+  }
+  const auto began = std::chrono::system_clock::now();
+  const TemporaryFolder folder;
+  const std::string copy = copy_source(source, 0, folder);
+  command.insert(command.end(),
+                 {"-MD", "-MT", "output", "-MF", folder / "rule", copy, "-o", folder / "output"});
+  run_compiler(command);
+  std::string output = read_file(folder / "output");
+  std::vector<std::string> headers = prerequisites(read_file(folder / "rule"));
+  std::erase(headers, copy);
+  if (!find_includes(source.text).none()) {
+    for (const std::string& searched : header_folders(command[0])) folders.push_back(searched);
+  }
+  if (const auto record = record_headers(source.text, headers, folders, began))
+    cache.store(key, *record + output);
+  return output;
 }
 
 [[noreturn]] void explain_failed_load(const std::string& cause) {
@@ -102,17 +181,36 @@ void run_compiler(std::vector<std::string> command, const std::vector<CSource>& 
 
 }  // namespace
 
+bool has_c_compiler() { return look_for_compiler().has_value(); }
+
+std::string preprocess_c(const CSource& source) { return translate(source, {"-E", "-P"}); }
+
+std::string compile_object(const CSource& source) { return translate(source, {"-c"}); }
+
 std::string compile_library(const std::vector<CSource>& sources) {
-  const std::vector<std::string> command = base_command();
-  const bool cacheable = std::none_of(sources.begin(), sources.end(), has_local_include);
-  const std::string key = cache_key(command, sources);
+  // -Bsymbolic: a user's function wins over one of the same name in the process.
+  std::vector<std::string> command = base_command({"-shared", "-Wl,-Bsymbolic"});
+  std::string key = command_key(command);
+  // A source that reads other files counts by what it compiles to.
+  std::vector<std::optional<std::string>> objects;
+  for (const CSource& source : sources) {
+    const bool alone = source.path.empty() && find_includes(source.text).none();
+    objects.push_back(alone ? std::nullopt : std::optional(compile_object(source)));
+    const std::string& input = alone ? source.text : *objects.back();
+    key += fmt::format("{}\n{}", input.size(), input);
+  }
   const KernelCache cache;
-  if (std::optional<std::string> image = cacheable ? cache.find(key) : std::nullopt)
-    return *std::move(image);
+  if (std::optional<std::string> image = cache.find(key)) return *std::move(image);
   const TemporaryFolder folder;
-  run_compiler(command, sources, folder, folder / "kernel.so");
+  for (size_t i = 0; i < sources.size(); ++i) {
+    command.push_back(objects[i] ? folder / fmt::format("{}.o", i)
+                                 : copy_source(sources[i], i, folder));
+    if (objects[i]) write_file(command.back(), *objects[i]);
+  }
+  command.insert(command.end(), {"-o", folder / "kernel.so", "-lm"});
+  run_compiler(command);
   std::string image = read_file(folder / "kernel.so");
-  if (cacheable) cache.store(key, image);
+  cache.store(key, image);
   return image;
 }
 

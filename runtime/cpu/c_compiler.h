@@ -14,9 +14,17 @@ struct CSource {
   std::string path;
 };
 
-/// The bytes of a shared library for this machine, made by $LOOPWRIGHT_CC or else `cc`. The kernel
-/// cache spares the compiler where the sources, the compiler and the CPU are the same. Throws
-/// Error(compile) with the compiler's output.
+/// Whether there is a compiler: $LOOPWRIGHT_CC, or else `cc`.
+bool has_c_compiler();
+
+// The kernel cache spares the compiler where the sources, their headers, the compiler, what steers
+// it and the CPU are the same. These throw Error(compile) with the compiler's output.
+
+/// The source after the preprocessor.
+std::string preprocess_c(const CSource& source);
+/// The bytes of an object file.
+std::string compile_object(const CSource& source);
+/// The bytes of a shared library for this machine.
 std::string compile_library(const std::vector<CSource>& sources);
 
 /// Loads such bytes. Throws Error(compile), naming the function if one is undefined.

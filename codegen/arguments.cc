@@ -7,7 +7,7 @@
 #include <unordered_map>
 
 #include "codegen/call/signature.h"
-#include "ir/analysis/view.h"
+#include "codegen/check/random_fill.h"
 #include "ir/operators.h"
 #include "ir/traverse.h"
 
@@ -94,64 +94,6 @@ std::pair<Tensor::Shape, Tensor::Shape> layout_of(const Buffer& buffer, Substitu
   return {shape, strides};
 }
 
-/// For each buffer whose elements end up in an index, the dimensions that they index.
-class IndexUses {
- public:
-  explicit IndexUses(const Function& function) : views_(function.root) {
-    walk(function.root, [&](const Stmt& stmt) {
-      if (const auto* let = stmt.as<Let>()) bind(let->var, let->value);
-      if (const auto* loop = stmt.as<For>()) bind(loop->var, loop->range.min + loop->range.extent);
-      if (const auto* block = stmt.as<Block>()) {
-        for (const BlockIter& iter : block->iters) bind(iter.var, iter.binding);
-      }
-      if (const auto* write = stmt.as<Store>()) note(write->buffer, write->indices);
-    });
-    walk_exprs(function.root, [&](const Expr& expr) {
-      if (expr.op() == Op::load) note(expr.buffer(), expr.operands());
-    });
-  }
-
-  std::span<const Expr> extents(const Buffer& buffer) { return extents_[buffer]; }
-
- private:
-  /// Resolving each variable where it is declared keeps a long chain of lets from recursing.
-  void bind(const Var& var, const Expr& value) { sources_.emplace(var, sources_of(value)); }
-
-  void note(const Buffer& buffer, std::span<const Expr> indices) {
-    for (size_t d = 0; d < indices.size(); ++d) {
-      for (const Buffer& source : sources_of(indices[d]))
-        extents_[source].push_back(buffer.shape()[d]);
-    }
-  }
-
-  std::vector<Buffer> sources_of(const Expr& index) const {
-    std::vector<Buffer> found;
-    const auto add = [&](const Buffer& buffer) {
-      if (std::find(found.begin(), found.end(), buffer) == found.end()) found.push_back(buffer);
-    };
-    walk(index, [&](const Expr& node) {
-      if (node.op() == Op::load) add(views_.owner(node.buffer()));
-      const auto known = node.op() == Op::var ? sources_.find(node) : sources_.end();
-      if (known != sources_.end()) std::for_each(known->second.begin(), known->second.end(), add);
-    });
-    return found;
-  }
-
-  Views views_;
-  std::unordered_map<Expr, std::vector<Buffer>> sources_;
-  std::unordered_map<Buffer, std::vector<Expr>> extents_;
-};
-
-Tensor random_indices(DType dtype, const Tensor::Shape& shape, int64_t limit, uint64_t seed) {
-  const Tensor fractions = Tensor::random(f64, shape, seed);
-  Tensor result = Tensor::empty(dtype, shape);
-  for (int64_t i = 0; i < result.size(); ++i) {
-    result.set(i, Scalar::from_float(
-                      f64, (fractions.get(i).as_float() + 1) / 2 * static_cast<double>(limit)));
-  }
-  return result;
-}
-
 }  // namespace
 
 std::vector<ParamValue> make_arguments(const Function& function, const KnownArguments& known) {
@@ -159,7 +101,8 @@ std::vector<ParamValue> make_arguments(const Function& function, const KnownArgu
   for (const auto& [name, value] : known.values)
     expect_name(function.params, name, function, "parameter");
   Substitution values = known_values(function, known);
-  std::optional<IndexUses> uses;
+  const auto seed_of = [&](size_t param) { return known.seed * 1000 + param; };
+  std::vector<size_t> integers;
   std::vector<ParamValue> arguments;
   for (const Param& param : function.params) {
     if (param.scalar.defined()) {
@@ -168,7 +111,6 @@ std::vector<ParamValue> make_arguments(const Function& function, const KnownArgu
     }
     const auto [shape, strides] = layout_of(param.buffer, values, function);
     const DType dtype = param.buffer.dtype();
-    const uint64_t seed = known.seed * 1000 + arguments.size();
     Tensor tensor;
     if (known.values.contains(param.name())) {
       tensor = std::get<Tensor>(known.values.at(param.name()));
@@ -180,18 +122,17 @@ std::vector<ParamValue> make_arguments(const Function& function, const KnownArgu
                                 absl::StrJoin(tensor.shape(), ", ")));
       }
     } else {
-      if (is_integer(dtype) && !uses) uses.emplace(function);
-      std::vector<int64_t> limits;
-      for (const Expr& extent :
-           is_integer(dtype) ? uses->extents(param.buffer) : std::span<const Expr>())
-        limits.push_back(value_of(extent, values, function).as_int());
-      tensor =
-          limits.empty()
-              ? Tensor::random(dtype, shape, seed)
-              : random_indices(dtype, shape, *std::min_element(limits.begin(), limits.end()), seed);
+      tensor = Tensor::random(dtype, shape, seed_of(arguments.size()));
+      if (is_integer(dtype)) integers.push_back(arguments.size());
     }
     arguments.emplace_back(
         strides.empty() || strides == tensor.strides() ? tensor : with_strides(tensor, strides));
+  }
+  if (integers.empty()) return arguments;
+  std::unordered_map<Buffer, IntegerUse> uses = find_integer_uses(function, values);
+  for (const size_t at : integers) {
+    if (const std::optional<IntegerSpan>& span = uses[function.params[at].buffer].usual)
+      fill_integers(std::get<Tensor>(arguments[at]), *span, seed_of(at));
   }
   return arguments;
 }

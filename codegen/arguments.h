@@ -19,7 +19,7 @@ struct KnownArguments {
 
 /// A value for each parameter of `function`, for trying or timing it. A known tensor is used
 /// itself, or copied if the parameter has strides of its own. The other tensors hold seeded random
-/// data; integers that the function uses as indices are drawn from the dimension that they index.
+/// data; integers that the function uses as indices are drawn so that they stay in bounds.
 ///
 /// Throws Error(invalid_argument) on an unknown name, or a size or scalar that has no value.
 std::vector<ParamValue> make_arguments(const Function& function, const KnownArguments& known = {});

@@ -1,0 +1,65 @@
+#include "codegen/check/argument_use.h"
+
+#include <algorithm>
+
+#include "arith/access/coverage.h"
+
+namespace loopwright {
+namespace {
+
+/// Whether each pointer into `param` says that it is only for writing.
+bool has_only_write_pointers(const Function& function, const Views& views, const Buffer& param) {
+  constexpr int kWriteHint = 2;
+  bool only = true;
+  walk_exprs(function.root, [&](const Expr& expr) {
+    if ((expr.op() == Op::address || expr.op() == Op::pointer) &&
+        views.owner(expr.buffer()) == param) {
+      only = only && expr.op() == Op::pointer && expr.value().as_int() == kWriteHint;
+    }
+  });
+  return only;
+}
+
+Access whole_access(const Buffer& buffer) {
+  Access all = {.buffer = buffer};
+  for (const Expr& extent : buffer.shape()) {
+    all.elements.push_back({Var("element"), {0, extent}});
+    all.indices.push_back(all.elements.back().var);
+  }
+  return all;
+}
+
+ArgumentUse proved_use(const Function& function, const Buffer& param) {
+  const Views views(function.root);
+  std::vector<Access> accesses = collect_accesses({function.root}, views, param);
+  if (has_only_write_pointers(function, views, param))
+    std::erase_if(accesses, [](const Access& access) { return access.opaque && !access.write; });
+  // The caller reads what is returned, after all else.
+  for (const Buffer& result : function.results) {
+    if (views.owner(result) != param) continue;
+    accesses.push_back(whole_access(param));
+    accesses.back().order = INT32_MAX;
+  }
+  Analyzer analyzer(function);
+  if (!self_contained(analyzer, accesses)) return ArgumentUse::read;
+  std::erase_if(accesses, [](const Access& access) { return !access.write; });
+  if (accesses.empty()) return ArgumentUse::ignored;
+  // A declared region need not be written whole.
+  std::erase_if(accesses, [](const Access& access) { return access.opaque; });
+  return covers(analyzer, accesses, whole_access(param)) ? ArgumentUse::overwritten
+                                                         : ArgumentUse::partly_written;
+}
+
+}  // namespace
+
+ArgumentUse argument_use(const Function& function, const Buffer& param) {
+  try {
+    return proved_use(function, param);
+  } catch (const Error& error) {
+    // The lets that an index comes through are too many to write out, so nothing is proved.
+    if (error.code() != ErrorCode::limit) throw;
+    return ArgumentUse::read;
+  }
+}
+
+}  // namespace loopwright

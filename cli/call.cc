@@ -1,13 +1,20 @@
 #include "call.h"
 
 #include <absl/strings/numbers.h>
+#include <absl/strings/str_join.h>
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "codegen/arguments.h"
+#include "codegen/check/argument_use.h"
 #include "runtime/npy.h"
 
 namespace loopwright::cli {
 namespace {
+
+constexpr std::string_view kRandomInput = "random";
+constexpr std::string_view kZerosInput = "zeros";
 
 /// The call converts it to the parameter's type, or refuses if that cannot hold it.
 Scalar scalar_of(const std::string& name, const std::string& text) {
@@ -19,7 +26,49 @@ Scalar scalar_of(const std::string& name, const std::string& text) {
   throw UsageError{fmt::format("--scalar {}={} needs a number, true or false", name, text)};
 }
 
+/// Null if there is none.
+const std::string* input_of(const CallOptions& call, const std::string& name) {
+  const auto found = std::ranges::find(call.inputs, name, &Assignments::value_type::first);
+  return found == call.inputs.end() ? nullptr : &found->second;
+}
+
+void clear(const Tensor& tensor) {
+  tensor.copy_from(Tensor::zeros(tensor.dtype(), tensor.shape()));
+}
+
+/// Random data must not pass for a user's: neither in a result that is computed from it, nor in the
+/// part of an output that is left as it was.
+void settle_missing_data(const Function& function, ParamValues arguments, const CallOptions& call) {
+  const Function fixed = specialize(function, infer_sizes(function, arguments));
+  std::vector<std::string> missing;
+  for (size_t at = 0; at < arguments.size(); ++at) {
+    const auto* tensor = std::get_if<Tensor>(&arguments[at]);
+    if (tensor == nullptr || tensor->size() == 0) continue;
+    const std::string& name = function.params[at].name();
+    if (const std::string* input = input_of(call, name)) {
+      if (*input == kZerosInput) clear(*tensor);
+      continue;
+    }
+    const ArgumentUse use = argument_use(fixed, fixed.buffer(name));
+    if (use == ArgumentUse::partly_written || use == ArgumentUse::ignored) clear(*tensor);
+    if (use == ArgumentUse::read) missing.push_back(name);
+  }
+  if (missing.empty() || call.inputs.empty()) return;
+  const bool one = missing.size() == 1;
+  std::string flags;
+  for (const std::string& name : missing) flags += fmt::format(" --in {}=random", name);
+  throw Error(ErrorCode::invalid_argument,
+              fmt::format("{} {} read and {} no data", absl::StrJoin(missing, ", "),
+                          one ? "is" : "are", one ? "has" : "have"))
+      .with_help(
+          fmt::format("give --in {0}=FILE or --in {0}=zeros, or else{1}", missing[0], flags));
+}
+
 }  // namespace
+
+bool is_data_file(const std::string& input) {
+  return input != kRandomInput && input != kZerosInput;
+}
 
 Externs externs_of(const std::vector<std::string>& links) {
   Externs externs;
@@ -40,6 +89,10 @@ std::vector<ParamValue> arguments_of(const Function& function, const ProgramOpti
   KnownArguments known = {.sizes = sizes_of(program), .seed = program.seed};
   for (const auto& [name, text] : call.scalars) known.values[name] = scalar_of(name, text);
   for (const auto& [name, path] : call.inputs) {
+    if (!is_data_file(path)) {
+      function.buffer(name);  // It throws if there is no such tensor.
+      continue;
+    }
     const Tensor tensor = load_npy(path);
     const auto is_scalar = [&, &wanted = name](const Param& param) {
       return param.scalar.defined() && param.name() == wanted;
@@ -50,7 +103,19 @@ std::vector<ParamValue> arguments_of(const Function& function, const ProgramOpti
       throw UsageError{fmt::format("--in and --scalar both name {}", name)};
     }
   }
-  return make_arguments(function, known);
+  std::vector<ParamValue> arguments = make_arguments(function, known);
+  settle_missing_data(function, arguments, call);
+  return arguments;
+}
+
+Reference reference_of(const Function& function, ParamValues arguments,
+                       const ProgramOptions& program, const CallOptions& call) {
+  ThoroughOptions options = {.seed = program.seed, .externs = externs_of(call.links)};
+  for (const Param& param : function.params) {
+    const std::string* input = input_of(call, param.name());
+    if (input == nullptr || *input == kRandomInput) options.random.insert(param.name());
+  }
+  return Reference::thorough(function, arguments, options);
 }
 
 PreparedCall prepare_call(const ProgramOptions& program, const CallOptions& call, bool check) {
@@ -59,11 +124,10 @@ PreparedCall prepare_call(const ProgramOptions& program, const CallOptions& call
   const Externs externs = externs_of(call.links);
   PreparedCall prepared = {
       compile(schedule.function(), target, {.externs = externs, .threads = call.threads}),
-      arguments_of(schedule.function(), program, call)};
+      arguments_of(schedule.reference(), program, call)};
   report(prepared.kernel.remarks());
-  // The interpreter reports a program's own faults, which would crash compiled code, so it is
-  // first.
-  if (check) prepared.reference.emplace(schedule.reference(), prepared.arguments, externs);
+  if (check)
+    prepared.reference = reference_of(schedule.reference(), prepared.arguments, program, call);
   return prepared;
 }
 

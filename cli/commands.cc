@@ -38,7 +38,7 @@ Flag check_flag(bool& check) {
 
 Flags call_flags(CallOptions& o) {
   return {
-      {"--in", "NAME=FILE", &o.inputs, "A parameter's .npy data, which is random without this"},
+      {"--in", "NAME=FILE", &o.inputs, "A parameter's .npy data, or random, or zeros"},
       {"--scalar", "NAME=VALUE", &o.scalars, "The value of a scalar parameter"},
       link_flag(o.links),
       {"--threads", "N", &o.threads, "How many threads to use; one for each core by default"},

@@ -4,6 +4,7 @@
 
 #include "call.h"
 #include "codegen/export.h"
+#include "outputs.h"
 #include "runtime/os/file.h"
 
 namespace loopwright::cli {
@@ -18,6 +19,7 @@ Function fixed_function(const ProgramOptions& options, const Target& target) {
 
 void emit_command(const EmitOptions& options) {
   const Target target = target_of(options.program);
+  check_outputs({{"the output", options.output}}, sources_of(options.program, options.links));
   std::vector<Remark> remarks;
   const std::string source = emit(fixed_function(options.program, target), target,
                                   {.externs = externs_of(options.links)}, &remarks);
@@ -33,10 +35,13 @@ void export_command(const ExportOptions& options) {
   // If the folder cannot be made, writing the first file says why.
   std::error_code ignored;
   std::filesystem::create_directories(options.output, ignored);
-  for (const ExportedFile& file : files) {
-    const std::string path = std::filesystem::path(options.output) / file.name;
-    write_file(path, file.text);
-    fmt::print("{}\n", path);
+  NamedFiles outputs;
+  for (const ExportedFile& file : files)
+    outputs.push_back({"the output", std::filesystem::path(options.output) / file.name});
+  check_outputs(outputs, sources_of(options.program, options.links));
+  for (size_t at = 0; at < files.size(); ++at) {
+    write_file(outputs[at].path, files[at].text);
+    fmt::print("{}\n", outputs[at].path);
   }
 }
 

@@ -3,11 +3,13 @@
 #include <fmt/core.h>
 
 #include <CLI/CLI.hpp>
+#include <csignal>
 #include <cstdio>
 #include <new>
 
 #include "commands.h"
 #include "runtime/error.h"
+#include "runtime/os/file.h"
 #include "runtime/version.h"
 
 namespace loopwright::cli {
@@ -76,7 +78,23 @@ void add_command(CLI::App& app, const Command& command) {
   }
 }
 
+/// A signal that ends the process leaves no half-written output behind.
+void clean_up_on_signals() {
+  struct sigaction action = {};
+  action.sa_handler = [](int signal) {
+    remove_unfinished_file();
+    std::raise(signal);
+  };
+  action.sa_flags = SA_RESETHAND;
+  for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXCPU, SIGXFSZ}) {
+    struct sigaction old = {};
+    sigaction(signal, nullptr, &old);
+    if (old.sa_handler != SIG_IGN) sigaction(signal, &action, nullptr);
+  }
+}
+
 int run(int argc, char** argv) {
+  clean_up_on_signals();
   CLI::App app("Schedules, compiles, runs and checks tensor programs.", "loopwright");
   app.set_version_flag("--version",
                        fmt::format("loopwright {}.{}.{}", LOOPWRIGHT_VERSION_MAJOR,

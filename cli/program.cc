@@ -1,12 +1,18 @@
 #include "program.h"
 
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
 #include <fmt/core.h>
 
 #include <charconv>
+#include <set>
 
 #include "arith/region.h"
 #include "auto/auto_schedule.h"
 #include "ir/text.h"
+#include "ir/traverse.h"
+#include "runtime/os/file.h"
 
 namespace loopwright::cli {
 namespace {
@@ -17,6 +23,44 @@ int64_t count_of(std::string_view flag, const std::string& name, const std::stri
   const std::from_chars_result parsed = std::from_chars(text.data(), end, value);
   if (parsed.ec == std::errc() && parsed.ptr == end && value >= 0) return value;
   throw UsageError{fmt::format("{} {}={} needs a whole number of at least 0", flag, name, text)};
+}
+
+/// A file that a failed command left empty should not pass for a schedule.
+void apply_schedule_file(Schedule& schedule, const std::string& path) {
+  const std::string text = read_file(path, kMaxProgramBytes);
+  const std::string name = path == "-" ? "<stdin>" : path;
+  const size_t start = text.starts_with("\xEF\xBB\xBF") ? 3 : 0;
+  for (absl::string_view line : absl::StrSplit(text.substr(start), absl::ByAnyChar("\r\n"))) {
+    line = absl::StripLeadingAsciiWhitespace(line);
+    if (!line.empty() && line[0] != '#') return schedule.apply_text(text, name);
+  }
+  throw Error(ErrorCode::invalid_argument, "the schedule is empty")
+      .at(Location::in(name))
+      .with_help("leave out --schedule, or write \"pass\" for a schedule of no steps");
+}
+
+void check_capacities(const Module& module, const ProgramOptions& options) {
+  if (options.capacities.empty()) return;
+  // Lowering may put buffers of its own there.
+  std::set<std::string> scopes = {"shared"};
+  const auto add = [&](const Buffer& buffer) {
+    const Scope& scope = buffer.scope();
+    if (scope.kind() == Scope::Kind::shared || scope.kind() == Scope::Kind::custom)
+      scopes.insert({scope.name(), scope.name().substr(0, scope.name().find('.'))});
+  };
+  for (const Function& function : module.functions) {
+    for (const Buffer& buffer : used_buffers(function.root)) add(buffer);
+    walk(function.root, [&](const Stmt& stmt) {
+      if (const auto* alloc = stmt.as<Alloc>()) add(alloc->buffer);
+    });
+  }
+  for (const auto& [scope, bytes] : options.capacities) {
+    if (scopes.contains(scope)) continue;
+    throw Error(
+        ErrorCode::invalid_argument,
+        fmt::format("--capacity {}={}: no buffer has the scope \"{}\"", scope, bytes, scope))
+        .with_help("the on-chip scopes are: " + absl::StrJoin(scopes, ", "));
+  }
 }
 
 }  // namespace
@@ -53,8 +97,9 @@ void apply_schedule(Schedule& schedule, const ProgramOptions& options, const Tar
   if (options.schedule == "auto") {
     auto_schedule(schedule, target, sizes_of(options));
   } else if (!options.schedule.empty()) {
-    schedule.apply_file(options.schedule);
+    apply_schedule_file(schedule, options.schedule);
   }
+  check_capacities(schedule.module(), options);
 }
 
 Schedule load_program(const ProgramOptions& options, const Target& target) {
@@ -68,6 +113,10 @@ Schedule load_program(const ProgramOptions& options, const Target& target) {
   schedule.add_tensor_intrinsics(load_intrinsics(options));
   apply_schedule(schedule, options, target);
   return schedule;
+}
+
+std::string schedule_file(const Trace& trace, bool json) {
+  return json ? to_json(trace) : trace.steps.empty() ? "pass\n" : to_text(trace);
 }
 
 void report(std::span<const Remark> remarks) {

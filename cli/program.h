@@ -19,12 +19,16 @@ Target target_of(const ProgramOptions& options, const Target& fallback = Target:
 /// Those of --intrinsics.
 TensorIntrinsics load_intrinsics(const ProgramOptions& options);
 
-/// Applies --schedule, if there is one; `target` is for `auto`.
+/// Applies --schedule, if there is one; `target` is for `auto`. Throws if the file is empty, or if
+/// the result has no use for a --capacity.
 void apply_schedule(Schedule& schedule, const ProgramOptions& options, const Target& target);
 
 /// Reads and checks PROGRAM, and applies --schedule. Its function() is the
 /// scheduled program and its reference() the unscheduled one. Sizes stay symbolic.
 Schedule load_program(const ProgramOptions& options, const Target& target);
+
+/// A trace as a file for --schedule.
+std::string schedule_file(const Trace& trace, bool json);
 
 /// Prints the remarks on stderr.
 void report(std::span<const Remark> remarks);

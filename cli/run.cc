@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "call.h"
+#include "outputs.h"
 #include "runtime/npy.h"
 
 namespace loopwright::cli {
@@ -47,6 +48,10 @@ std::string preview(const Tensor& tensor) {
 }  // namespace
 
 void run_command(const RunOptions& options) {
+  NamedFiles outputs;
+  for (const auto& [name, path] : options.outputs)
+    outputs.push_back({fmt::format("{}'s output", name), path});
+  check_outputs(outputs, sources_of(options.program, options.call.links));
   const auto [kernel, arguments, reference] =
       prepare_call(options.program, options.call, options.check);
   const Function& function = kernel.function();
@@ -65,9 +70,15 @@ void run_command(const RunOptions& options) {
       summary += fmt::format("{}: {}\n", names[i], preview(as_tensor(values[i])));
   }
   if (reference) {
+    const double difference = reference->compare(arguments, results);
+    reference->check_further(kernel);
     summary += fmt::format(
-        "check passed: the greatest difference from the unscheduled program on {} is {:.3g}\n",
-        to_string(reference->target()), reference->compare(arguments, results));
+        "check passed: the greatest difference from the unscheduled program on {} is {:.3g}",
+        to_string(reference->target()), difference);
+    const size_t further = reference->input_sets() - 1;
+    summary += further == 0 ? "\n"
+                            : fmt::format("; they agree on {} more set{} of inputs too\n", further,
+                                          further == 1 ? "" : "s");
   }
   bool stdout_has_data = false;
   for (size_t i = 0; i < saved.size(); ++i) {

@@ -5,6 +5,7 @@
 
 #include "ir/json.h"
 #include "ir/text.h"
+#include "outputs.h"
 #include "program.h"
 
 namespace loopwright::cli {
@@ -26,6 +27,12 @@ void check_usage(const ShowOptions& options) {
 Function run_passes(const Function& function, const ShowOptions& options, const Target& target) {
   Pipeline pipeline = options.lowered ? Pipeline::lowering(target) : Pipeline::of(options.passes);
   if (!options.dump.empty()) {
+    NamedFiles dumps;
+    for (const std::string& name : pipeline.names()) {
+      dumps.push_back({"the dump", fmt::format("{}/{:02}-{}.{}", options.dump, dumps.size() + 1,
+                                               name, options.json ? "json" : "py")});
+    }
+    check_outputs(dumps, sources_of(options.program));
     pipeline.observe(dump_to(options.dump, options.json ? DumpFormat::json : DumpFormat::text));
   }
   PassContext context(target);
@@ -62,7 +69,7 @@ void show_command(const ShowOptions& options) {
     const bool colour = isatty(STDOUT_FILENO) != 0 && std::getenv("NO_COLOR") == nullptr;
     fmt::print("{}", schedule.describe_steps(colour));
   } else if (options.trace) {
-    fmt::print("{}", options.json ? to_json(schedule.trace()) : to_text(schedule.trace()));
+    fmt::print("{}", schedule_file(schedule.trace(), options.json));
   } else {
     fmt::print("{}", program_text(schedule, options, target));
   }

@@ -7,6 +7,7 @@
 
 #include "counts.h"
 #include "options.h"
+#include "outputs.h"
 #include "runtime/npy.h"
 #include "runtime/nvrtc.h"
 #include "runtime/os/file.h"
@@ -156,11 +157,14 @@ void sim_command(const SimOptions& options) {
                  static_cast<int64_t>(options.shared_bytes)},
       .file = options.path};
   std::vector<std::string> outputs;
+  NamedFiles saved;
   for (const std::string& text : options.arguments) {
     const Argument argument = parse_argument(text);
     launch.arguments.push_back(argument.value);
     outputs.push_back(argument.output);
+    if (!argument.output.empty()) saved.push_back({"the output", argument.output});
   }
+  check_outputs(saved, {{"the source", options.path}});
   const Simulator simulator(device);
 
   std::string ptx = read_file(options.path, kMaxSourceBytes);

@@ -9,6 +9,7 @@
 
 #include "auto/search/isolate.h"
 #include "call.h"
+#include "outputs.h"
 #include "runtime/os/file.h"
 
 namespace loopwright::cli {
@@ -59,10 +60,16 @@ void print_progress(const TuneResult& best, const std::string& failure) {
 }  // namespace
 
 void tune_command(const TuneOptions& options) {
+  NamedFiles sources = sources_of(options.program, options.call.links);
+  for (const auto& [name, path] : options.call.inputs) {
+    if (is_data_file(path)) sources.push_back({"the data", path});
+  }
+  check_outputs({{"the output", options.output}}, sources);
   check_writable(options.output);
   const Target target = tuning_target(options.program);
   ProgramOptions unscheduled = options.program;
   unscheduled.schedule.clear();
+  unscheduled.capacities.clear();
   Schedule schedule = load_program(unscheduled, target);
   const Function function = schedule.function();
   apply_schedule(schedule, options.program, target);
@@ -81,7 +88,7 @@ void tune_command(const TuneOptions& options) {
       tune(function, target, arguments_of(function, options.program, options.call), search);
   fmt::print(stderr, "{} candidates, {} failed: {}, against {} for auto\n", best.tried, best.failed,
              format_seconds(best.seconds), format_seconds(best.auto_seconds));
-  const std::string text = options.json ? to_json(best.trace) : to_text(best.trace);
+  const std::string text = schedule_file(best.trace, options.json);
   if (options.output == "-") return fmt::print("{}", text);
   write_file(options.output, text);
 }

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
 #include <cstdint>
 #include <cstdio>
@@ -56,14 +57,47 @@ fs::path follow_links(fs::path path) {
   return path;
 }
 
-/// Creates a new file beside `target`. Unlike mkstemp, this lets the umask set its permissions.
-int create_sibling(const fs::path& target, std::string& name) {
-  for (int attempt = 0;; ++attempt) {
-    name = target.parent_path() / fmt::format(".loopwright-{}-{}.tmp", ::getpid(), attempt);
-    const int descriptor = ::open(name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (descriptor >= 0 || errno != EEXIST) return descriptor;
+/// The temporary file of a write that is under way, for a signal handler.
+std::atomic<const char*> unfinished_file = nullptr;
+
+/// A name beside the target for its new content, which is removed unless it is renamed.
+class Sibling {
+ public:
+  /// `create` makes a file of a name, or fails with EEXIST.
+  template <class Create>
+  Sibling(const fs::path& target, const Create& create) {
+    for (int attempt = 0; !made_ && (attempt == 0 || errno == EEXIST); ++attempt) {
+      withdraw();
+      name_ = target.parent_path() / fmt::format(".loopwright-{}-{}.tmp", ::getpid(), attempt);
+      const char* none = nullptr;
+      unfinished_file.compare_exchange_strong(none, name_.c_str());
+      made_ = create(name_.c_str());
+    }
   }
-}
+  Sibling(const Sibling&) = delete;
+  Sibling& operator=(const Sibling&) = delete;
+  ~Sibling() {
+    const int cause = errno;
+    if (made_) ::unlink(name_.c_str());
+    withdraw();
+    errno = cause;
+  }
+
+  bool replace(const fs::path& target) {
+    if (!made_ || ::rename(name_.c_str(), target.c_str()) != 0) return false;
+    made_ = false;
+    return true;
+  }
+
+ private:
+  void withdraw() {
+    const char* own = name_.c_str();
+    unfinished_file.compare_exchange_strong(own, nullptr);
+  }
+
+  std::string name_;
+  bool made_ = false;
+};
 
 struct Demands {
   size_t max_bytes = SIZE_MAX;
@@ -124,15 +158,46 @@ void write_file(const std::string& path, std::string_view content) {
   // A rename would replace a read-only file too.
   if (exists && ::access(path.c_str(), W_OK) != 0) fail("write", path);
   const fs::path target = follow_links(path);
-  std::string temporary;
-  const Descriptor file(create_sibling(target, temporary));
-  if (file.get() < 0) fail("write", path);
-  if (exists) ::fchmod(file.get(), old.st_mode & 0777);
-  if (write_all(file.get(), content) && ::rename(temporary.c_str(), target.c_str()) == 0) return;
-  const int cause = errno;
-  ::unlink(temporary.c_str());
-  errno = cause;
-  fail("write", path);
+  const auto fill = [&](const Descriptor& file) {
+    if (exists && file.get() >= 0) ::fchmod(file.get(), old.st_mode & 0777);
+    return file.get() >= 0 && write_all(file.get(), content);
+  };
+  // A file with no name goes when the process does, however that ends.
+  const fs::path folder = target.has_parent_path() ? target.parent_path() : ".";
+  if (const Descriptor file(::open(folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666));
+      file.get() >= 0) {
+    if (!fill(file)) fail("write", path);
+    const std::string open_file = fmt::format("/proc/self/fd/{}", file.get());
+    const auto link = [&](const char* name) {
+      return ::linkat(AT_FDCWD, open_file.c_str(), AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0;
+    };
+    if (Sibling(target, link).replace(target)) return;
+  }
+  // Not every file system has those. Unlike mkstemp, this lets the umask set the permissions.
+  const auto create = [&](const char* name) {
+    const Descriptor file(::open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+    if (fill(file)) return true;
+    const int cause = errno;
+    if (file.get() >= 0) ::unlink(name);
+    errno = cause;
+    return false;
+  };
+  if (!Sibling(target, create).replace(target)) fail("write", path);
+}
+
+void remove_unfinished_file() {
+  if (const char* name = unfinished_file.load()) ::unlink(name);
+}
+
+bool is_same_file(const std::string& a, const std::string& b) {
+  std::error_code error;
+  if (fs::exists(a, error) || fs::exists(b, error))
+    return fs::is_regular_file(a, error) && fs::equivalent(a, b, error);
+  const auto resolved = [&](const std::string& path) {
+    return fs::weakly_canonical(fs::absolute(follow_links(path), error), error);
+  };
+  const fs::path first = resolved(a);
+  return !first.empty() && first == resolved(b);
 }
 
 }  // namespace loopwright

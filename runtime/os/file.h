@@ -20,4 +20,10 @@ std::string read_own_file(const std::string& path, size_t max_bytes);
 /// standard output. Throws Error(io).
 void write_file(const std::string& path, std::string_view content);
 
+/// Removes the temporary file of a write_file() that is under way. A signal handler may call it.
+void remove_unfinished_file();
+
+/// Whether two paths lead to one regular file, or would once it is written.
+bool is_same_file(const std::string& a, const std::string& b);
+
 }  // namespace loopwright

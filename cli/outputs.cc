@@ -1,0 +1,48 @@
+#include "outputs.h"
+
+#include <fmt/core.h>
+
+#include "runtime/error.h"
+#include "runtime/os/file.h"
+
+namespace loopwright::cli {
+namespace {
+
+std::string output_path(const NamedFile& file) {
+  return file.path == "-" ? "/dev/stdout" : file.path;
+}
+
+[[noreturn]] void refuse_output(const NamedFile& output, const NamedFile& other) {
+  throw Error(ErrorCode::invalid_argument, fmt::format("{} {} would replace {} {}", output.role,
+                                                       output.path, other.role, other.path))
+      .with_help("give each output a file of its own");
+}
+
+}  // namespace
+
+NamedFiles sources_of(const ProgramOptions& program, const std::vector<std::string>& links) {
+  NamedFiles sources = {{"the program", program.path}};
+  if (!program.schedule.empty() && program.schedule != "auto")
+    sources.push_back({"the schedule", program.schedule});
+  for (const std::string& path : program.intrinsics) sources.push_back({"the intrinsics", path});
+  for (const std::string& path : links) sources.push_back({"the linked source", path});
+  return sources;
+}
+
+void check_outputs(const NamedFiles& outputs, const NamedFiles& sources) {
+  for (size_t at = 0; at < outputs.size(); ++at) {
+    const NamedFile& output = outputs[at];
+    for (const NamedFile& source : sources) {
+      if (is_same_file(output_path(output), source.path == "-" ? "/dev/stdin" : source.path))
+        refuse_output(output, source);
+    }
+    for (size_t earlier = 0; earlier < at; ++earlier) {
+      if (is_same_file(output_path(output), output_path(outputs[earlier])) ||
+          (output.path == "-" && outputs[earlier].path == "-")) {
+        refuse_output(output, outputs[earlier]);
+      }
+    }
+  }
+}
+
+}  // namespace loopwright::cli

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "options.h"
+
+namespace loopwright::cli {
+
+/// A file on the command line, and what names it, as "--link".
+struct NamedFile {
+  std::string role;
+  std::string path;
+};
+using NamedFiles = std::vector<NamedFile>;
+
+/// The program, the schedule, the intrinsics and the linked sources.
+NamedFiles sources_of(const ProgramOptions& program, const std::vector<std::string>& links = {});
+
+/// Throws if an output would replace one of `sources` or another output.
+void check_outputs(const NamedFiles& outputs, const NamedFiles& sources);
+
+}  // namespace loopwright::cli

@@ -46,11 +46,12 @@ struct Summary {
     kExtern = 4,
     kEffect = 8,
     kInit = 16,
-    kFirstStmtKind = 32,
+    kCheck = 32,
   };
   uint64_t mentions = 0;  ///< One bit for each variable, buffer and block; bits are shared.
   uint16_t flags = 0;
   uint16_t depth = 0;
+  uint32_t kinds = 0;  ///< One bit for each StmtKind; see kind_bit().
 };
 
 /// The bit of Summary::mentions that stands for the object at `identity`.
@@ -119,7 +120,7 @@ class Expr {
   std::optional<int64_t> as_int() const;
   bool is_constant(int64_t number) const { return as_int() == number; }
 
-  /// True if the value depends on variables alone: no load, pointer, extern call or effect.
+  /// True if the value depends on variables alone: no load, pointer, extern call, effect or check.
   bool is_pure() const { return node_->summary.flags == 0; }
   /// True if evaluating it may write memory or synchronize, so it cannot be dropped or repeated.
   bool has_effect() const { return (node_->summary.flags & detail::Summary::kEffect) != 0; }

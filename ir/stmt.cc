@@ -131,10 +131,12 @@ struct Summarizer {
       require(child.defined(), "a body holds an undefined statement");
       all.mentions |= child.summary().mentions;
       all.flags |= child.summary().flags;
+      all.kinds |= child.summary().kinds;
       all.depth = std::max(all.depth, child.summary().depth);
     }
     summary.mentions |= all.mentions;
     summary.flags |= all.flags;
+    summary.kinds |= all.kinds;
     summary.depth = std::max<uint16_t>(summary.depth, all.depth + 1);
     int count = 0;
     for (const Stmt& child : children) {
@@ -161,7 +163,8 @@ Summarizer summarize(const Fields& fields) {
   Summarizer summarizer;
   each_field(fields, summarizer);
   Summary& summary = summarizer.summary;
-  summary.flags |= Summary::kFirstStmtKind << static_cast<int>(Fields::kKind);
+  constexpr auto kOwn = decltype(Summary::kinds){detail::kind_bit(Fields::kKind)};
+  summary.kinds |= kOwn;
   if constexpr (std::is_same_v<Fields, Block>) {
     summary.mentions |= detail::mention_bit(fields.id.identity());
     if (!fields.init.empty()) summary.flags |= Summary::kInit;

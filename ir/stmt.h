@@ -27,6 +27,10 @@ enum class StmtKind : uint8_t {
 
 namespace detail {
 
+/// Each kind of statement takes its bit in a constant expression, so one that has none does not
+/// compile.
+constexpr uint32_t kind_bit(StmtKind kind) { return uint32_t{1} << static_cast<int>(kind); }
+
 struct StmtNode {
   StmtKind kind;
   Summary summary;
@@ -68,9 +72,7 @@ class Stmt {
   }
 
   /// Whether it is, or holds at any depth, a statement of that kind. Takes constant time.
-  bool contains(StmtKind wanted) const {
-    return (summary().flags & (detail::Summary::kFirstStmtKind << static_cast<int>(wanted))) != 0;
-  }
+  bool contains(StmtKind wanted) const { return (summary().kinds & detail::kind_bit(wanted)) != 0; }
   /// The same node.
   bool same_as(const Stmt& other) const { return node_ == other.node_; }
   const detail::Summary& summary() const { return node_->summary; }

@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "arith/access/dependence.h"
+#include "arith/access/digits.h"
 #include "arith/access/footprint.h"
 #include "arith/access/own_terms.h"
 #include "arith/access/pinned_loops.h"
@@ -86,6 +87,8 @@ class Witnesses {
     }
     if (open.is_constant(1)) return true;
     if (exactly && given.unknowns.empty()) {
+      const std::optional<Access> unfused = with_loops_unfused(analyzer_, given);
+      if (unfused && offer(*unfused, false)) return true;
       if (const std::optional<Expr> exact = touches(analyzer_, given, wanted_.indices)) {
         if (analyzer_.proves(*exact)) return true;
         open = *exact;

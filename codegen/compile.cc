@@ -20,9 +20,10 @@ Kernel compile(const Function& function, const Target& target, const CompileOpti
 std::string emit(const Function& function, const Target& target, const CompileOptions& options,
                  std::vector<Remark>* remarks) {
   verify(function);
-  if (target.kind() == Target::Kind::interp) return to_text(function);
+  const Function safe = make_safe(function, target).function;
+  if (target.kind() == Target::Kind::interp) return to_text(safe);
   GeneratedCode code =
-      generate(lower_with(function, target, options, remarks), target, options.externs);
+      generate(lower_with(safe, target, options, remarks), target, options.externs);
   return std::move(target.is_gpu() ? code.device.source : code.host.source);
 }
 

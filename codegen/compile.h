@@ -26,7 +26,8 @@ struct CompileOptions {
 Target default_target();
 
 /// Verifies, lowers and builds `function`. What the C compiler and NVRTC make is kept in a cache on
-/// disk. Throws Error(compile) if one is missing or fails, and Error(device) if there is no GPU.
+/// disk. Throws Error(refused) if an access is proved to leave its buffer or to read what nothing
+/// wrote, Error(compile) if a compiler is missing or fails, and Error(device) if there is no GPU.
 Kernel compile(const Function& function, const Target& target = default_target(),
                const CompileOptions& options = {});
 

@@ -7,6 +7,7 @@
 #include "codegen/call/executable.h"
 #include "codegen/source/emitter.h"
 #include "ir/analysis/written.h"
+#include "ir/instructions/bounds_check.h"
 #include "ir/text.h"
 #include "ir/verify.h"
 #include "runtime/os/shared_library.h"
@@ -64,6 +65,10 @@ class Wrapper {
           " * {}: gets what to pass to {}_free when the results are no longer needed.\n", storage_,
           name_);
     }
+    for (const CheckSite& site : check_sites(lowered.root)) {
+      const std::string place = site.location.known() ? to_string(site.location) + ": " : "";
+      sites_ += c_string(place + site.what).text + ",\n    ";
+    }
     for (const Expr& fact : function.facts)
       notes_ += fmt::format(" * Needs {}.\n", in_comment(to_string(fact)));
   }
@@ -81,12 +86,15 @@ extern "C" {{
 #endif
 
 /* Arrays are in host memory, and dense and row-major unless strides are given, in elements. One that
- * is written must not overlap another. Returns 0; 1 if memory or the device failed; or 2 if a size is
- * negative or a need is not met.
+ * is written must not overlap another. Returns 0; 1 if memory or the device failed; 2 if the arguments
+ * are refused, and nothing has run; or 3 if an index was out of bounds, and its access was not made.
  *
 {2} */
 {3};
 {4}
+/* Why the last call on this thread failed. */
+const char* {1}_error(void);
+
 #ifdef __cplusplus
 }}
 #endif
@@ -98,19 +106,25 @@ extern "C" {{
   }
 
   std::string definition(std::string_view linkage) const {
-    std::string text = fmt::format(R"(
+    std::string text =
+        fmt::format(R"(
 static int lw_run(void* const* args, void** results, void** storage);
 static void lw_release(void* storage);
+static const char* lw_explanation(void);
 
-{}{} {{
-  void* lw_args[] = {{{}0}};
-  void* lw_results[{}] = {{0}};
-  const int lw_status = lw_run(lw_args, lw_results, {});
-{}  return lw_status;
+static const char* const lw_sites[] = {{{5}0}};
+
+{0}const char* {6}_error(void) {{ return lw_explanation(); }}
+
+{0}{1} {{
+  void* lw_args[] = {{{2}0}};
+  void* lw_results[{3}] = {{0}};
+  const int lw_status = lw_run(lw_args, lw_results, {4});
+{7}  return lw_status;
 }}
 )",
-                                   linkage, prototype(), arguments_,
-                                   2 * function_.results.size() + 1, storage_, handovers_);
+                    linkage, prototype(), arguments_, 2 * function_.results.size() + 1, storage_,
+                    sites_, name_, handovers_);
     if (!function_.results.empty())
       text += fmt::format("\n{}void {}_free(void* storage) {{ lw_release(storage); }}\n", linkage,
                           name_);
@@ -154,6 +168,7 @@ static void lw_release(void* storage);
   std::string arguments_;
   std::string handovers_;
   std::string notes_;
+  std::string sites_;
   std::string storage_ = "0";
   int result_count_ = 0;
 };
@@ -213,9 +228,10 @@ std::vector<ExportedFile> export_source(const Function& function, const Target& 
         .with_help("try " + symbol);
   }
   verify(function);
+  const Function safe = make_safe(function, target).function;
   const GeneratedCode code =
-      generate(lower_with(function, target, options), target, options.externs, true);
-  const Wrapper wrapper(function, code.lowered, symbol);
+      generate(lower_with(safe, target, options), target, options.externs, true);
+  const Wrapper wrapper(safe, code.lowered, symbol);
   if (target.is_gpu()) {
     return {{symbol + ".h",
              wrapper.header(fmt::format("nvcc -arch={} -c {}.cu", target.arch(), symbol))},

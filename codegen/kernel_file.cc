@@ -14,7 +14,10 @@
 namespace loopwright {
 namespace {
 
-constexpr std::string_view kFirstLine = "loopwright kernel 1\n";
+constexpr std::string_view kSignature = "loopwright kernel ";
+constexpr std::string_view kFirstLine = "loopwright kernel 2\n";
+/// It has the same fields, but its lowered function checks no index and clears no temporary.
+constexpr std::string_view kFirstLineOfVersion1 = "loopwright kernel 1\n";
 constexpr size_t kChecksumLength = 16;
 
 /// The fields' positions. A name and a text for each linked source follow.
@@ -32,12 +35,12 @@ std::string checksum_text(std::string_view bytes) {
   return fmt::format("{:016x}", checksum(bytes));
 }
 
-std::vector<std::string> read_fields(const std::string& path) {
-  const std::string bytes = read_if_starts_with(path, kFirstLine);
+std::vector<std::string> read_fields(const std::string& bytes, const std::string& path) {
   const auto expect = [&](bool holds, const char* problem) {
     if (!holds) throw Error(ErrorCode::syntax, problem).at(Location::in(path));
   };
-  expect(bytes.starts_with(kFirstLine), "this is not a saved kernel of a version that is known");
+  expect(bytes.starts_with(kFirstLine) || bytes.starts_with(kFirstLineOfVersion1),
+         "this is not a saved kernel of a version that is known");
   const char* const damaged = "the saved kernel is damaged";
   std::string_view rest = std::string_view(bytes).substr(0, bytes.size() - kChecksumLength);
   expect(rest.size() >= kFirstLine.size() && bytes.ends_with(checksum_text(rest)), damaged);
@@ -81,14 +84,16 @@ void save_kernel(const std::string& path, const Kernel& kernel) {
 }
 
 Kernel load_kernel(const std::string& path, CompileOptions options) {
-  const std::vector<std::string> fields = read_fields(path);
+  const std::string bytes = read_if_starts_with(path, kSignature);
+  const std::vector<std::string> fields = read_fields(bytes, path);
   for (size_t i = kFieldCount; i < fields.size(); i += 2)
     options.externs.link_source(fields[i + 1], fields[i]);
   std::optional<Prebuilt> prebuilt;
   if (!fields[kLowered].empty()) {
     prebuilt = {function_from_json(fields[kLowered], path),
                 {fields[kHostBinary], fields[kDeviceBinary]},
-                fields[kMadeFor]};
+                fields[kMadeFor],
+                bytes.starts_with(kFirstLine)};
   }
   return Kernel::State::kernel(std::make_shared<Kernel::State>(
       function_from_json(fields[kFunction], path), Target::parse(fields[kTarget]),

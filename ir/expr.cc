@@ -51,6 +51,7 @@ uint16_t own_flags(const Node& node) {
       return Summary::kExtern | Summary::kEffect;
     case Op::intrinsic: {
       const IntrinsicInfo& info = *find_intrinsic(node.payload->name);
+      if (info.check) return Summary::kCheck;
       return info.effect || info.threads != 1 ? Summary::kEffect : 0;
     }
     default:

@@ -11,7 +11,7 @@ enum class ErrorCode {
   syntax,            ///< Text or a file that cannot be read as its format.
   invalid_program,   ///< IR that breaks a rule of types, scopes or stages.
   invalid_argument,  ///< A wrong argument to a function, a schedule step or a kernel.
-  refused,           ///< A transformation that is not proved to keep the result.
+  refused,           ///< A step that is not proved to keep the result, or an unsafe program.
   unsupported,       ///< A valid construct that the library or the target lacks.
   limit,             ///< A documented limit or a capacity is exceeded.
   io,                ///< A file cannot be read or written.

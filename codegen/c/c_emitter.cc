@@ -45,7 +45,9 @@ typedef __UINT64_TYPE__ uint64_t;
 }  // namespace
 
 CEmitter::CEmitter(const Function& function, const CEmitOptions& options)
-    : CVectorEmitter(function, options.vector_bytes, options.device == nullptr), options_(options) {
+    : CVectorEmitter(function, options.vector_bytes, options.device == nullptr),
+      options_(options),
+      sites_(check_sites(function.root)) {
   for (const char* own : {"args", "results", "closure", "begin", "end", "worker", "dims"})
     names().reserve(own);
 }
@@ -62,7 +64,10 @@ CProgram CEmitter::program() {
   if (!function().results.empty()) interface.add("void** results", "results");
   const std::string text = capture([&] {
     open(listed("static int " + name, interface.declared));
-    if (options_.standalone) check_facts();
+    if (options_.standalone) {
+      check_facts();
+      check_arrays();
+    }
     body(function().body());
     hand_over_results();
     line("return 0;");
@@ -103,6 +108,7 @@ void CEmitter::statement(const Stmt& stmt) {
     prefetch_ = outer;
     return;
   }
+  if (is_stop(stmt)) return line("return 1;");
   if (const auto* alloc = stmt.as<Alloc>()) return allocate(*alloc);
   if (const auto* free = stmt.as<Free>()) return release(free->buffer);
   if (const auto* transfer = stmt.as<Copy>()) return copy(*transfer);
@@ -144,7 +150,7 @@ CEmitter::Interface CEmitter::interface_of(const std::vector<Param>& params, con
   return interface;
 }
 
-void CEmitter::pack(const std::vector<Param>& params, bool indirect) {
+void CEmitter::pack(const std::vector<Param>& params, bool indirect, const std::string& last) {
   std::vector<std::string> addresses;
   for (const Param& param : params) {
     const bool is_buffer = param.buffer.defined();
@@ -157,23 +163,9 @@ void CEmitter::pack(const std::vector<Param>& params, bool indirect) {
                      addresses.size(), value));
     addresses.push_back(fmt::format("&lw_arg{}", addresses.size()));
   }
+  if (!last.empty()) addresses.push_back(last);
   line(fmt::format("void* args[] = {{{}}};",
                    addresses.empty() ? "0" : absl::StrJoin(addresses, ", ")));
-}
-
-void CEmitter::check_facts() {
-  std::vector<Expr> facts;
-  for (const Var& size : function().sizes) facts.push_back(size >= 0);
-  facts.insert(facts.end(), function().facts.begin(), function().facts.end());
-  for (const Expr& fact : facts) {
-    // A quotient is written as the facts allow, which must not happen before they are checked.
-    const Expr unproved = rewrite(fact, [](const Expr& node) {
-      if (op_info(node.op()).group != OpClass::integer || node.dtype() != DType::index) return node;
-      return cast(DType::index,
-                  map_operands(node, [](const Expr& side) { return cast(i64, side); }));
-    });
-    line(fmt::format("if ({}) return 2;", prefix("!", expression(unproved)).text));
-  }
 }
 
 void CEmitter::hand_over_results() {

@@ -13,8 +13,7 @@ struct CEmitOptions {
   const DeviceModule* device = nullptr;
   /// The extern functions that are reached through the runtime instead of the linker.
   std::vector<std::string> callbacks;
-  /// The code is part of an exported file: the entry point is static, and returns 2 if a size is
-  /// negative or a fact is false.
+  /// The code is part of an exported file: the entry point is static, and checks its arguments.
   bool standalone = false;
 };
 

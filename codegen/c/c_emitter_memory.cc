@@ -133,7 +133,11 @@ void CEmitter::launch(const Stmt& stmt, const Launch& launch) {
   const Code shared = expression(kernel.shared_bytes);
   open("");
   line(fmt::format("const int64_t dims[] = {{{}}};", absl::StrJoin(dims, ", ")));
-  pack(kernel.params, true);
+  if (kernel.checks) {
+    line("void* lw_faults = rt->device_faults(rt);");
+    line("if (!lw_faults) return 1;");
+  }
+  pack(kernel.params, true, kernel.checks ? "&lw_faults" : "");
   line(fmt::format("if (rt->launch(rt, {} /* {} */, dims, {}, args)) return 1;", next_kernel_,
                    kernel.name, shared.text));
   close();

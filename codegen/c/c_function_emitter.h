@@ -8,10 +8,12 @@
 
 #include "codegen/c/c_emitter.h"
 #include "codegen/c/c_vector_emitter.h"
+#include "ir/instructions/bounds_check.h"
 
 namespace loopwright {
 
-/// Writes whole functions of C. Each returns 0, or 1 as soon as a call of the runtime fails.
+/// Writes whole functions of C. Each returns 0, or 1 as soon as a call of the runtime fails or
+/// the program stops.
 class CEmitter final : public CVectorEmitter {
  public:
   CEmitter(const Function& function, const CEmitOptions& options);
@@ -42,10 +44,16 @@ class CEmitter final : public CVectorEmitter {
   /// A pointer is restrict unless another in `params` is into the same storage.
   Interface interface_of(const std::vector<Param>& params, const Stmt& code);
   /// Declares `args`, with the address of a copy of each value, so that the values themselves can
-  /// stay in registers. A buffer is the address itself, unless `indirect`.
-  void pack(const std::vector<Param>& params, bool indirect);
-  void check_facts();
+  /// stay in registers. A buffer is the address itself, unless `indirect`. `last` is one more.
+  void pack(const std::vector<Param>& params, bool indirect, const std::string& last = "");
   void hand_over_results();
+
+  // ---- Checks.
+  Code expression(const Expr& expr) override;
+  void check_facts();
+  /// That each is aligned, and that one which is written overlaps nothing.
+  void check_arrays();
+  void refuse_if(const std::string& condition, const std::string& message);
 
   // ---- Parallel loops.
   /// The variables and buffers that `stmt` takes from outside, under distinct names.
@@ -83,6 +91,7 @@ class CEmitter final : public CVectorEmitter {
                                   const std::vector<std::string>& types);
 
   const CEmitOptions& options_;
+  const CheckSites sites_;
   std::string outlined_;
   int task_count_ = 0;
   bool in_task_ = false;

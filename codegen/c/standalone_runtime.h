@@ -7,10 +7,38 @@
 
 namespace loopwright {
 
-/// Host memory, threads, and `lw_release`, which frees a list of allocations.
+/// Host memory, failures, and `lw_release`, which frees a list of allocations. The array `lw_sites`
+/// describes the checks.
 inline constexpr std::string_view kStandaloneHost = R"(
 typedef struct lw_block { struct lw_block *previous, *next; void* start; } lw_block;
-typedef struct { lw_runtime rt; pthread_mutex_t mutex; lw_block* blocks; } lw_call;
+typedef struct { lw_runtime rt; pthread_mutex_t mutex; lw_block* blocks; int64_t fault[3]; } lw_call;
+
+static __thread char lw_message[1024];
+static const char* lw_explanation(void) { return lw_message; }
+
+static int lw_refuse(const char* message) {
+  __builtin_snprintf(lw_message, sizeof lw_message, "%s", message);
+  return 2;
+}
+
+static void lw_note_fault(const lw_runtime* rt, int site, int64_t index, int64_t extent) {
+  lw_call* call = (lw_call*)rt;
+  pthread_mutex_lock(&call->mutex);
+  if (!call->fault[0]) {
+    call->fault[0] = site + 1;
+    call->fault[1] = index;
+    call->fault[2] = extent;
+  }
+  pthread_mutex_unlock(&call->mutex);
+}
+
+static int lw_outcome(const lw_call* call, int status) {
+  if (status == 1) lw_refuse("memory or the device failed");
+  if (!call->fault[0]) return status;
+  __builtin_snprintf(lw_message, sizeof lw_message, "%.900s: the index is %lld, and the extent is %lld",
+                     lw_sites[call->fault[0] - 1], (long long)call->fault[1], (long long)call->fault[2]);
+  return 3;
+}
 
 static void* lw_host_alloc(const lw_runtime* rt, int64_t bytes, const char* name) {
   lw_call* call = (lw_call*)rt;
@@ -84,7 +112,8 @@ static int lw_run(void* const* args, void** results, void** storage) {
   const long threads = LW_THREADS;
   lw_call call = {{lw_host_alloc, lw_host_free, lw_parallel_for}, PTHREAD_MUTEX_INITIALIZER, 0};
   call.rt.workers = threads < 1 ? 1 : threads > LW_MAX_THREADS ? LW_MAX_THREADS : (int)threads;
-  const int status = lw_entry(&call.rt, args, results);
+  call.rt.fail = lw_note_fault;
+  const int status = lw_outcome(&call, lw_entry(&call.rt, args, results));
   if (status || !storage) lw_release(call.blocks);
   if (storage) *storage = status ? 0 : call.blocks;
   return status;
@@ -93,7 +122,7 @@ static int lw_run(void* const* args, void** results, void** storage) {
 
 /// Defines `lw_run` over the CUDA runtime, for the kernels in the array `lw_kernels`.
 inline constexpr std::string_view kStandaloneCuda = R"(
-struct lw_gpu_call { lw_call call; std::vector<void*> blocks; };
+struct lw_gpu_call { lw_call call; std::vector<void*> blocks; void* faults; };
 
 static void* lw_device_alloc(const lw_runtime* rt, int64_t bytes, const char* name) {
   void* pointer = 0;
@@ -106,6 +135,14 @@ static void lw_device_free(const lw_runtime* rt, void* pointer) {
   std::vector<void*>& blocks = ((lw_gpu_call*)rt)->blocks;
   blocks.erase(std::find(blocks.begin(), blocks.end(), pointer));
   cudaFree(pointer);
+}
+
+static void* lw_device_faults(const lw_runtime* rt) {
+  lw_gpu_call* gpu = (lw_gpu_call*)rt;
+  if (gpu->faults) return gpu->faults;
+  void* record = lw_device_alloc(rt, sizeof gpu->call.fault, "faults");
+  if (record && cudaMemset(record, 0, sizeof gpu->call.fault) == cudaSuccess) gpu->faults = record;
+  return gpu->faults;
 }
 
 static int lw_copy(const lw_runtime* rt, void* to, const void* from, int64_t bytes, int direction) {
@@ -122,10 +159,14 @@ static int lw_launch(const lw_runtime* rt, int kernel, const int64_t* dims, int6
 }
 
 static int lw_run(void* const* args, void** results, void** storage) {
-  lw_gpu_call gpu = {{{lw_host_alloc, lw_host_free, 0, lw_device_alloc, lw_device_free, lw_copy, lw_launch, 0, 1},
+  lw_gpu_call gpu = {{{lw_host_alloc, lw_host_free, 0, lw_device_alloc, lw_device_free, lw_copy, lw_launch, 0, 1,
+                       lw_note_fault, lw_device_faults},
                       PTHREAD_MUTEX_INITIALIZER, 0}};
   int status = lw_entry(&gpu.call.rt, args, results);
   if (!status && cudaStreamSynchronize(0) != cudaSuccess) status = 1;
+  if (gpu.faults && !gpu.call.fault[0] && lw_copy(0, gpu.call.fault, gpu.faults, sizeof gpu.call.fault, LW_TO_HOST))
+    status = 1;
+  status = lw_outcome(&gpu.call, status);
   for (void* pointer : gpu.blocks) cudaFree(pointer);
   if (status || !storage) lw_release(gpu.call.blocks);
   if (storage) *storage = status ? 0 : gpu.call.blocks;

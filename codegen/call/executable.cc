@@ -8,6 +8,7 @@
 
 #include "codegen/cuda/cuda_emitter.h"
 #include "ir/analysis/view.h"
+#include "ir/instructions/bounds_check.h"
 #include "ir/traverse.h"
 #include "runtime/cpu/c_compiler.h"
 
@@ -103,7 +104,9 @@ class Native final : public Executable {
  public:
   Native(const GeneratedCode& code, const Binaries& binaries, const Externs& externs,
          const CudaContext* device)
-      : device_(device), library_(load_library(binaries.host)) {
+      : device_(device),
+        library_(load_library(binaries.host)),
+        sites_(std::make_shared<const CheckSites>(check_sites(code.lowered.root))) {
     const std::shared_ptr<CuModuleTag> module =
         code.device.kernels.empty() ? nullptr : device->load_module(binaries.device);
     for (const DeviceKernel& kernel : code.device.kernels)
@@ -124,7 +127,8 @@ class Native final : public Executable {
       call_back(callbacks_[function], args, result);
     };
     const CallResources resources = {
-        heap_, invocation.threads, call, device_, kernels_, invocation.stream, invocation.times};
+        heap_,           invocation.threads, call, sites_, device_, kernels_, invocation.stream,
+        invocation.times};
     CallContext context(resources);
     Small<void*> addresses(2 * results_.size());
     context.run(entry_, packed.addresses.data(), addresses.data());
@@ -202,6 +206,7 @@ class Native final : public Executable {
   const CudaContext* device_;
   std::vector<CudaKernel> kernels_;
   SharedLibrary library_;
+  std::shared_ptr<const CheckSites> sites_;
   EntryPoint entry_ = nullptr;
   std::vector<Callback> callbacks_;
   std::vector<Result> results_;

@@ -37,6 +37,7 @@ struct GeneratedCode {
   CProgram host;
   DeviceModule device;  ///< Empty for the CPU.
 };
+/// `function` is one that make_safe() gave.
 Function lower_with(const Function& function, const Target& target, const CompileOptions& options,
                     std::vector<Remark>* remarks = nullptr);
 /// `standalone` is that of CEmitOptions.

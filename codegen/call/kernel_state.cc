@@ -70,13 +70,16 @@ Kernel::State::State(Function given, Target wanted, CompileOptions chosen,
       options(std::move(chosen)),
       simulator(simulator_for(target, options)),
       device(device_for(target, options, simulator)),
-      signature_(function, device ? std::optional(device->device()) : std::nullopt),
+      safe_(make_safe(function, target)),
+      signature_(safe_.function, device ? std::optional(device->device()) : std::nullopt,
+                 safe_.needs),
       threads_(checked_threads(options.threads, host_features().cores)) {
   if (target.kind() == Target::Kind::interp) {
-    for_host_tensors_ = make_interpreted(function, options.externs);
+    for_host_tensors_ = make_interpreted(safe_.function, options.externs);
     return;
   }
-  lowered_ = prebuilt ? prebuilt->lowered : lower_with(function, target, options, &remarks_);
+  const bool serves = prebuilt && (prebuilt->is_safe || safe_.function.root.same_as(function.root));
+  lowered_ = serves ? prebuilt->lowered : lower_with(safe_.function, target, options, &remarks_);
   for_host_tensors_ = build(lowered_, prebuilt);
 }
 
@@ -108,9 +111,9 @@ const Executable& Kernel::State::executable_for(ParamValues arguments) {
   const std::lock_guard lock(mutex_);
   std::unique_ptr<Executable>& variant = variants_[{on_device, aligned}];
   if (!variant)
-    variant =
-        build(lower_with(with_params_on_device(function, on_device, aligned), target, options),
-              std::nullopt);
+    variant = build(
+        lower_with(with_params_on_device(safe_.function, on_device, aligned), target, options),
+        std::nullopt);
   return *variant;
 }
 

@@ -15,6 +15,7 @@ struct Prebuilt {
   Function lowered;
   Binaries binaries;
   std::string made_for;  ///< Kernel::State::binary_key() of that compilation.
+  bool is_safe = true;   ///< It was lowered from what make_safe() gave.
 };
 
 /// All that a Kernel holds.
@@ -49,6 +50,7 @@ class Kernel::State {
   std::unique_ptr<Executable> build(const Function& lowered,
                                     const std::optional<Prebuilt>& prebuilt) const;
 
+  const SafeFunction safe_;
   const Signature signature_;
   const int threads_;
   std::vector<Remark> remarks_;

@@ -71,9 +71,10 @@ bool may_overlap(const Tensor& a, const Tensor& b) {
 
 }  // namespace
 
-Signature::Signature(const Function& function, std::optional<Device> gpu)
+Signature::Signature(const Function& function, std::optional<Device> gpu, std::vector<Need> needs)
     : function_(function),
       gpu_(gpu),
+      needs_(std::move(needs)),
       slots_(entry_params(function)),
       sources_(size_sources(function)) {
   const std::unordered_set<Buffer> written = written_owners(function.root, Views(function.root));
@@ -126,6 +127,14 @@ void Signature::bind(ParamValues arguments, std::span<Scalar> values) const {
   }
   for (const Expr& fact : function_.facts) {
     if (evaluate(fact, values).as_bool()) continue;
+    for (const Need& need : needs_) {
+      if (!need.fact.same_as(fact)) continue;
+      throw Error(ErrorCode::invalid_argument,
+                  fmt::format("this call of {} needs {}, or {}", function_.name, to_string(fact),
+                              need.site.what))
+          .at(need.site.location)
+          .with_witness(describe_values(fact, values));
+    }
     throw Error(ErrorCode::invalid_argument,
                 fmt::format("this call of {} breaks its fact {}", function_.name, to_string(fact)))
         .with_witness(describe_values(fact, values));

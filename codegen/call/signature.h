@@ -6,14 +6,16 @@
 
 #include "ir/analysis/sizes.h"
 #include "ir/interpreter.h"
+#include "transforms/safety/safety.h"
 
 namespace loopwright {
 
 /// Checks the arguments of calls, and finds their sizes. Unless it throws, it allocates nothing.
 class Signature {
  public:
-  /// `gpu` is the device that tensors may be on besides the CPU.
-  explicit Signature(const Function& function, std::optional<Device> gpu = std::nullopt);
+  /// `gpu` is the device that tensors may be on besides the CPU. `needs` explain the last facts.
+  explicit Signature(const Function& function, std::optional<Device> gpu = std::nullopt,
+                     std::vector<Need> needs = {});
 
   /// The parameters, and then the other sizes: what the entry point takes.
   const std::vector<Param>& slots() const { return slots_; }
@@ -47,6 +49,7 @@ class Signature {
 
   Function function_;
   std::optional<Device> gpu_;
+  std::vector<Need> needs_;
   std::vector<Param> slots_;
   std::vector<SizeSource> sources_;
   std::vector<bool> written_;

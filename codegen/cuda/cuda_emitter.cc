@@ -12,6 +12,7 @@
 #include "codegen/cuda/index_width.h"
 #include "codegen/source/unrolling.h"
 #include "ir/analysis/written.h"
+#include "ir/instructions/bounds_check.h"
 #include "ir/operators.h"
 #include "transforms/gpu/nest.h"
 
@@ -45,6 +46,19 @@ constexpr std::string_view kAnyPointer = R"(struct lw_pointer {
 };
 )";
 
+/// The first failure is kept: its site, counted from 1, its index and its extent.
+constexpr std::string_view kDeviceInBounds =
+    R"(static __device__ __forceinline__ bool lw_in_bounds(int64_t* faults, int site, int64_t index,
+                                                    int64_t extent) {
+  if (index >= 0 && index < extent) return true;
+  if (atomicCAS((unsigned long long*)faults, 0, site + 1) == 0) {
+    faults[1] = index;
+    faults[2] = extent;
+  }
+  return false;
+}
+)";
+
 bool has_word(std::string_view text, std::string_view word) {
   const auto is_boundary = [&](size_t at) {
     return at >= text.size() || !(absl::ascii_isalnum(text[at]) || text[at] == '_');
@@ -68,7 +82,9 @@ int64_t fixed_element_count(const Buffer& buffer) {
 class CudaEmitter final : public CudaVectorEmitter {
  public:
   CudaEmitter(const Function& lowered, std::span<const std::string> linked)
-      : CudaVectorEmitter(lowered, "static __device__ __forceinline__"), linked_(linked) {}
+      : CudaVectorEmitter(lowered, "static __device__ __forceinline__"),
+        linked_(linked),
+        sites_(check_sites(lowered.root)) {}
 
   DeviceModule run() {
     DeviceModule module;
@@ -89,6 +105,7 @@ class CudaEmitter final : public CudaVectorEmitter {
     const Launch& launch = *stmt.as<Launch>();
     const Stmt code = gpu::grouped(launch.body);
     DeviceKernel kernel = {stmt, names().fresh(launch.name), params_of(launch, code)};
+    kernel.checks = !check_sites(code).empty();
     const Analyzer::Frame frame(analyzer());
     names().open();
     const int64_t most_threads =
@@ -161,6 +178,7 @@ class CudaEmitter final : public CudaVectorEmitter {
                                    type_name(param.buffer.dtype()), is_alone ? "__restrict__ " : "",
                                    declare(param.buffer)));
     }
+    if (kernel.checks) params.emplace_back("int64_t* lw_faults");
     const std::string one_line = fmt::format("{}({})", kernel.name, absl::StrJoin(params, ", "));
     if (one_line.size() + 2 <= kLineWidth) return one_line;
     return fmt::format("{}(\n    {})", kernel.name, absl::StrJoin(params, ",\n    "));
@@ -188,6 +206,7 @@ class CudaEmitter final : public CudaVectorEmitter {
 
   void statement(const Stmt& stmt) override {
     if (const auto* alloc = stmt.as<Alloc>()) return allocate(alloc->buffer);
+    if (is_stop(stmt)) return line("return;");
     const auto* loop = stmt.as<For>();
     if (loop != nullptr && kUnrolling.copies(*loop) > 1) {
       return serial_loop(*loop, "#pragma unroll");
@@ -209,6 +228,13 @@ class CudaEmitter final : public CudaVectorEmitter {
   }
 
   Code expression(const Expr& expr) override {
+    if (const std::optional<BoundsCheck> check = BoundsCheck::of(expr)) {
+      require("lw_in_bounds", [] { return std::string(kDeviceInBounds); });
+      return c_call("lw_in_bounds", {{"lw_faults"},
+                                     {std::to_string(number_of(sites_, check->site))},
+                                     expression(check->index),
+                                     expression(check->extent)});
+    }
     const CudaIntrinsic* intrinsic =
         expr.op() == Op::intrinsic ? find_cuda_intrinsic(expr.name()) : nullptr;
     if (intrinsic == nullptr) return Emitter::expression(expr);
@@ -276,6 +302,7 @@ class CudaEmitter final : public CudaVectorEmitter {
   }
 
   std::span<const std::string> linked_;
+  const CheckSites sites_;
   std::unordered_map<Buffer, int64_t> dynamic_offsets_;
 };
 

@@ -14,6 +14,8 @@ struct DeviceKernel {
   /// A buffer is passed as the address of its first element, and an index as 64 bits.
   std::vector<Param> params;
   Expr shared_bytes = 0;  ///< Dynamic shared memory, over variables that the host has.
+  /// It checks indices, and so takes one more pointer: what RuntimeAbi::device_faults gives.
+  bool checks = false;
 };
 
 /// The device's half of a function for a GPU.

@@ -23,6 +23,9 @@ constexpr IntrinsicInfo kIntrinsics[] = {
     {.name = "mma_float16", .arguments = "xrr", .threads = 32, .effect = true},
     {.name = "mma_bfloat16", .arguments = "xrr", .threads = 32, .effect = true},
     {.name = "mma_int8", .arguments = "xrr", .threads = 32, .effect = true},
+    // See bounds_check.h.
+    {.name = "in_bounds", .arguments = "vvvvvv", .check = true},
+    {.name = "stop", .effect = true},
 };
 
 }  // namespace

@@ -13,6 +13,8 @@ struct IntrinsicInfo {
   int threads = 1;      ///< How many threads run it together; 0 is the whole thread block.
   bool effect = false;  ///< It writes memory or synchronizes.
   bool async = false;   ///< Its writes complete at a later wait.
+  /// It may report a fault. So it may be repeated, but must not run where the program would not.
+  bool check = false;
 };
 
 /// Null if there is none of that name.

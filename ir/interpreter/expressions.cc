@@ -3,6 +3,7 @@
 #include <array>
 #include <cstring>
 
+#include "ir/instructions/bounds_check.h"
 #include "ir/interpreter/evaluate.h"
 #include "ir/interpreter/machine.h"
 
@@ -73,6 +74,14 @@ Code Machine::translate_once(const Expr& scalar) {
 }
 
 Code Machine::translate_call(const Expr& call) {
+  if (const std::optional<BoundsCheck> check = BoundsCheck::of(call)) {
+    return make([this, index = translate(check->index), extent = translate(check->extent),
+                 place = check->site, site = site_]() -> Word {
+      if (!within(index(), 0, std::max<Word>(extent(), 0)))
+        fail(place.error(index(), extent()), site);
+      return 1;
+    });
+  }
   const std::vector<Code> operands = translate(call.operands());
   const Site* site = site_;
   if (call.op() == Op::intrinsic || !options_.call_extern) {

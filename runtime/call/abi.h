@@ -36,6 +36,13 @@ struct RuntimeAbi {
   void (*call)(const RuntimeAbi* rt, int function, void** args, void* result);
 
   int workers;
+
+  /// Makes the call fail for an index that is out of bounds. `site` is a position in the function's
+  /// CheckSites. Tasks may call it too.
+  void (*fail)(const RuntimeAbi* rt, int site, int64_t index, int64_t extent);
+  /// Where the next kernel is to note such an index: three int64_t on the device. Unless the first
+  /// is 0, it is the site plus 1, and the others are the index and the extent.
+  void* (*device_faults)(const RuntimeAbi* rt);
 };
 
 /// The one symbol of a generated library. `args` holds each buffer parameter's address and a
@@ -58,6 +65,8 @@ struct lw_runtime {
   int (*launch)(const lw_runtime* rt, int kernel, const int64_t* dims, int64_t shared, void** args);
   void (*call)(const lw_runtime* rt, int function, void** args, void* result);
   int workers;
+  void (*fail)(const lw_runtime* rt, int site, int64_t index, int64_t extent);
+  void* (*device_faults)(const lw_runtime* rt);
 };
 )";
 

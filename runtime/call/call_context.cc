@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <atomic>
 #include <limits>
+#include <utility>
 
 #include "runtime/cpu/thread_pool.h"
 #include "runtime/error.h"
 
 namespace loopwright {
-namespace {}  // namespace
 
 CallContext::CallContext(const CallResources& resources) : RuntimeAbi{}, resources_(resources) {
   workers = resources.workers;
@@ -44,9 +44,26 @@ CallContext::CallContext(const CallResources& resources) : RuntimeAbi{}, resourc
   call = [](const RuntimeAbi* rt, int function, void** args, void* result) {
     self(rt).guarded([&] { self(rt).resources_.call(function, args, result); });
   };
+  fail = [](const RuntimeAbi* rt, int site, int64_t index, int64_t extent) {
+    CallContext& context = self(rt);
+    const std::lock_guard lock(context.mutex_);
+    if (context.error_) return;
+    context.error_ =
+        std::make_exception_ptr((*context.resources_.sites)[site].error(index, extent));
+  };
+  device_faults = [](const RuntimeAbi* rt) -> void* {
+    CallContext& context = self(rt);
+    const CallResources& given = context.resources_;
+    const auto take = [&] {
+      context.faults_ = given.device->take_record(given.sites, given.stream);
+    };
+    if (!context.faults_ && context.guarded(take) != 0) return nullptr;
+    return reinterpret_cast<void*>(context.faults_->address);
+  };
 }
 
 CallContext::~CallContext() {
+  if (faults_) resources_.device->leave_record(*std::move(faults_));
   for (const CuDevicePtr pointer : device_blocks_)
     resources_.device->free(pointer, resources_.stream);
 }
@@ -131,6 +148,7 @@ void CallContext::synchronize() {
   running_.clear();
   reads_host_memory_ = false;
   resources_.device->synchronize(resources_.stream, work.empty() ? "a copy" : work);
+  if (faults_) resources_.device->report(*std::exchange(faults_, std::nullopt));
 }
 
 void CallContext::transfer(void* to, const void* from, size_t bytes, int direction) {

@@ -3,6 +3,7 @@
 #include <exception>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -25,6 +26,7 @@ struct CallResources {
   int workers = 1;
   /// Does what RuntimeAbi::call does. It may throw.
   Callback<void(int function, void** args, void* result)> call;
+  const std::shared_ptr<const CheckSites>& sites;
   const CudaContext* device = nullptr;
   std::span<const CudaKernel> kernels;
   CudaStream stream = nullptr;
@@ -70,6 +72,7 @@ class CallContext : private RuntimeAbi {
   HostBlocks blocks_;
   std::exception_ptr error_;
   std::vector<CuDevicePtr> device_blocks_;
+  std::optional<FaultRecord> faults_;  ///< Of the kernels launched since the last synchronization.
   std::vector<Interval> intervals_;
   std::vector<int> running_;        ///< The kernels launched since the last synchronization.
   bool reads_host_memory_ = false;  ///< A queued copy may.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
 #include <mutex>
 #include <unordered_map>
 #include <utility>
@@ -16,6 +17,14 @@ namespace {
 
 constexpr std::array<int64_t, 3> kMaxGrid = {std::numeric_limits<int32_t>::max(), 65535, 65535};
 constexpr std::array<int64_t, 3> kMaxBlock = {1024, 1024, 64};
+
+/// What a FaultRecord holds on the device.
+struct Fault {
+  int64_t site;
+  int64_t index;
+  int64_t extent;
+};
+constexpr Fault kNoFault = {};
 
 bool is_fault(CuResult result) {
   return result >= CuResult::illegal_address && result <= CuResult::launch_failed &&
@@ -43,7 +52,19 @@ class CudaContext::Primary {
   }
   Primary(const Primary&) = delete;
   Primary& operator=(const Primary&) = delete;
-  ~Primary() { driver->device_primary_ctx_release(device); }
+  ~Primary();
+
+  /// All handles of a device share one, so that any of them can report what another's kernel did.
+  static std::shared_ptr<Primary> of(const std::shared_ptr<CudaDriver>& driver, int ordinal) {
+    static std::mutex mutex;
+    static std::map<std::pair<const CudaDriver*, int>, std::weak_ptr<Primary>> opened;
+    const std::lock_guard lock(mutex);
+    std::erase_if(opened, [](const auto& entry) { return entry.second.expired(); });
+    std::weak_ptr<Primary>& known = opened[{driver.get(), ordinal}];
+    std::shared_ptr<Primary> primary = known.lock();
+    if (!primary) known = primary = std::make_shared<Primary>(driver, ordinal);
+    return primary;
+  }
 
   template <class... Args>
   void check(CuResult result, fmt::format_string<const Args&...> action,
@@ -87,6 +108,24 @@ class CudaContext::Primary {
     allowances_.erase(module);
   }
 
+  void leave(FaultRecord record) {
+    const std::lock_guard lock(mutex_);
+    records_.push_back(std::move(record));
+  }
+
+  /// Removes the records of `stream`, or one of them that is for `sites` if that is not null.
+  std::vector<FaultRecord> take(CudaStream stream, const CheckSites* sites) {
+    const std::lock_guard lock(mutex_);
+    std::vector<FaultRecord> taken;
+    std::erase_if(records_, [&](const FaultRecord& record) {
+      const bool fits = record.stream == stream &&
+                        (sites == nullptr || (record.sites.get() == sites && taken.empty()));
+      if (fits) taken.push_back(record);
+      return fits;
+    });
+    return taken;
+  }
+
   const std::shared_ptr<CudaDriver> driver;
   const int ordinal;
   CuDevice device = 0;
@@ -106,6 +145,7 @@ class CudaContext::Primary {
 
   std::mutex mutex_;
   std::unordered_map<CuModule, std::unordered_map<CuFunction, int64_t>> allowances_;
+  std::vector<FaultRecord> records_;
 };
 
 /// Makes the context current while it lives. If that fails, the call made under it fails too.
@@ -127,8 +167,16 @@ class CudaContext::Scope {
   bool pushed_;
 };
 
-CudaContext::CudaContext(std::shared_ptr<CudaDriver> driver, int ordinal)
-    : primary_(std::make_shared<Primary>(std::move(driver), ordinal)) {
+CudaContext::Primary::~Primary() {
+  for (const FaultRecord& record : records_) {
+    // Its stream may be gone, so this waits for all.
+    Scope { *this } -> mem_free(record.address);
+  }
+  driver->device_primary_ctx_release(device);
+}
+
+CudaContext::CudaContext(const std::shared_ptr<CudaDriver>& driver, int ordinal)
+    : primary_(Primary::of(driver, ordinal)) {
   // The pool would otherwise give its memory back at every synchronization.
   const Scope cuda(*primary_);
   CuMemPool pool = nullptr;
@@ -139,8 +187,8 @@ CudaContext::CudaContext(std::shared_ptr<CudaDriver> driver, int ordinal)
   }
 }
 
-CudaDevice CudaContext::open(std::shared_ptr<CudaDriver> driver, int ordinal) {
-  return CudaDevice(std::make_shared<const CudaContext>(CudaContext(std::move(driver), ordinal)));
+CudaDevice CudaContext::open(const std::shared_ptr<CudaDriver>& driver, int ordinal) {
+  return CudaDevice(std::make_shared<const CudaContext>(CudaContext(driver, ordinal)));
 }
 
 Device CudaContext::device() const { return Device::cuda(primary_->ordinal); }
@@ -233,6 +281,34 @@ void CudaContext::launch(const CudaKernel& kernel, const LaunchConfig& config, v
 void CudaContext::synchronize(CudaStream stream, std::string_view work) const {
   const Scope cuda(*primary_);
   primary_->check(cuda->stream_synchronize(stream), "{}", work);
+  std::exception_ptr first;
+  for (const FaultRecord& record : primary_->take(stream, nullptr)) {
+    try {
+      report(record);
+    } catch (const Error&) {
+      if (!first) first = std::current_exception();
+    }
+  }
+  if (first) std::rethrow_exception(first);
+}
+
+FaultRecord CudaContext::take_record(const std::shared_ptr<const CheckSites>& sites,
+                                     CudaStream stream) const {
+  const std::vector<FaultRecord> left = primary_->take(stream, sites.get());
+  if (!left.empty()) return left[0];
+  const CuDevicePtr address = allocate(sizeof(kNoFault), "faults", stream);
+  copy_to_device(address, &kNoFault, sizeof(kNoFault), stream);
+  return {address, sites, stream};
+}
+
+void CudaContext::leave_record(FaultRecord record) const { primary_->leave(std::move(record)); }
+
+void CudaContext::report(const FaultRecord& record) const {
+  Fault fault = kNoFault;
+  copy_to_host(&fault, record.address, sizeof(fault), record.stream);
+  free(record.address, record.stream);
+  primary_->check(Scope(*primary_)->stream_synchronize(record.stream), "reading a kernel's faults");
+  if (fault.site != 0) throw record.sites->at(fault.site - 1).error(fault.index, fault.extent);
 }
 
 std::shared_ptr<CuEventTag> CudaContext::record(CudaStream stream) const {

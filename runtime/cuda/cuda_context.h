@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "runtime/call/check_site.h"
 #include "runtime/cuda/cuda_driver.h"
 #include "runtime/cuda_device.h"
 
@@ -21,11 +22,19 @@ struct CudaKernel {
   std::shared_ptr<CuModuleTag> module;
 };
 
+/// Where the kernels of one function, on one stream, note an index that is out of bounds.
+/// RuntimeAbi::device_faults gives its layout.
+struct FaultRecord {
+  CuDevicePtr address = 0;
+  std::shared_ptr<const CheckSites> sites;
+  CudaStream stream = nullptr;
+};
+
 /// What the launcher does with a CudaDevice, whose contract on threads and errors it shares. The
 /// context is retained while a module, an event or adopted memory lives.
 class CudaContext {
  public:
-  static CudaDevice open(std::shared_ptr<CudaDriver> driver, int ordinal = 0);
+  static CudaDevice open(const std::shared_ptr<CudaDriver>& driver, int ordinal = 0);
   static const CudaContext& of(const CudaDevice& device) { return *device.context_; }
 
   Device device() const;
@@ -50,8 +59,16 @@ class CudaContext {
   /// Queues a launch; an empty grid or block does nothing. `args` points at each argument.
   void launch(const CudaKernel& kernel, const LaunchConfig& config, void** args,
               CudaStream stream = nullptr) const;
-  /// Waits for `stream`. A failure is said to be that of `work`, such as `kernel "matmul"`.
+  /// Waits for `stream`, and reports the records that were left for it. Another failure is said to
+  /// be that of `work`, such as `kernel "matmul"`.
   void synchronize(CudaStream stream, std::string_view work) const;
+
+  /// A record for one call: that which an earlier call left, so that calls which never wait need no
+  /// more than one, or else a new one. The caller must leave it or report it.
+  FaultRecord take_record(const std::shared_ptr<const CheckSites>& sites, CudaStream stream) const;
+  void leave_record(FaultRecord record) const;
+  /// Waits for its stream, frees it, and throws the fault that it holds.
+  void report(const FaultRecord& record) const;
 
   /// An event that happens when `stream` has done what is queued on it now.
   std::shared_ptr<CuEventTag> record(CudaStream stream) const;
@@ -61,7 +78,7 @@ class CudaContext {
  private:
   class Primary;
   class Scope;
-  CudaContext(std::shared_ptr<CudaDriver> driver, int ordinal);
+  CudaContext(const std::shared_ptr<CudaDriver>& driver, int ordinal);
 
   std::shared_ptr<Primary> primary_;
 };

@@ -1,4 +1,4 @@
-loopwright_add_tests(codegen USES codegen)
+loopwright_add_tests(codegen USES codegen schedule)
 
 # A machine with AVX-512 would otherwise never build the AVX2 kernels.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

@@ -1,0 +1,140 @@
+#include "transforms/safety/enforcer.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "ir/instructions/bounds_check.h"
+#include "ir/operators.h"
+#include "transforms/loops/bodies.h"
+
+namespace loopwright::safety {
+namespace {
+
+/// No buffer is this long, and sums of such numbers are far from overflowing.
+constexpr int64_t kLargestScalar = int64_t{1} << 40;
+
+std::string bound_of(const Limit& limit) {
+  if (!limit.buffer.defined()) return "is out of bounds of its domain";
+  if (limit.dimension == Limit::kStorage)
+    return fmt::format("is out of bounds of the storage of {}", limit.buffer.name());
+  return fmt::format("is out of bounds in dimension {} of {}", limit.dimension,
+                     limit.buffer.name());
+}
+
+/// Whether `var` is an operand of anything but comparisons and casts.
+bool is_computed_with(const Expr& fact, const Var& var) {
+  bool found = false;
+  walk(fact, [&](const Expr& node) {
+    found |= op_info(node.op()).group == OpClass::numeric && uses(node, var);
+  });
+  return found;
+}
+
+}  // namespace
+
+std::vector<Expr> Enforcer::Guard::with_held(std::vector<Expr> indices) const {
+  for (Expr& index : indices) {
+    for (const auto& [value, var] : held) {
+      if (index.same_as(value)) index = var;
+    }
+  }
+  return indices;
+}
+
+Enforcer::Guard Enforcer::enforce(std::span<const Limit> limits, size_t from,
+                                  Callback<std::string()> subject, const Location& location) {
+  Guard guard;
+  for (const Limit& limit : limits) {
+    if (trail_.proves(limit.holds())) continue;
+    const CheckSite site = {subject() + " " + bound_of(limit), location};
+    if (settle_before_the_call(limit, site)) continue;
+    guard.checked = guard.checked && limit.holds();
+    // The interpreter checks every access itself.
+    if (target_.kind() == Target::Kind::interp) continue;
+    std::optional<EarlyCheck> early =
+        (target_.is_gpu() ? check_early_in_thread : check_early)(trail_, facts_, limit, site);
+    if (!early) {
+      guard.test = guard.test && test_in_place(limit, from, site);
+      continue;
+    }
+    const auto is_same = [&](const EarlyCheck& other) {
+      return other.before.same_as(early->before) && identical(other.failure, early->failure);
+    };
+    auto check = std::find_if(early_.begin(), early_.end(), is_same);
+    if (check == early_.end()) check = early_.insert(check, *std::move(early));
+    if (!check->passed.defined()) continue;
+    // Where `when` is false the check has not passed, and need not.
+    guard.test = guard.test && (!limit.when || check->passed);
+    guard.held.emplace_back(limit.index, check->index);
+  }
+  return guard;
+}
+
+Body Enforcer::take_checks_before(const Stmt& loop) {
+  Body code;
+  std::erase_if(early_, [&](const EarlyCheck& check) {
+    if (check.before.same_as(loop)) append(code, check.code);
+    return check.before.same_as(loop);
+  });
+  return code;
+}
+
+bool Enforcer::settle_before_the_call(const Limit& limit, const CheckSite& site) {
+  const std::optional<Mishap> mishap = trail_.iterations_where(!limit.holds());
+  if (!mishap) return false;
+  const Judgement judgement = judge(facts_, function_, *mishap);
+  if (judgement.witness) {
+    const Expr lane = limit.index.type().lanes > 1 ? Expr(mishap->loops.back().var) : Expr(0);
+    const auto value_of = [&](const Expr& expr) {
+      const Expr plain = trail_.resolved(trail_.lane_of(expr, lane));
+      return fold(substitute(plain, *judgement.witness)).as_int().value_or(0);
+    };
+    throw site.error(value_of(limit.index), value_of(limit.extent), ErrorCode::refused)
+        .with_witness(describe_witness(*mishap, *judgement.witness))
+        .with_help(limit.buffer.defined()
+                       ? "mend the index or the shape, or guard it with `if` or T.if_then_else"
+                       : "widen the domain, or guard the block with T.where");
+  }
+  if (!judgement.avoided.defined() || facts_.proves(!judgement.avoided)) return false;
+  for (const Expr& fact : conjuncts(judgement.avoided)) {
+    // The fact is found in exact arithmetic, and a call evaluates it in 64 bits.
+    for (const Param& param : function_.params) {
+      if (!param.scalar.defined() || !is_computed_with(fact, param.scalar)) continue;
+      const Expr value = to_index(param.scalar);
+      add_need(value >= -kLargestScalar && value <= kLargestScalar, site);
+    }
+    add_need(fact, site);
+  }
+  return true;
+}
+
+void Enforcer::add_need(const Expr& fact, const CheckSite& site) {
+  if (facts_.proves(fact)) return;
+  facts_.assume(fact);
+  needs_.push_back({fact, site});
+}
+
+Expr Enforcer::test_in_place(const Limit& limit, size_t from, const CheckSite& site) {
+  // The guard of a vector is one value, so it has to know which lanes are on.
+  size_t first = from;
+  for (size_t at = from; at-- > 0;) {
+    const Trail::Step& step = trail_[at];
+    if (step.kind == Trail::Step::Kind::condition && step.expr.type().lanes > 1) first = at;
+  }
+  Expr test = true;
+  for (int lane = 0; lane < trail_.lanes_around(limit.index); ++lane) {
+    const auto plain = [&](const Expr& expr) {
+      return trail_.resolved(trail_.lane_of(expr, lane), first);
+    };
+    Expr runs = true;
+    for (size_t at = first; at < trail_.size(); ++at) {
+      if (trail_[at].kind == Trail::Step::Kind::condition) runs = runs && plain(trail_[at].expr);
+    }
+    const Expr check = BoundsCheck{plain(limit.index), plain(limit.extent), site}.call();
+    test = test && (!(runs && plain(limit.when)) || check);
+  }
+  return test;
+}
+
+}  // namespace loopwright::safety

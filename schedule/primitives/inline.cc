@@ -56,6 +56,7 @@ class Inliner {
     check_stands_outside(std::span(path_).subspan(depth), space_.nest());
     const Body users = statements_between_users(depth);
     check_inputs_stay(users);
+    if (depth < declaration_.size()) check_reads_are_written(users);
 
     Function result = function_;
     result.root = inline_in(removed(path_)[0]);
@@ -113,6 +114,14 @@ class Inliner {
     Analyzer analyzer = analyzer_before(function_, std::span(path_).first(depth + 1));
     const Body& body = position_in(parent, path_[depth]).body;
     return self_contained(analyzer, collect_accesses(body, views_, store_.buffer));
+  }
+
+  /// An element that the block leaves out reads as zero, or makes the program wrong. It must not
+  /// get the value that the block would have given it.
+  void check_reads_are_written(const Body& users) {
+    if (self_contained(analyzer_, collect_accesses(users, views_, store_.buffer))) return;
+    throw refusal("cannot prove that block \"{}\" writes every element of {} that is read", name(),
+                  store_.buffer.name());
   }
 
   /// The values of the iterators in the run that writes `element`.

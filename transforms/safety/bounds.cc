@@ -3,7 +3,6 @@
 
 #include "transforms/safety/bounds.h"
 
-#include <absl/strings/str_join.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -23,13 +22,6 @@ using Guard = Enforcer::Guard;
 
 bool has_flag(const detail::Summary& summary, detail::Summary::Flag flag) {
   return (summary.flags & flag) != 0;
-}
-
-std::string element_text(const Buffer& buffer, std::span<const Expr> indices) {
-  return fmt::format("{}[{}]", buffer.name(),
-                     absl::StrJoin(indices, ", ", [](std::string* text, const Expr& index) {
-                       *text += to_string(index);
-                     }));
 }
 
 Expr zero_of(Type type) { return broadcast(cast(type.dtype, Expr(0)), type.lanes); }
@@ -222,7 +214,7 @@ class BoundsChecker {
     std::vector<Expr> indices = visit_indices(store.indices, has_effect, held);
     const Guard guard =
         enforce(limits_.of(Region::point(store.buffer, indices)), trail_.size(),
-                [&] { return "the write of " + element_text(store.buffer, store.indices); });
+                [&] { return "the write of " + to_string(store.buffer.load(store.indices)); });
     // This spares an update the same check for its read.
     if (guard.checked.type().lanes == 1) trail_.add_checked(guard.checked, {});
     const Expr value = visit(store.value);
@@ -318,9 +310,8 @@ class BoundsChecker {
     const int checks = checks_;
     Substitution held;
     const std::vector<Expr> indices = visit_indices(load.operands(), load.has_effect(), held);
-    const Guard guard =
-        enforce(limits_.of(Region::point(load.buffer(), indices)), trail_.size(),
-                [&] { return "the read of " + element_text(load.buffer(), load.operands()); });
+    const Guard guard = enforce(limits_.of(Region::point(load.buffer(), indices)), trail_.size(),
+                                [&] { return "the read of " + to_string(load); });
     if (checks_ == checks) return load;
     Expr value = with_operands(load, guard.with_held(indices));
     if (!guard.test.is_constant(1))
@@ -358,9 +349,8 @@ class BoundsChecker {
     const std::vector<Limit> element = limits_.of_pointer(pointer, true);
     const auto is_proved = [&](const Limit& limit) { return trail_.proves(limit.holds()); };
     if (std::all_of(element.begin(), element.end(), is_proved)) return pointer;
-    const Guard guard =
-        enforce(from_data ? element : limits_.of_pointer(pointer, false), call_->from,
-                [&] { return "the address of " + element_text(buffer, place); });
+    const Guard guard = enforce(from_data ? element : limits_.of_pointer(pointer, false),
+                                call_->from, [&] { return "the pointer " + to_string(given); });
     call_->test = call_->test && guard.test;
     return pointer;
   }

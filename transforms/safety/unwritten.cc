@@ -152,9 +152,12 @@ class UnwrittenFinder {
                                                       : earlier_iteration(write, read, common));
       for (size_t at = 0; at < read.indices.size(); ++at)
         runs.condition = runs.condition && write.indices[at] == read.indices[at];
-      std::vector<Var> hidden = write.unknowns;
+      // Data may have any value, so whatever depends on it may hold.
+      std::vector<Expr> known = conjuncts(runs.condition);
+      std::erase_if(known, [&](const Expr& part) { return uses_any(part, write.unknowns); });
+      std::vector<Var> hidden;
       for (const AccessLoop& loop : runs.loops) hidden.push_back(loop.var);
-      const std::optional<Expr> written = eliminate(facts, hidden, runs.condition);
+      const std::optional<Expr> written = eliminate(facts, hidden, all_of(known));
       if (!written) return std::nullopt;
       mishap.condition = mishap.condition && !*written;
     }

@@ -1,15 +1,12 @@
-// A choice does nothing but compare and select, so its laws hold for every ordered type once they
-// hold for integers, where the analyzer decides them.
-
 #include "schedule/legality/reducer.h"
 
 #include <algorithm>
 #include <limits>
 
 #include "arith/access/access.h"
-#include "arith/analyzer.h"
 #include "ir/builder.h"
 #include "ir/text.h"
+#include "schedule/legality/reducer_laws.h"
 #include "schedule/script/call.h"
 
 namespace loopwright {
@@ -19,6 +16,11 @@ using Tuple = std::vector<Expr>;
 
 bool is_choice(const Expr& expr) {
   return expr.op() == Op::select || expr.op() == Op::if_then_else;
+}
+
+/// Whether the value is always that of one of its last two operands.
+bool picks_operand(const Expr& expr) {
+  return is_choice(expr) || expr.op() == Op::min || expr.op() == Op::max;
 }
 
 Error not_a_reduction(const Block& block, const std::string& cause) {
@@ -75,8 +77,7 @@ class ReducerFinder {
       one.later = Var("later", one.element.type());
     }
     for (Accumulator& one : all()) {
-      const Op op = one.next.op();
-      if (chooses && (is_choice(one.next) || op == Op::min || op == Op::max)) {
+      if (chooses && picks_operand(one.next)) {
         add_candidate(one);
       } else {
         analyse_fold(one);
@@ -162,17 +163,27 @@ class ReducerFinder {
     }
   }
 
+  /// Whether `value` is always the element or one candidate, which it notes.
+  bool keeps_or_replaces(Accumulator& one, const Expr& value) {
+    if (identical(value, one.element)) return true;
+    if (reads_of_accumulators(value) == 0) {
+      if (!one.candidate.defined()) one.candidate = value;
+      return identical(value, one.candidate);
+    }
+    if (!picks_operand(value)) return false;
+    const std::span<const Expr> arms = value.operands().last(2);
+    return keeps_or_replaces(one, arms[0]) && keeps_or_replaces(one, arms[1]);
+  }
+
   void add_candidate(Accumulator& one) {
-    const std::span<const Expr> arms = one.next.operands().last(2);
-    const Expr& input = arms[identical(arms[0], one.element) ? 1 : 0];
     one.start = initial_value(one);
-    if (reads_of_accumulators(input) > 0 || !one.start.defined()) {
+    if (!keeps_or_replaces(one, one.next) || !one.candidate.defined() || !one.start.defined()) {
       throw not_a_reduction(block_,
                             fmt::format("{} needs an init, and to keep or replace its value",
                                         to_string(one.element)));
     }
     leaves_.emplace_back(one.element, one.earlier);
-    leaves_.emplace_back(input, one.later);
+    leaves_.emplace_back(one.candidate, one.later);
   }
 
   /// `expr` over partial results, in place of the elements and this step's candidates.
@@ -181,8 +192,8 @@ class ReducerFinder {
       if (identical(leaf, expr)) return var;
     }
     const OpClass group = op_info(expr.op()).group;
-    if (!is_choice(expr) && expr.op() != Op::min && expr.op() != Op::max &&
-        group != OpClass::comparison && group != OpClass::logical) {
+    if (!picks_operand(expr) && expr.op() != Op::isnan && group != OpClass::comparison &&
+        group != OpClass::logical) {
       throw not_a_reduction(block_, fmt::format("its choice depends on {}", to_string(expr)));
     }
     return map_operands(expr, [&](const Expr& operand) { return abstract(operand); });
@@ -195,78 +206,21 @@ class ReducerFinder {
   std::vector<std::pair<Expr, Var>> leaves_;
 };
 
-/// The accumulators that choose, on tuples of integers.
-class Laws {
- public:
-  explicit Laws(const Reducer& reducer) {
-    bool chooses = false;
-    for (const Accumulator& one : reducer.accumulators) {
-      const Op op = one.combined.op();
-      chooses = chooses || is_choice(one.combined);
-      if (is_choice(one.combined) || op == Op::min || op == Op::max) members_.push_back(one);
-    }
-    if (!chooses) members_.clear();
-  }
+/// Whether `laws` hold with NaN, or else for numbers, which the reducer then needs.
+bool obeys(Reducer& reducer, Callback<bool()> laws) {
+  if (laws()) return true;
+  if (std::exchange(reducer.needs_numbers, true)) return false;
+  reducer.needs_numbers = laws();
+  return reducer.needs_numbers;
+}
 
-  bool associative() {
-    const Tuple a = any(), b = any(), c = any();
-    return equal(join(join(a, b), c), join(a, join(b, c)));
-  }
-  bool commutative() {
-    const Tuple a = any(), b = any();
-    return equal(join(a, b), join(b, a));
-  }
-  /// Meeting the start again changes nothing, so that every partial result may begin with it.
-  bool absorbs_start() {
-    const Tuple start = any();
-    const Tuple partial = join(start, any());
-    return equal(join(partial, start), partial);
-  }
-  /// Every member takes the earlier result where `keeps` holds, and the later one elsewhere.
-  bool decided_by(const Expr& keeps) {
-    const Tuple a = any(), b = any();
-    Tuple chosen;
-    for (size_t at = 0; at < a.size(); ++at)
-      chosen.push_back(select(on(keeps, a, b), a[at], b[at]));
-    return equal(join(a, b), chosen);
-  }
-
- private:
-  Tuple any() const {
-    Tuple tuple;
-    while (tuple.size() < members_.size()) tuple.push_back(Var("x"));
-    return tuple;
-  }
-
-  Expr on(const Expr& expr, const Tuple& a, const Tuple& b) const {
-    for (size_t at = 0; at < members_.size(); ++at) {
-      if (expr.same_as(members_[at].earlier)) return a[at];
-      if (expr.same_as(members_[at].later)) return b[at];
-    }
-    Tuple operands;
-    for (const Expr& operand : expr.operands()) operands.push_back(on(operand, a, b));
-    return apply_op(expr.op(), std::move(operands));
-  }
-
-  /// Names each result, which keeps the analyzer's cases from multiplying.
-  Tuple join(const Tuple& a, const Tuple& b) {
-    Tuple joined = any();
-    for (size_t at = 0; at < joined.size(); ++at) {
-      analyzer_.define(Var::from(joined[at]), on(members_[at].combined, a, b));
-    }
-    return joined;
-  }
-
-  bool equal(const Tuple& a, const Tuple& b) {
-    for (size_t at = 0; at < a.size(); ++at) {
-      if (!analyzer_.proves(a[at] == b[at])) return false;
-    }
-    return true;
-  }
-
-  std::vector<Accumulator> members_;
-  Analyzer analyzer_;
-};
+/// Whether the selects of `value` lead to `kept`, and not to `offered`.
+Expr leads_to(const Expr& value, const Expr& kept, const Expr& offered) {
+  if (identical(value, offered) || !is_choice(value)) return bool_constant(identical(value, kept));
+  const Expr& condition = value.operand(0);
+  return (condition && leads_to(value.operand(1), kept, offered)) ||
+         (!condition && leads_to(value.operand(2), kept, offered));
+}
 
 Substitution partial_results(const Reducer& reducer, std::span<const Expr> earlier,
                              std::span<const Expr> later) {
@@ -290,28 +244,39 @@ std::vector<Expr> Reducer::combine(std::span<const Expr> earlier,
 
 Reducer analyse_reducer(const Block& block, const Views& views) {
   Reducer reducer = ReducerFinder(block, views).run();
-  if (!Laws(reducer).associative() || !Laws(reducer).absorbs_start()) {
+  if (!obeys(reducer, [&] { return choices_split(reducer); })) {
     throw not_a_reduction(block,
                           "its choice is not proved to be associative and to keep the first best");
   }
-  reducer.commutative = Laws(reducer).commutative();
+  reducer.commutative = choices_commute(reducer);
   return reducer;
 }
 
 void break_ties_by_position(Reducer& reducer, const Expr& element, const Expr& position) {
   std::vector<Accumulator>& all = reducer.accumulators;
-  const Accumulator model = *std::find_if(
-      all.begin(), all.end(), [](const Accumulator& one) { return is_choice(one.combined); });
-  const bool keeps_first = model.combined.operand(1).same_as(model.earlier);
-  const auto keeps = [&](const Expr& choice) {
-    return keeps_first ? choice.operand(0) : !choice.operand(0);
+  const std::vector<Accumulator> models = all;
+  const auto is_order = [&](const Accumulator& one) { return identical(one.element, element); };
+  const bool is_new = std::none_of(all.begin(), all.end(), is_order);
+  if (is_new) {
+    all.push_back({.element = element,
+                   .start = constant(i64, -1),
+                   .earlier = Var("earlier", i64),
+                   .later = Var("later", i64),
+                   .candidate = cast(i64, position)});
+  }
+  Accumulator& order = *std::find_if(all.begin(), all.end(), is_order);
+  Expr keeps;
+  const auto follows = [&](const Accumulator& model) {
+    if (!is_choice(model.combined)) return false;
+    keeps = leads_to(model.combined, model.earlier, model.later);
+    if (is_new) {
+      order.next =
+          select(leads_to(model.next, model.element, model.candidate), element, order.candidate);
+      order.combined = select(keeps, order.earlier, order.later);
+    }
+    return obeys(reducer, [&] { return choices_follow(reducer, keeps) && choices_split(reducer); });
   };
-  Accumulator order{element, select(keeps(model.next), element, cast(i64, position)),
-                    constant(i64, -1), Var("earlier", i64), Var("later", i64)};
-  order.combined = select(keeps(model.combined), order.earlier, order.later);
-  all.push_back(order);
-  if (!Laws(reducer).decided_by(keeps(model.combined)) || !Laws(reducer).associative() ||
-      !Laws(reducer).absorbs_start()) {
+  if (std::none_of(models.begin(), models.end(), follows)) {
     throw refusal("would change which of two equal candidates wins")
         .with_help("factor the outermost reduction loop");
   }
@@ -321,15 +286,28 @@ void break_ties_by_position(Reducer& reducer, const Expr& element, const Expr& p
     earlier.push_back(one.earlier);
     later.push_back(one.later);
   }
-  const Expr swapped = substitute(keeps(model.combined), partial_results(reducer, later, earlier));
-  const Expr wins = select(order.earlier <= order.later, keeps(model.combined), !swapped);
+  const Expr swapped = substitute(keeps, partial_results(reducer, later, earlier));
+  const Expr wins = select(order.earlier <= order.later, keeps, !swapped);
   for (Accumulator& one : all) {
-    const Op op = one.combined.op();
-    if (is_choice(one.combined) || op == Op::min || op == Op::max) {
-      one.combined = select(wins, one.earlier, one.later);
-    }
+    if (one.candidate.defined()) one.combined = select(wins, one.earlier, one.later);
   }
   reducer.commutative = true;
+}
+
+void watch_for_nan(Reducer& reducer, const Expr& element) {
+  Expr at_start = bool_constant(false);
+  Expr at_step = bool_constant(false);
+  for (const Accumulator& one : reducer.accumulators) {
+    if (!one.candidate.defined() || !is_float(one.element.dtype())) continue;
+    at_start = at_start || isnan(one.start);
+    at_step = at_step || isnan(one.candidate);
+  }
+  // Vectors select on a comparison for less than they convert one.
+  const auto flag = [](const Expr& met) { return select(met, constant(i32, 1), constant(i32, 0)); };
+  const Var earlier("earlier", i32);
+  const Var later("later", i32);
+  reducer.accumulators.push_back(
+      {element, element | flag(at_step), flag(at_start), earlier, later, earlier | later});
 }
 
 }  // namespace loopwright

@@ -1,5 +1,6 @@
 // The steps of each spatial point are dealt into one partial result for each iteration of the loop,
-// and those are then combined in order, after the block's own init.
+// and those are then combined in order, after the block's own init. A choice whose laws fail with
+// NaN also notes whether it meets one, and a point that does takes its steps again, in order.
 
 #include <algorithm>
 
@@ -37,11 +38,13 @@ class Factoring {
         nest_(nest),
         old_(nest.block()),
         loop_(loop),
-        reducer_(analyse_reducer(old_, Views(call.function.root))) {}
+        reducer_(analyse_reducer(old_, Views(call.function.root))),
+        own_(reducer_.accumulators) {}
 
   void run() {
     check_loops();
     if (!reducer_.commutative && !keeps_order()) add_positions();
+    if (reducer_.needs_numbers) watch_for_nan(reducer_, new_element("_nan", i32));
     for (const Accumulator& one : reducer_.accumulators) add_partial_buffer(one.element.buffer());
     const Stmt partial =
         duplicate({nest_.wrap(partial_block(), [](const For&) { return true; })})[0];
@@ -50,11 +53,24 @@ class Factoring {
     });
     call_.result = BlockRef(block_at(path_to_sole_block({partial})));
     std::vector<Buffer> temporaries = partials_;
-    if (position_.defined()) temporaries.push_back(position_.buffer());
-    replace_and_allocate(call_, nest_.path_to_top(), {partial, combining}, temporaries);
+    for (const Accumulator& one : added()) temporaries.push_back(one.element.buffer());
+    Body nests = {partial, combining};
+    if (reducer_.needs_numbers) nests.push_back(nest_in_order());
+    replace_and_allocate(call_, nest_.path_to_top(), nests, temporaries);
   }
 
  private:
+  /// The accumulators that are not the block's own.
+  std::span<const Accumulator> added() const {
+    return std::span(reducer_.accumulators).subspan(own_.size());
+  }
+
+  /// An element for each spatial point, in a new buffer.
+  Expr new_element(const char* suffix, DType type) const {
+    const Expr& model = own_[0].element;
+    return Buffer(old_.name + suffix, type, model.buffer().shape()).load(model.operands());
+  }
+
   std::vector<const For*> reduction_loops() const {
     std::vector<const For*> loops;
     for (const Stmt& stmt : nest_.loops()) {
@@ -105,9 +121,23 @@ class Factoring {
       }
       position = position * loop->range.extent + (loop->var - loop->range.min);
     }
-    const Expr& model = reducer_.accumulators[0].element;
-    position_ = Buffer(old_.name + "_position", i64, model.buffer().shape()).load(model.operands());
-    break_ties_by_position(reducer_, position_, position);
+    break_ties_by_position(reducer_, holder_of(position), position);
+    has_positions_ = true;
+  }
+
+  /// Where the winner's position is kept: in the index of an argmax, or else in a new buffer.
+  Expr holder_of(const Expr& position) const {
+    Analyzer analyzer = analyzer_at_steps();
+    analyzer.assume(nest_.step_guard());
+    for (const Accumulator& one : own_) {
+      if (!one.candidate.defined() || !is_signed(one.element.dtype()) || !one.candidate.is_pure() ||
+          one.start.as_int().value_or(0) >= 0) {
+        continue;
+      }
+      const Expr offered = substitute(one.candidate, iterator_values(old_));
+      if (analyzer.proves(cast(DType::index, offered) == position)) return one.element;
+    }
+    return new_element("_position", i64);
   }
 
   /// Where the new dimension goes among those of `buffer`.
@@ -208,7 +238,7 @@ class Factoring {
     Block block = outline(old_.name + "_rf", IterKind::spatial);
     const bool keeps_predicate = guard_admits_first_steps();
     Substitution inside = add_iterators(block, true);
-    const bool keeps_iterators = keeps_predicate && !position_.defined() && starts_once(block);
+    const bool keeps_iterators = keeps_predicate && !has_positions_ && starts_once(block);
     if (!keeps_iterators) inside = add_iterators(block, false);
     Substitution replaced = reduce_iterators(true);
     std::erase_if(replaced, [&](const auto& value) {
@@ -246,13 +276,36 @@ class Factoring {
     for (const Accumulator& one : reducer_.accumulators) elements.push_back(one.element);
     Substitution starts = reduce_iterators(false);
     for (const For* loop : reduction_loops()) starts.emplace_back(loop->var, loop->range.min);
-    block.init = substitute(old_.init, starts);
-    if (position_.defined()) {
-      block.init.push_back(store_all({&position_, 1}, {reducer_.accumulators.back().start})[0]);
+    block.init = old_.init;
+    for (const Accumulator& one : added()) {
+      block.init.push_back(store_all({&one.element, 1}, {one.start})[0]);
     }
+    block.init = substitute(block.init, starts);
     block.body =
         store_all(elements, reducer_.combine(elements, partial_elements(block.iters[0].var)));
     return nest_.stmt().with(std::move(block));
+  }
+
+  /// The block's choices as they were, for the points that met a NaN.
+  Stmt nest_in_order() const {
+    std::vector<Expr> elements, starts, steps;
+    for (const Accumulator& one : own_) {
+      if (!one.candidate.defined()) continue;
+      elements.push_back(one.element);
+      starts.push_back(one.start);
+      steps.push_back(one.next);
+    }
+    Block block{.name = old_.name + "_in_order",
+                .iters = old_.iters,
+                .body = store_all(elements, steps),
+                .init = store_all(elements, starts),
+                .predicate = old_.predicate};
+    if (!reducer_.guard.is_constant(1)) block.body = {If{reducer_.guard, block.body}};
+    const Stmt again = nest_.wrap(nest_.stmt().with(std::move(block)),
+                                  [&](const For& loop) { return nest_.reduces(loop); });
+    const Expr met = substitute(added().back().element, iterator_values(old_)) != 0;
+    return duplicate({nest_.wrap(again.with(If{nest_.spatial_guard() && met, {again}}),
+                                 [&](const For& loop) { return !nest_.reduces(loop); })})[0];
   }
 
   /// The old reduce iterators, as their bindings or else as the starts of their domains.
@@ -270,8 +323,9 @@ class Factoring {
   const Block& old_;
   const For& loop_;
   Reducer reducer_;
+  std::vector<Accumulator> own_;
   std::vector<Buffer> partials_;
-  Expr position_;
+  bool has_positions_ = false;
 };
 
 }  // namespace

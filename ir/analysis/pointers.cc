@@ -27,6 +27,9 @@ bool points_into(const Stmt& top, const Buffer& owner, const Views& views) {
   };
   walk_pruned(top, [&](const Stmt& stmt) {
     if (found || !has_pointer(stmt)) return false;
+    if (const Evaluate* unused = stmt.as<Evaluate>(); unused && !unused->value.has_effect()) {
+      return false;
+    }
     const Block* nested = stmt.same_as(top) ? nullptr : stmt.as<Block>();
     if (nested != nullptr && declares(*nested, owner, views)) return false;
     for_each_child(
@@ -34,6 +37,17 @@ bool points_into(const Stmt& top, const Buffer& owner, const Views& views) {
     return true;
   });
   return found;
+}
+
+/// Whether a statement of `block` names `owner` or a view of it.
+bool names(const Block& block, const Buffer& owner, const Views& views) {
+  const auto in_stmt = [&](const Stmt& stmt) {
+    const std::vector<Buffer> used = used_buffers(stmt);
+    return std::any_of(used.begin(), used.end(),
+                       [&](const Buffer& buffer) { return views.owner(buffer) == owner; });
+  };
+  return std::any_of(block.body.begin(), block.body.end(), in_stmt) ||
+         std::any_of(block.init.begin(), block.init.end(), in_stmt);
 }
 
 }  // namespace
@@ -54,12 +68,19 @@ void for_each_pointer(const Expr& expr,
 std::vector<Buffer> declared_owners(const Stmt& block, const Views& views) {
   const Block& fields = *block.as<Block>();
   std::vector<Buffer> owners;
-  if (!fields.reads || !fields.writes || !(fields.trusted || has_pointer(block))) return owners;
+  const bool has_extern = (block.summary().flags & detail::Summary::kExtern) != 0;
+  if (!fields.reads || !fields.writes || !(fields.trusted || has_extern || has_pointer(block))) {
+    return owners;
+  }
   for (const auto* regions : {&*fields.reads, &*fields.writes}) {
     for (const Region& region : *regions) {
       const Buffer& owner = views.owner(region.buffer);
       if (is_among(owner, owners)) continue;
-      if (fields.trusted || points_into(block, owner, views)) owners.push_back(owner);
+      // An extern function may have kept a pointer to what the block does not otherwise name.
+      if (fields.trusted || points_into(block, owner, views) ||
+          (has_extern && !names(fields, owner, views))) {
+        owners.push_back(owner);
+      }
     }
   }
   return owners;

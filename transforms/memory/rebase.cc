@@ -5,6 +5,7 @@
 #include "arith/access/facts.h"
 #include "ir/operators.h"
 #include "transforms/loops/bodies.h"
+#include "transforms/memory/holds.h"
 #include "transforms/memory/uses.h"
 
 namespace loopwright {
@@ -20,7 +21,7 @@ class PointerRebaser {
       demand(view->buffer, 0, fmt::format("the view {} fixes its layout", view->buffer.name()),
              stmt);
     }
-    if (!has_pointer(stmt) && !stmt.contains(StmtKind::view)) return stmt;
+    if (is_hold(stmt) || (!has_pointer(stmt) && !stmt.contains(StmtKind::view))) return stmt;
     const size_t outer_regions = regions_.size();
     if (const Block* block = stmt.as<Block>(); block && block->reads && block->writes) {
       regions_.insert(regions_.end(), block->reads->begin(), block->reads->end());

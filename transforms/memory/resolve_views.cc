@@ -4,6 +4,7 @@
 #include "ir/operators.h"
 #include "transforms/detail/passes.h"
 #include "transforms/loops/bodies.h"
+#include "transforms/memory/holds.h"
 #include "transforms/memory/uses.h"
 
 namespace loopwright {
@@ -138,8 +139,9 @@ class ViewResolver {
 }  // namespace
 
 Function resolve_views(const Function& function, PassContext& /*context*/) {
+  const Function held = hold_declared_buffers(function);
   // Declared regions matter only to pointers. Elsewhere they would keep views and shapes alive.
-  const Function bare = function.with_body(rewrite(function.body(), [](const Stmt& stmt) -> Body {
+  const Function bare = held.with_body(rewrite(held.body(), [](const Stmt& stmt) -> Body {
     const Block* block = stmt.as<Block>();
     if (block == nullptr) return with_pure_position(stmt);
     if (has_pointer(stmt) || (!block->reads && !block->writes && !block->trusted)) return {stmt};

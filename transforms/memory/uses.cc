@@ -82,7 +82,7 @@ class Timeline::Builder {
     if (const Alloc* alloc = stmt.as<Alloc>()) depth_[alloc->buffer] = loops_.size();
     std::vector<Buffer> touched = touched_by(stmt);
     const Block* block = stmt.as<Block>();
-    if (block != nullptr && has_pointer(stmt)) {
+    if (block != nullptr) {
       add_regions(block->reads, touched);
       add_regions(block->writes, touched);
     }

@@ -1,6 +1,9 @@
+#include <fmt/core.h>
+
 #include <unordered_set>
 
 #include "arith/access/coverage.h"
+#include "arith/access/dependence.h"
 #include "arith/access/facts.h"
 #include "transforms/detail/passes.h"
 #include "transforms/loops/bodies.h"
@@ -53,8 +56,8 @@ class Placer {
     return result;
   }
 
-  /// Whether a temporary that only a parallel or vectorized loop uses had to stay outside it.
-  bool shares_between_lanes() const { return shares_between_lanes_; }
+  /// The parallel and vectorized loops outside which a temporary that only they use had to stay.
+  const std::vector<std::pair<Var, Buffer>>& shared_by_lanes() const { return shared_by_lanes_; }
 
  private:
   static bool is_movable(const Stmt& stmt) {
@@ -103,7 +106,7 @@ class Placer {
       return true;
     }
     if (loop->kind == LoopKind::parallel || loop->kind == LoopKind::vectorized) {
-      shares_between_lanes_ = true;
+      shared_by_lanes_.emplace_back(loop->var, buffer);
     }
     return false;
   }
@@ -112,17 +115,34 @@ class Placer {
   Analyzer analyzer_;
   std::vector<Buffer> returned_;
   std::unordered_set<Buffer> settled_;
-  bool shares_between_lanes_ = false;
+  std::vector<std::pair<Var, Buffer>> shared_by_lanes_;
 };
+
+/// The loop may have been accepted on the promise of a copy of `buffer` for each iteration.
+Stmt serial_if_dependent(const Function& function, const Var& var, const Buffer& buffer,
+                         PassContext& context) {
+  const Path path = path_to(function.root, var);
+  For loop = *path.back().as<For>();
+  const auto is_other = [&](const Buffer& other) { return other != buffer; };
+  const std::optional<Conflict> conflict = carried_conflict(
+      function, path, {.allow_reductions = loop.kind == LoopKind::vectorized, .ignore = is_other});
+  if (!conflict) return function.root;
+  context.remark(fmt::format("loop {} runs serially: {}", var.name(), conflict->description),
+                 path.back().location());
+  loop.kind = LoopKind::serial;
+  return replace_at(path, {path.back().with(std::move(loop))});
+}
 
 }  // namespace
 
 Function place_allocations(const Function& function, PassContext& context) {
   if (!function.root.contains(StmtKind::alloc)) return function;
   Placer placer(function);
-  const Function placed = function.with_body(placer.place(function.body(), {}, nullptr));
-  // Such a loop may have been accepted on the promise of a buffer for each iteration.
-  return placer.shares_between_lanes() ? check_loops(placed, context) : placed;
+  Function placed = function.with_body(placer.place(function.body(), {}, nullptr));
+  for (const auto& [loop, buffer] : placer.shared_by_lanes()) {
+    placed.root = serial_if_dependent(placed, loop, buffer, context);
+  }
+  return placed;
 }
 
 }  // namespace loopwright

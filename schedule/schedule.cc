@@ -16,8 +16,9 @@ Schedule::Schedule(Function function, uint64_t seed)
 Schedule::Schedule(Module module, uint64_t seed)
     : state_(std::make_unique<ScheduleState>(std::move(module), seed)) {}
 
-Schedule::Schedule(const Schedule& other)
-    : state_(std::make_unique<ScheduleState>(*other.state_)) {}
+Schedule::Schedule(const Schedule& other) : state_(std::make_unique<ScheduleState>(*other.state_)) {
+  state_->check_each_step(true);  // It may outlive a call of together().
+}
 
 Schedule::Schedule(Schedule&& other) noexcept = default;
 
@@ -47,17 +48,27 @@ Function Schedule::reference() const {
 
 const Trace& Schedule::trace() const& { return state_->trace(); }
 
+void Schedule::together(Callback<void()> steps) {
+  ScheduleState before = *state_;
+  const bool is_outermost = state_->check_each_step(false);
+  try {
+    steps();
+    if (is_outermost) state_->check_loops_since(before);
+  } catch (...) {
+    *state_ = std::move(before);
+    throw;
+  }
+  state_->check_each_step(is_outermost);
+}
+
 void Schedule::apply(const Trace& trace) {
-  ScheduleState trial = *state_;
-  trial.replay(trace, [](const Step&) {});
-  *state_ = std::move(trial);
+  // The trace may be this schedule's own, which grows.
+  together([&] { state_->replay(Trace(trace), [](const Step&) {}); });
 }
 
 void Schedule::apply_text(std::string_view text, const std::string& file) {
   if (json_format::is_json(text)) return apply(trace_from_json(text, file));
-  ScheduleState trial = *state_;
-  run_script(trial, text, file);
-  *state_ = std::move(trial);
+  together([&] { run_script(*state_, text, file); });
 }
 
 void Schedule::apply_file(const std::string& path) {

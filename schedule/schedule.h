@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "../ir/function.h"
+#include "../runtime/callback.h"
 #include "handles.h"
 #include "index_map.h"
 #include "tensor_intrinsic.h"
@@ -41,6 +42,9 @@ class Schedule {
 
   const Trace& trace() const&;
   Trace trace() && { return trace(); }
+  /// Takes all the steps that `steps` applies to this schedule, or on an error none. Parallel,
+  /// vectorized and bound loops are checked once, at the end, and not after each step.
+  void together(Callback<void()> steps);
   /// Replays a trace: all of it, or on an error none.
   void apply(const Trace& trace);
   /// The same for the text of a schedule file or of a JSON trace. `file` names it in errors.

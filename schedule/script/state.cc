@@ -118,6 +118,7 @@ ScheduleState::ScheduleState(Module module, uint64_t seed)
 ScheduleState ScheduleState::restarted() const {
   ScheduleState state(*original_, 0);
   state.intrinsics_ = intrinsics_;
+  state.checks_each_step_ = false;
   return state;
 }
 
@@ -157,6 +158,11 @@ Value ScheduleState::run(const Primitive& primitive, const Value::List& argument
   }
   Call call(primitive, arguments, before, *intrinsics_, random_);
   primitive.run(call);
+  if (auto broken = checks_each_step_ ? find_broken_loop(before, call.function) : std::nullopt) {
+    if (breaks_ == nullptr) throw broken->refusal;
+    breaks_->push_back(
+        {broken->name, in_call(describe_call(primitive, arguments), broken->refusal, location)});
+  }
 
   // The step is accepted. The queries that encode() may add cannot fail.
   Step step{
@@ -176,6 +182,24 @@ Value ScheduleState::run(const Primitive& primitive, const Value::List& argument
   }
   if (primitive.name == "work_on") working_ = target;
   return result;
+}
+
+void ScheduleState::check_loops_since(const ScheduleState& earlier) const {
+  for (size_t at = 0; at < module_.functions.size(); ++at) {
+    const std::optional<BrokenLoop> broken =
+        find_broken_loop(earlier.module_.functions[at], module_.functions[at]);
+    if (!broken) continue;
+    std::vector<BrokenLoop> breaks;
+    ScheduleState again = restarted();
+    again.check_each_step(true);
+    again.breaks_ = &breaks;
+    again.replay(trace(), [](const Step&) {});
+    if (breaks.empty()) throw in_call("the schedule", broken->refusal, {});
+    // A step may have renamed the loop since.
+    const auto last = std::find_if(breaks.rbegin(), breaks.rend(),
+                                   [&](const BrokenLoop& one) { return one.name == broken->name; });
+    throw(last != breaks.rend() ? *last : breaks.back()).refusal;
+  }
 }
 
 void ScheduleState::replay(const Trace& trace, Callback<void(const Step&)> after_step) {

@@ -2,8 +2,10 @@
 
 #include <memory>
 #include <string_view>
+#include <utility>
 #include <vector>
 
+#include "schedule/legality/broken_loop.h"
 #include "schedule/script/call.h"
 #include "schedule/script/shared_log.h"
 #include "schedule/trace.h"
@@ -20,7 +22,14 @@ class ScheduleState {
   /// Replays the steps in turn. `after_step` sees the state after each one.
   void replay(const Trace& trace, Callback<void(const Step&)> after_step);
 
-  /// The state that this one started from, with the intrinsics that it has now.
+  /// Sets whether a step that breaks a parallel, vectorized or bound loop is refused at once, and
+  /// returns whether it was.
+  bool check_each_step(bool checks) { return std::exchange(checks_each_step_, checks); }
+  /// If such a loop has broken since `earlier`, throws the refusal of the step that did it.
+  void check_loops_since(const ScheduleState& earlier) const;
+
+  /// The state that this one started from, with the intrinsics that it has now, for replaying its
+  /// own trace: it checks no loop again.
   ScheduleState restarted() const;
 
   const Module& module() const { return module_; }
@@ -56,6 +65,9 @@ class ScheduleState {
   Random random_;
   StepLog steps_;
   SharedLog<Value> results_;
+  bool checks_each_step_ = true;
+  /// If set, a step that breaks a loop is taken, and its refusal is added here.
+  std::vector<BrokenLoop>* breaks_ = nullptr;
 };
 
 }  // namespace loopwright

@@ -4,7 +4,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "arith/access/dependence.h"
+#include "arith/access/lockstep_order.h"
 #include "transforms/gpu/invariance.h"
 
 // A function means what it gives when its loops run one iteration after another. The threads of a
@@ -12,18 +12,6 @@
 // any starts the next. Thread blocks run in no order. This file proves that the results agree.
 
 namespace loopwright::gpu {
-
-/// Calls `visit` on each ordered pair of accesses to one buffer, at least one a write, until it
-/// finds a conflict.
-std::optional<Conflict> search_pairs(
-    std::span<const Access> accesses,
-    Callback<std::optional<Conflict>(const Access&, const Access&)> visit);
-
-/// Whether `first` runs before `second` in lockstep, given that their loops before position `from`
-/// are at the same iteration. Of their `common` loops, the bound ones order nothing. `on_tie` is
-/// the answer where the others are all at the same iteration too.
-Expr lockstep_before(const Access& first, const Access& second, size_t from, size_t common,
-                     bool on_tie);
 
 /// Whether `access` is part of an update `x = x op y` in which every iteration of `loop` has the
 /// same x.

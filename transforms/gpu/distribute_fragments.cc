@@ -17,6 +17,7 @@
 #include "transforms/gpu/fragment.h"
 #include "transforms/gpu/independence.h"
 #include "transforms/gpu/passes.h"
+#include "transforms/gpu/private_names.h"
 #include "transforms/gpu/temporaries.h"
 #include "transforms/memory/layout.h"
 
@@ -28,7 +29,7 @@ constexpr int kMatrixRowBytes = 16;
 bool is_marked(const Stmt& stmt, std::string_view instruction) {
   const For* loop = stmt.as<For>();
   const Attribute* mark = loop != nullptr ? loop->annotations.find(kWarpInstructionKey) : nullptr;
-  return mark != nullptr && mark->as_string() == instruction;
+  return mark != nullptr && *mark == Attribute(std::string(instruction));
 }
 
 bool holds_product(const Stmt& root) {
@@ -362,8 +363,10 @@ Stmt distribute(Site& site, const Stmt& stmt) {
 }  // namespace
 
 Function distribute_fragments(const Function& function, PassContext& context) {
-  if (!holds_product(function.root)) return function;
-  Function plain = without_blocks(function, context);
+  refuse_private_intrinsics(function);
+  Function plain = without_scope(function, kFragmentScope);
+  if (!holds_product(plain.root)) return plain;
+  plain = without_blocks(plain, context);
   Site site(plain, context);
   plain.root = distribute(site, plain.root);
   return plain;

@@ -6,6 +6,7 @@
 #include "transforms/gpu/fragment.h"
 #include "transforms/gpu/nest.h"
 #include "transforms/gpu/passes.h"
+#include "transforms/gpu/private_names.h"
 #include "transforms/gpu/reshape.h"
 
 namespace loopwright::gpu {

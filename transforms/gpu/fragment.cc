@@ -2,6 +2,7 @@
 
 #include "ir/operators.h"
 #include "transforms/gpu/nest.h"
+#include "transforms/gpu/private_names.h"
 
 namespace loopwright::gpu {
 namespace {

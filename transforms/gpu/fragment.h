@@ -9,8 +9,6 @@
 
 namespace loopwright::gpu {
 
-/// The scope of a fragment's registers. Their first dimension is the lane, until it is dropped.
-inline constexpr const char* kFragmentScope = "local.fragment";
 inline constexpr int kCoreRows = 8;
 inline constexpr int kRunsInCore = 4;
 

@@ -16,13 +16,12 @@
 #include "ir/operators.h"
 #include "transforms/gpu/nest.h"
 #include "transforms/gpu/passes.h"
+#include "transforms/gpu/private_names.h"
 #include "transforms/gpu/reshape.h"
 
 namespace loopwright::gpu {
 namespace {
 
-/// The scope of a buffer whose every store is followed by a wait before anything else touches it.
-constexpr const char* kInFlightScope = "shared.in_flight";
 constexpr int kFirstAsyncCapability = 80;
 
 Stmt call(const Stmt& place, const char* name, const std::vector<Expr>& arguments = {}) {
@@ -61,7 +60,7 @@ class Pipeliner {
         map_with_facts(analyzer_, original, [&](const Stmt& child) { return visit(child); });
     if (original.kind() == StmtKind::launch) axes_.clear();
     const Attribute* stages = loop ? loop->annotations.find(kPipelineStagesKey) : nullptr;
-    if (stages == nullptr) return {stmt};
+    if (stages == nullptr || stages->kind() != Attribute::Kind::integer) return {stmt};
     For plain = *stmt.as<For>();
     plain.annotations.erase(kPipelineStagesKey);
     const int64_t useful =
@@ -208,9 +207,8 @@ Stmt as_async_copy(const Stmt& stmt, const Views& views) {
 }  // namespace
 
 Function pipeline_loops(const Function& function, PassContext& context) {
-  Pipeliner pipeliner(function, context);
-  Function result = function;
-  result.root = pipeliner.visit(function.root)[0];
+  Function result = without_scope(function, kInFlightScope);
+  result.root = Pipeliner(result, context).visit(result.root)[0];
   return result;
 }
 

@@ -9,16 +9,14 @@
 #include "ir/operators.h"
 #include "transforms/gpu/nest.h"
 #include "transforms/gpu/passes.h"
+#include "transforms/gpu/private_names.h"
 #include "transforms/memory/layout.h"
 
 namespace loopwright::gpu {
 namespace {
 
-constexpr const char* kUploads = "uploads";
-constexpr const char* kDownloads = "downloads";
-
 bool is_on_device(const Param& param) {
-  return param.buffer.defined() && param.buffer.scope().name() == "global.device";
+  return param.buffer.defined() && param.buffer.scope().name() == kOnDeviceScope;
 }
 bool is_on_host(const Param& param) { return param.buffer.defined() && !is_on_device(param); }
 

@@ -1,0 +1,49 @@
+#include "transforms/gpu/private_names.h"
+
+#include <fmt/core.h>
+
+#include <unordered_map>
+
+#include "transforms/gpu/nest.h"
+
+namespace loopwright::gpu {
+
+Function without_scope(Function function, std::string_view name) {
+  std::unordered_map<Buffer, Buffer> plain;
+  const auto replace = [&](const Buffer& buffer) {
+    if (buffer.scope().name() != name) return buffer;
+    const Scope scope(std::string(name.substr(0, name.find('.'))));
+    return plain.try_emplace(buffer, with_scope(buffer, scope)).first->second;
+  };
+  for (Param& param : function.params) {
+    if (param.buffer.defined()) param.buffer = replace(param.buffer);
+  }
+  walk_pruned(function.root, [&](const Stmt& stmt) {
+    if (const Alloc* alloc = stmt.as<Alloc>()) replace(alloc->buffer);
+    if (const View* view = stmt.as<View>()) replace(view->buffer);
+    return stmt.contains(StmtKind::alloc) || stmt.contains(StmtKind::view);
+  });
+  if (plain.empty()) return function;
+  function.root = map_buffers(function.root, replace);
+  for (Buffer& result : function.results) result = replace(result);
+  return function;
+}
+
+void refuse_private_intrinsics(const Function& function) {
+  walk_pruned(function.root, [](const Stmt& stmt) {
+    const bool has_effect = (stmt.summary().flags & detail::Summary::kEffect) != 0;
+    if (!has_effect || stmt.kind() == StmtKind::launch) return false;
+    const auto check = [&](const Expr& call) {
+      if (call.op() != Op::intrinsic || call.name() == "sync_threads") return;
+      throw Error(ErrorCode::invalid_program,
+                  fmt::format("only a lowered kernel may call the intrinsic {}", call.name()))
+          .at(stmt.location())
+          .with_help("write the loops, and apply bind, software_pipeline or tensorize to them");
+    };
+    for_each_child(
+        stmt, [&](const Expr& expr) { walk(expr, check); }, [](const Body&) {});
+    return true;
+  });
+}
+
+}  // namespace loopwright::gpu

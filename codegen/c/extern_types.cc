@@ -82,7 +82,7 @@ bool accepts(const CType& declared, const Expr& argument) {
 /// Empty if they agree.
 std::string disagreement(const HostCall& host, const CDeclaration& declared) {
   const std::span<const Expr> arguments = host.call.operands();
-  if (!declared.is_function) return "it is no function";
+  if (!declared.has_prototype) return "it is no function with a prototype";
   if (declared.variadic ? arguments.size() < declared.params.size()
                         : arguments.size() != declared.params.size()) {
     return "the number of arguments differs";

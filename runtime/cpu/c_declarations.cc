@@ -84,7 +84,7 @@ std::string spelled(CTokens tokens) {
 /// A declaration before its types are known.
 struct Declarator {
   std::string text;
-  bool is_function = true;
+  bool has_prototype = true;
   std::vector<CTokens> params = {};
   bool variadic = false;
 };
@@ -107,12 +107,10 @@ std::optional<Declarator> declarator_at(CTokens tokens, size_t name) {
     start = at + 1;
   }
   const std::string_view next = at < tokens.size() ? tokens[at] : "";
-  // The old forms: `f();`, and `f(x) int x; {`.
-  if (found.params.empty()
-          ? next != "{"
-          : is_word_character(next[0]) && !next.starts_with("__") && next != "asm") {
-    return std::nullopt;
-  }
+  // `f();` says nothing of the parameters, and `f(x) float x; {` does not take what it seems to.
+  if (found.params.empty() && next != "{") return std::nullopt;
+  found.has_prototype =
+      next.empty() || !is_word_character(next[0]) || next.starts_with("__") || next == "asm";
   found.text = spelled(tokens.subspan(begin, at - begin));
   found.variadic = !found.params.empty() && found.params.back()[0] == ".";
   if (found.variadic || (found.params.size() == 1 && spelled(found.params[0]) == "void"))
@@ -171,6 +169,26 @@ std::string compatible(const std::string& a, const std::string& b) {
   return fmt::format("__builtin_types_compatible_p({}, {})", a, b);
 }
 
+/// For a parameter of none of the known types.
+std::string unknown_type_answer(CTokens param) {
+  const auto is_among = [](std::initializer_list<std::string_view> words, std::string_view token) {
+    return std::ranges::find(words, token) != words.end();
+  };
+  if (std::ranges::any_of(param, [&](auto token) { return is_among({"*", "["}, token); }))
+    return std::to_string(kOtherPointer);
+  // Only a typedef can still be a pointer.
+  const auto first = std::ranges::find_if(param, [&](auto token) {
+    return !is_among({"const", "volatile", "register", "__const", "__extension__"}, token);
+  });
+  if (first == param.end() || is_among({"struct", "union", "enum", "void", "_Complex", "_Atomic",
+                                        "__attribute__", "typeof", "__typeof__", "_BitInt"},
+                                       *first)) {
+    return std::to_string(kOtherType);
+  }
+  return fmt::format("__builtin_classify_type(*({}*)0) == {} ? {} : {}", *first, kPointerClass,
+                     kOtherPointer, kOtherType);
+}
+
 /// Defines an array of the function's name, and the answers for its result and its parameters.
 std::string questions(const std::string& name, const Declarator& declarator) {
   std::vector<std::string> params;
@@ -183,26 +201,14 @@ std::string questions(const std::string& name, const Declarator& declarator) {
       if (type == "void") return std::string("0");
       return compatible("void(" + before + params.back() + ")", "void(" + before + type + ")");
     };
-    const auto marks_pointer = [](std::string_view token) { return token == "*" || token == "["; };
-    // Of the rest, only a typedef of a pointer needs the compiler. Its name comes last, or before
-    // the parameter's.
-    const CTokens type = param.size() > 1 && param[param.size() - 2] != "const" &&
-                                 param[param.size() - 2] != "struct"
-                             ? param.first(param.size() - 1)
-                             : param;
-    const bool named = type.size() == 1 || (type.size() == 2 && type[0] == "const");
-    const std::string otherwise =
-        std::ranges::any_of(param, marks_pointer) ? std::to_string(kOtherPointer)
-        : named && type.back() != "const" && type.back() != "register"
-            ? fmt::format("__builtin_classify_type(*({}*)0) == {} ? {} : {}", type.back(),
-                          kPointerClass, kOtherPointer, kOtherType)
-            : std::to_string(kOtherType);
-    answers += question(is, otherwise) + ",\n";
+    answers += question(is, unknown_type_answer(param)) + ",\n";
   }
   if (declarator.variadic) params.emplace_back("...");
   const std::string list = params.empty() ? "void" : absl::StrJoin(params, ", ");
   const auto returns = [&](const std::string& type) {
-    return compatible("__typeof__(" + name + ")", type + "(" + list + ")");
+    const std::string own = "__typeof__(" + name + ")";
+    return fmt::format("({} || {})", compatible(own, type + "(" + list + ")"),
+                       compatible(own, type + " const(" + list + ")"));
   };
   const bool pointer = declarator.text.find('*') < declarator.text.find(name + "(");
   return fmt::format(
@@ -228,7 +234,7 @@ std::map<std::string, CDeclaration> find_c_declarations(const CSource& source,
   const std::map<std::string, Declarator> declarators = find_declarators(tokens, names);
   std::string asked;
   for (const auto& [name, declarator] : declarators)
-    asked += declarator.is_function ? questions(name, declarator) : "";
+    asked += declarator.has_prototype ? questions(name, declarator) : "";
   // The source alone goes first, so that its own errors have their own places.
   if (!asked.empty() && !source.path.empty()) compile_object(source);
   const std::string object = asked.empty() ? "" : compile_object({text + asked, ""});
@@ -236,8 +242,8 @@ std::map<std::string, CDeclaration> find_c_declarations(const CSource& source,
   std::map<std::string, CDeclaration> found;
   for (const auto& [name, declarator] : declarators) {
     CDeclaration& declaration = found[name];
-    declaration = {declarator.text, declarator.is_function, {}, {}, declarator.variadic};
-    if (!declarator.is_function) continue;
+    declaration = {declarator.text, declarator.has_prototype, {}, {}, declarator.variadic};
+    if (!declarator.has_prototype) continue;
     const std::string label = "lw_types<" + name + ">";
     const size_t at = object.find(label);
     if (at == std::string::npos) {

@@ -18,8 +18,8 @@ struct CType {
 };
 
 struct CDeclaration {
-  std::string text;  ///< As "double cbrt(double x)".
-  bool is_function = true;
+  std::string text;           ///< As "double cbrt(double x)".
+  bool has_prototype = true;  ///< False for a variable, and for a definition in the old style.
   CType result = {};
   std::vector<CType> params = {};
   bool variadic = false;

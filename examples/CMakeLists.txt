@@ -15,7 +15,7 @@ function(add_listings page name)
   set(sources ${sources} ${CMAKE_CURRENT_BINARY_DIR}/${name}.cc PARENT_SCOPE)
 endfunction()
 add_listings(README.md readme)
-add_listings(docs/tutorial.md tutorial)
+add_listings(docs/tutorial/matmul.md tutorial)
 
 foreach(source IN LISTS sources)
   cmake_path(GET source STEM name)

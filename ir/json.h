@@ -5,7 +5,7 @@
 
 #include "function.h"
 
-// Programs as JSON, nested as they are and with named fields. docs/formats.md has the schema.
+// Programs as JSON, nested as they are and with named fields. docs/reference/formats.md has the schema.
 
 namespace loopwright {
 

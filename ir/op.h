@@ -7,7 +7,7 @@
 namespace loopwright {
 
 /// The kinds of expression. Unless a comment says otherwise, the operands and the result have one
-/// type. docs/ir.md defines the arithmetic.
+/// type. docs/reference/ir.md defines the arithmetic.
 enum class Op : uint8_t {
   constant,  ///< value()
   string,    ///< name(); only an argument of a call.

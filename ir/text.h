@@ -7,7 +7,7 @@
 
 #include "function.h"
 
-// Programs as TVMScript text, which is parsed and never executed. docs/formats.md has the grammar.
+// Programs as TVMScript text, which is parsed and never executed. docs/reference/formats.md has the grammar.
 
 namespace loopwright {
 

@@ -19,7 +19,7 @@
 namespace loopwright {
 
 /// A function, and the steps that have reshaped it. A step is proved to keep the function's result
-/// or is refused; a step that throws leaves the schedule as it was. docs/primitives.md has the full
+/// or is refused; a step that throws leaves the schedule as it was. docs/reference/primitives.md has the full
 /// contract of each primitive. Copies are independent, and each serves one thread at a time.
 class Schedule {
  public:
@@ -222,7 +222,7 @@ class Schedule {
   BlockRef blockize(const LoopRef& target, bool preserve_unit_iters = true);
   BlockRef blockize(const std::vector<BlockRef>& target, bool preserve_unit_iters = true);
   /// Replaces code that matches an intrinsic's description by its implementation.
-  /// "mma_sync", "ldmatrix" and "mma_fill" are built in; see docs/gpu-kernels.md.
+  /// "mma_sync", "ldmatrix" and "mma_fill" are built in; see docs/guides/gpu-kernels.md.
   void tensorize(const StmtRef& block_or_loop, const std::string& tensor_intrin,
                  bool preserve_unit_iters = true);
 

@@ -36,7 +36,7 @@ std::string to_text(const Step& step);
 /// A schedule file, which Schedule::apply_text() reads.
 std::string to_text(const Trace& trace);
 
-/// The versioned JSON of docs/schedule.md.
+/// The versioned JSON of docs/guides/schedule.md.
 std::string to_json(const Trace& trace);
 /// The inverse of to_json(). `file` names the text in errors.
 Trace trace_from_json(std::string_view json, const std::string& file = "<trace>");

@@ -40,7 +40,7 @@ MemoryReport memory_report(const Function& function, const Target& target = Targ
 
 /// A table with a chart of the lifetimes, then the totals and the remarks.
 std::string to_text(const MemoryReport& report);
-/// docs/memory.md has the fields.
+/// docs/guides/memory.md has the fields.
 std::string to_json(const MemoryReport& report);
 
 }  // namespace loopwright

@@ -93,7 +93,7 @@ class Pipeline {
 Pass builtin_pass(std::string_view name);
 
 /// A scheduled function as the target's emitter takes it: plain loops over flat buffers, with its
-/// memory planned. docs/passes.md says what the result may hold.
+/// memory planned. docs/guides/passes.md says what the result may hold.
 [[nodiscard]] Function lower(const Function& function, const Target& target);
 
 }  // namespace loopwright

@@ -7,7 +7,7 @@
 #include "auto/analysis/pattern.h"
 #include "auto/auto_schedule.h"
 
-// The parts of the CPU's automatic schedule. docs/auto.md says what each makes.
+// The parts of the CPU's automatic schedule. docs/guides/auto.md says what each makes.
 
 namespace loopwright::automatic {
 

@@ -123,7 +123,7 @@ const Primitive& find_primitive(std::string_view name) {
   for (const Primitive& primitive : all_primitives()) {
     if (primitive.name == name) return primitive;
   }
-  throw bad_argument("there is no primitive `{}`", name).with_help("docs/primitives.md lists them");
+  throw bad_argument("there is no primitive `{}`", name).with_help("docs/reference/primitives.md lists them");
 }
 
 Value::List bind_arguments(const Primitive& primitive, Arguments arguments) {

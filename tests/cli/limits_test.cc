@@ -1,4 +1,4 @@
-// Input that is deep, long or endless is handled or refused, as docs/limits.md says.
+// Input that is deep, long or endless is handled or refused, as docs/reference/limits.md says.
 
 #include <fmt/core.h>
 

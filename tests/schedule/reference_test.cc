@@ -1,4 +1,4 @@
-// Keeps docs/primitives.md true.
+// Keeps docs/reference/primitives.md true.
 
 #include <fmt/core.h>
 
@@ -34,7 +34,7 @@ TEST(Reference, EachExampleIsTrue) {
 }
 
 TEST(Reference, GivesTheArgumentsOfEveryPrimitive) {
-  const std::string page = read_file("docs/primitives.md");
+  const std::string page = read_file("docs/reference/primitives.md");
   for (const Primitive& primitive : all_primitives()) {
     EXPECT_NE(page.find(fmt::format("`{}(", primitive.name)), std::string::npos) << primitive.name;
   }

@@ -22,7 +22,7 @@ inline std::vector<std::string> parts_between(const std::string& text, std::stri
   return parts;
 }
 
-/// An example of docs/primitives.md.
+/// An example of docs/reference/primitives.md.
 struct PrimitiveExample {
   std::string program;
   std::string steps;
@@ -33,7 +33,7 @@ struct PrimitiveExample {
 /// by their result.
 inline std::vector<PrimitiveExample> primitive_examples() {
   const std::vector<std::string> blocks =
-      parts_between(read_file("docs/primitives.md"), "```python\n", "```");
+      parts_between(read_file("docs/reference/primitives.md"), "```python\n", "```");
   std::vector<PrimitiveExample> examples;
   std::string program;
   for (size_t at = 0; at < blocks.size(); ++at) {

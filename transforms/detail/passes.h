@@ -4,7 +4,7 @@
 
 #include "transforms/pass.h"
 
-// The passes that every target shares, in the order they run. docs/passes.md describes each.
+// The passes that every target shares, in the order they run. docs/guides/passes.md describes each.
 
 namespace loopwright {
 

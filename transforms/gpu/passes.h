@@ -2,7 +2,7 @@
 
 #include "transforms/pass.h"
 
-// The passes of the GPU path, in the order they run. docs/gpu.md says what each does.
+// The passes of the GPU path, in the order they run. docs/guides/gpu.md says what each does.
 
 namespace loopwright::gpu {
 

@@ -1,4 +1,4 @@
-// The input's first byte picks a program of docs/primitives.md, and the rest is a schedule file or
+// The input's first byte picks a program of docs/reference/primitives.md, and the rest is a schedule file or
 // a JSON trace. Accepted steps must give a valid function that reads back from both formats, and a
 // trace that replays to it.
 

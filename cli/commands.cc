@@ -125,21 +125,21 @@ Command command(std::string name, void (*run)(const Options&), std::string summa
 std::vector<Command> commands() {
   return {
       command<ShowOptions>("show", show_command, "Print a program, after a schedule and passes",
-                           "matmul.py --schedule tiles.py --steps"),
+                           "matmul.tir --schedule tiles.py --steps"),
 
       command<MemoryOptions>("memory", memory_command,
                              "Show the temporaries' compacted shapes, lifetimes and peak",
-                             "blur.py --schedule tiles.py --size n=1024"),
+                             "blur.tir --schedule blur.schedule --size n=1024"),
 
       command<EmitOptions>("emit", emit_command, "Print the generated C or CUDA",
-                           "matmul.py --schedule auto --target cuda:sm_80"),
+                           "matmul.tir --schedule auto --target cuda:sm_80"),
 
       command<ExportOptions>("export", export_command,
                              "Save source and a C header that build without Loopwright",
-                             "matmul.py --schedule auto --target cpu --output kernels"),
+                             "matmul.tir --schedule auto --target cpu --output kernels"),
 
       command<RunOptions>("run", run_command, "Compile a program and run it",
-                          "matmul.py --in A=a.npy --in B=b.npy --out C=c.npy --check"),
+                          "matmul.tir --in A=a.npy --in B=b.npy --out C=c.npy --check"),
 
       command<BenchOptions>("bench", bench_command, "Compile a program and time it",
                             "softmax.py --schedule auto --size m=512 --size n=1024"),

@@ -103,7 +103,7 @@ int run(int argc, char** argv) {
   app.get_formatter()->column_width(34);
   const std::vector<Command> all = commands();
   for (const Command& command : all) add_command(app, command);
-  app.footer("Example:\n  loopwright run matmul.py --schedule auto --size n=512 --check");
+  app.footer("Example:\n  loopwright run blur.tir --schedule auto --check");
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& done) {

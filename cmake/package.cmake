@@ -32,7 +32,7 @@ foreach(folder IN LISTS LOOPWRIGHT_FOLDERS)
   file(GLOB headers CONFIGURE_DEPENDS ${folder}/*.h)
   install(FILES ${headers} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/loopwright/${folder})
 endforeach()
-install(FILES README.md TYPE DOC)
+install(FILES README.md CHANGELOG.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 
 set(destination ${CMAKE_INSTALL_LIBDIR}/cmake/loopwright)

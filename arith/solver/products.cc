@@ -94,6 +94,11 @@ std::vector<Linear> ProductLemmas::cofactors(AtomId shared,
     }
     add_direction(bases, group);
     add_direction(shifted, group + test->value.factor_of(shared));
+    // A quotient by n is compared with 9 if something is compared with 9 * n.
+    const int64_t count = group.is_constant() ? std::abs(test->value.factor_of(shared)) : 0;
+    for (const auto& [multiple, rest] : multiples) {
+      if (count > 1 && terms_[rest].is_division()) add_direction(shifted, Linear::of(rest) - count);
+    }
     if (cofactors_used == test->value.terms().size()) {
       if (test->limits.has_lo()) add_direction(result, test->value - test->limits.lo);
       if (test->limits.has_hi()) add_direction(result, test->value - test->limits.hi);

@@ -7,6 +7,7 @@ target_include_directories(analyzer_bench PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 loopwright_add_program(matmul_bench SOURCES matmul_bench.cc PRIVATE loopwright::loopwright)
 loopwright_add_program(growth_bench SOURCES growth_bench.cc PRIVATE loopwright::loopwright)
 loopwright_add_program(call_bench SOURCES call_bench.cc USES codegen)
+loopwright_add_program(safety_bench SOURCES safety_bench.cc PRIVATE loopwright::loopwright)
 
 loopwright_add_program(lowering_bench SOURCES lowering_bench.cc USES transforms)
 target_include_directories(lowering_bench PRIVATE ${PROJECT_SOURCE_DIR}/tests)

@@ -3,6 +3,7 @@
 #include "codegen/call/kernel_state.h"
 #include "ir/text.h"
 #include "ir/verify.h"
+#include "transforms/gpu/private_names.h"
 
 namespace loopwright {
 
@@ -20,7 +21,8 @@ Kernel compile(const Function& function, const Target& target, const CompileOpti
 std::string emit(const Function& function, const Target& target, const CompileOptions& options,
                  std::vector<Remark>* remarks) {
   verify(function);
-  const Function safe = make_safe(function, target).function;
+  const Function safe =
+      make_safe(gpu::without_scope(function, gpu::kOnDeviceScope), target).function;
   if (target.kind() == Target::Kind::interp) return to_text(safe);
   GeneratedCode code =
       generate(lower_with(safe, target, options, remarks), target, options.externs);

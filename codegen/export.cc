@@ -11,6 +11,7 @@
 #include "ir/text.h"
 #include "ir/verify.h"
 #include "runtime/os/shared_library.h"
+#include "transforms/gpu/private_names.h"
 
 namespace loopwright {
 namespace {
@@ -228,7 +229,8 @@ std::vector<ExportedFile> export_source(const Function& function, const Target& 
         .with_help("try " + symbol);
   }
   verify(function);
-  const Function safe = make_safe(function, target).function;
+  const Function safe =
+      make_safe(gpu::without_scope(function, gpu::kOnDeviceScope), target).function;
   const GeneratedCode code =
       generate(lower_with(safe, target, options), target, options.externs, true);
   const Wrapper wrapper(safe, code.lowered, symbol);

@@ -9,6 +9,7 @@
 #include "runtime/cache/kernel_cache.h"
 #include "runtime/cpu/host.h"
 #include "runtime/cpu/thread_pool.h"
+#include "transforms/gpu/private_names.h"
 
 namespace loopwright {
 namespace {
@@ -65,7 +66,7 @@ Function with_params_on_device(Function function, const std::vector<bool>& on_de
 
 Kernel::State::State(Function given, Target wanted, CompileOptions chosen,
                      const std::optional<Prebuilt>& prebuilt)
-    : function(std::move(given)),
+    : function(gpu::without_scope(std::move(given), gpu::kOnDeviceScope)),
       target(std::move(wanted)),
       options(std::move(chosen)),
       simulator(simulator_for(target, options)),

@@ -51,6 +51,12 @@ def f(X: T.Buffer((8, 6), "float32"), Y: T.Buffer((8, 6), "float32")):
   }
 }
 
+TEST_P(PrivateNames, OnlyItsArgumentPutsAParameterOnTheDevice) {
+  const Function spelled = program(absl::StrReplaceAll(
+      std::string(kMirror), {{"\"float32\"", "\"float32\", scope=\"global.device\""}}));
+  EXPECT_TRUE(agrees(spelled));
+}
+
 TEST_P(PrivateNames, ALoweredProgramKeepsThemAndRuns) {
   const Function pipelined = scheduled(program(kMirror), R"(
 i, j = sch.get_loops("Y")

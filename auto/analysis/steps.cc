@@ -14,10 +14,7 @@ bool try_step(Callback<void()> step) {
 }
 
 bool try_steps(Schedule& schedule, Callback<void()> steps) {
-  Schedule before = schedule;
-  if (try_step(steps)) return true;
-  schedule = std::move(before);
-  return false;
+  return try_step([&] { schedule.together(steps); });
 }
 
 Sample choose(Schedule& schedule, int64_t best, std::vector<int64_t> candidates) {

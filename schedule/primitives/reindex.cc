@@ -169,15 +169,24 @@ class Reindexing {
       own.emplace_back(chosen_[at].var, block.iters[at].var);
       bound.emplace_back(chosen_[at].var, block.iters[at].binding);
     }
-    // The block may guard its access, so its domain need not keep the index in bounds.
     Expr valid = bool_constant(true);
     for (const BlockIter& iter : block.iters) valid = valid && in_range(iter.binding, iter.domain);
-    for (size_t at = 0; at < indices_.size(); ++at) {
-      valid = valid && in_range(substitute(indices_[at], bound), {0, buffer_.shape()[at]});
-    }
-    block.predicate = all_of(undecided(analyzer, conjuncts(valid)));
-    const Stmt move = write_ ? Store{buffer_, indices_, cache_.load(layout)}
-                             : Store{cache_, layout, buffer_.load(indices_)};
+    // The block may guard its access, so its domain need not keep the index in bounds. A read keeps
+    // that guard in its value, where it survives inlining.
+    Expr inside = bool_constant(true);
+    for (size_t at = 0; at < indices_.size(); ++at)
+      inside = inside && in_range(indices_[at], {0, buffer_.shape()[at]});
+    block.predicate =
+        all_of(undecided(analyzer, conjuncts(write_ ? valid && substitute(inside, bound) : valid)));
+    const Analyzer::Frame frame(analyzer);
+    analyzer.assume(valid);
+    std::vector<Expr> guards = conjuncts(inside);
+    std::erase_if(guards,
+                  [&](const Expr& guard) { return analyzer.proves(substitute(guard, bound)); });
+    const Expr read =
+        if_then_else(all_of(guards), buffer_.load(indices_), constant(buffer_.dtype(), 0));
+    const Stmt move =
+        write_ ? Store{buffer_, indices_, cache_.load(layout)} : Store{cache_, layout, read};
     block.body = {substitute(move, own)};
     return path_.back().with(std::move(block));
   }

@@ -51,6 +51,14 @@ std::string CudaVectorEmitter::type_name(Type type) {
   return name;
 }
 
+// CUDA 13.0 forgets to cut a result to 8 bits where an operand came from a load of 16 bytes, which
+// it may also make out of single ones. This hides the origin from it.
+Code CudaVectorEmitter::loaded(DType type, Code element) {
+  if (type != i8 && type != u8) return element;
+  return helper("byte", type, {&element, 1},
+                [] { return "int16_t b = a;\nasm(\"\" : \"+h\"(b));\nreturn b;"; });
+}
+
 void CudaVectorEmitter::vector_store(const Store& store) {
   const Expr& value = store.value;
   if (value.op() == Op::if_then_else && value.operand(0).type().lanes == 1) {

@@ -16,6 +16,7 @@ class CudaVectorEmitter : public Emitter {
 
   void statement(const Stmt& stmt) override;
   std::string type_name(Type type) override;
+  Code loaded(DType type, Code element) override;
 
  private:
   void vector_store(const Store& store);

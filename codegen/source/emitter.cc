@@ -71,7 +71,10 @@ void Emitter::statement(const Stmt& stmt) {
   if (const auto* binding = stmt.as<Let>()) return define(binding->var, binding->value);
   if (const auto* alias = stmt.as<View>()) return view(*alias);
   if (const auto* write = stmt.as<Store>()) {
-    const Code value = expression(write->value);
+    const Expr& source = write->value;
+    const Code value = source.op() == Op::load
+                           ? element(source.buffer(), offset_of(source.buffer(), source.operands()))
+                           : expression(source);
     return line(fmt::format("{} = {};",
                             element(write->buffer, offset_of(write->buffer, write->indices)).text,
                             value.text));
@@ -178,7 +181,8 @@ Code Emitter::expression(const Expr& expr) {
     case Op::var:
       return {name_of(Var::from(expr))};
     case Op::load:
-      return element(expr.buffer(), offset_of(expr.buffer(), expr.operands()));
+      return loaded(expr.dtype(),
+                    element(expr.buffer(), offset_of(expr.buffer(), expr.operands())));
     case Op::address:
       return prefix("&", element(expr.buffer(), offset_of(expr.buffer(), expr.operands())));
     case Op::pointer:

@@ -76,6 +76,8 @@ class Emitter {
   /// The statements of a helper that counts the set bits or the leading zeros of the unsigned `a`,
   /// which has 32 or 64 `bits` and is not zero.
   virtual std::string count_bits(Op op, int bits);
+  /// An element that was read, as the operand of a computation.
+  virtual Code loaded(DType /*type*/, Code element) { return element; }
   /// Makes the extern function that `call` names known, and returns the call.
   virtual Code extern_call(const Expr& call) = 0;
 

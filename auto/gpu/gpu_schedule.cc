@@ -1,13 +1,18 @@
 // Contractions go first, since they absorb the blocks before and after them. Rows are then fused
 // from the last block backwards, which finds the longest chains. The rest is a kernel each.
+//
+// Whether threads can share a reduction, and whether shared memory suffices, is only decided in
+// lowering. Where that refuses the result, each rule is tried again, and undone if it is the cause.
 
 #include <algorithm>
 
 #include "auto/analysis/graph.h"
+#include "auto/analysis/steps.h"
 #include "auto/auto_schedule.h"
 #include "auto/gpu/gpu_rules.h"
 #include "auto/gpu/gpu_tensor_cores.h"
 #include "ir/traverse.h"
+#include "transforms/pass.h"
 
 namespace loopwright {
 namespace automatic {
@@ -15,26 +20,38 @@ namespace {
 
 enum class Order : uint8_t { forwards, backwards };
 
-/// Offers `rule` each block that the rules before it have left.
-void offer(Schedule& schedule, const Sizes& hints, Order order,
-           Callback<bool(const Pattern&)> rule) {
-  std::vector<BlockRef> blocks = top_blocks(schedule);
-  if (order == Order::backwards) std::reverse(blocks.begin(), blocks.end());
-  for (const BlockRef& block : blocks) {
-    const Pattern pattern = classify(schedule, block, hints);
-    if (is_unscheduled(pattern)) rule(pattern);
-  }
+/// Whether the passes that give loops to threads and buffers to the chip accept the function.
+bool can_be_mapped(const Function& function, const GpuMachine& machine) {
+  return try_step([&] {
+    const Target target = Target::cuda("sm_" + std::to_string(machine.compute_capability))
+                              .with_capacity("shared", machine.shared_bytes);
+    Pipeline::lowering(target).stop_after("plan_on_chip").run(function, target);
+  });
 }
 
-void schedule_kernels(Schedule& schedule, const GpuMachine& machine, const Sizes& hints) {
+void schedule_kernels(Schedule& schedule, const GpuMachine& machine, const Sizes& hints,
+                      bool checks_each) {
+  // Offers `rule` each block that the rules before it have left.
+  const auto offer = [&](Order order, Callback<bool(const Pattern&)> rule) {
+    std::vector<BlockRef> blocks = top_blocks(schedule);
+    if (order == Order::backwards) std::reverse(blocks.begin(), blocks.end());
+    for (const BlockRef& block : blocks) {
+      const Pattern pattern = classify(schedule, block, hints);
+      if (!is_unscheduled(pattern)) continue;
+      std::optional<Schedule> before;
+      if (checks_each) before = schedule;
+      if (rule(pattern) && before && !can_be_mapped(schedule.function(), machine))
+        schedule = *std::move(before);
+    }
+  };
   inline_cheap_blocks(schedule, hints);
-  offer(schedule, hints, Order::forwards, [&](const Pattern& pattern) {
+  offer(Order::forwards, [&](const Pattern& pattern) {
     return pattern.contraction && (schedule_on_tensor_cores(schedule, pattern, machine, hints) ||
                                    tile_contraction(schedule, pattern, machine, hints));
   });
-  offer(schedule, hints, Order::backwards,
+  offer(Order::backwards,
         [&](const Pattern& pattern) { return fuse_rows(schedule, pattern, machine, hints); });
-  offer(schedule, hints, Order::forwards, [&](const Pattern& pattern) {
+  offer(Order::forwards, [&](const Pattern& pattern) {
     if (pattern.reduces()) {
       return fuse_rows(schedule, pattern, machine, hints) ||
              reduce_columns(schedule, pattern, machine, hints);
@@ -51,7 +68,14 @@ void auto_schedule(Schedule& schedule, const GpuMachine& machine, const Sizes& h
   if (machine.compute_capability < 1 || machine.shared_bytes < 1 || machine.multiprocessors < 1) {
     throw Error(ErrorCode::invalid_argument, "each number of a GpuMachine must be positive");
   }
-  automatic::schedule_kernels(schedule, machine, hints);
+  Schedule before = schedule;
+  automatic::schedule_kernels(schedule, machine, hints, false);
+  if (automatic::can_be_mapped(schedule.function(), machine) ||
+      !automatic::can_be_mapped(before.function(), machine)) {
+    return;
+  }
+  schedule = std::move(before);
+  automatic::schedule_kernels(schedule, machine, hints, true);
 }
 
 }  // namespace loopwright

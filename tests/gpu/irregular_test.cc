@@ -1,4 +1,5 @@
-// Blocks that resemble what a rule of the automatic schedule takes, and that it must leave alone.
+// Blocks that resemble what a rule of the automatic schedule takes, but access their buffers
+// irregularly.
 
 #include <fmt/core.h>
 
@@ -31,6 +32,48 @@ def binned(X: T.Buffer((9, 20), "int32"), Bin: T.Buffer((20,), "int32"), Y: T.Bu
             Y[{0}] = Y[{0}] + total[v]
 )",
                                                   bin));
+    EXPECT_TRUE(agrees(function, automatic_steps(function)));
+  }
+}
+
+TEST_P(Irregular, AContractionThatPadsItsOperandInPlace) {
+  const Function function = program(R"(
+def taps(X: T.Buffer((5, 11), "int32"), W: T.Buffer((6, 5, 3), "int32"), Y: T.Buffer((6, 11), "int32")):
+    for o, x, c, t in T.grid(6, 11, 5, 3):
+        with T.sblock("Y"):
+            vo, vx, vc, vt = T.axis.remap("SSRR", [o, x, c, t])
+            with T.init():
+                Y[vo, vx] = 0
+            Y[vo, vx] += T.if_then_else(1 <= vx + vt and vx + vt < 12, X[vc, vx + vt - 1], 0) * W[vo, vc, vt]
+)");
+  EXPECT_TRUE(agrees(function, automatic_steps(function)));
+}
+
+TEST_P(Irregular, AReductionThatThreadsCannotShare) {
+  for (const char* update :
+       {"Y[Bin[0] % 4] = T.max(Y[Bin[0] % 4], X[r])", "Y[0] = Y[0] + X[r] * 0"}) {
+    const Function function = program(fmt::format(R"(
+def peak(X: T.Buffer((200,), "int32"), Bin: T.Buffer((1,), "int32"), Y: T.Buffer((4,), "int32")):
+    for i in range(200):
+        with T.sblock("Y"):
+            r = T.axis.remap("R", [i])
+            {}
+)",
+                                                  update));
+    EXPECT_TRUE(agrees(function, automatic_steps(function)));
+  }
+}
+
+TEST_P(Irregular, BytesOfAWideLoadWrapBeforeTheyAreCompared) {
+  for (const char* type : {"int8", "uint8"}) {
+    const Function function = program(fmt::format(R"(
+def bytes(X: T.Buffer((256,), "{}"), Y: T.Buffer((256,), "int8")):
+    for i in range(256):
+        with T.sblock("Y"):
+            v = T.axis.remap("S", [i])
+            Y[v] = T.max(T.Cast("int8", X[v]) + T.int8(3), T.int8(1)) + T.Cast("int8", X[v]) // T.int8(4)
+)",
+                                                  type));
     EXPECT_TRUE(agrees(function, automatic_steps(function)));
   }
 }

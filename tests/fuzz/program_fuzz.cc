@@ -1,11 +1,13 @@
 // Runs whole random programs under their automatic schedules on the CPU and on the simulator, and
 // compares every element with the interpreter's. None may be refused, or fail to compile.
 //
-//   program_fuzz [count=20000] [seed=0] [together=6] [cpu=1] [sim=1] [failures=5] [print=0]
+//   program_fuzz [count=20000] [seed=0] [together=6] [cpu=1] [sim=1] [wide=20] [failures=5]
+//                [print=0]
 //
 // Program i comes from seed + i. Starting a compiler costs more than most programs do, so after
 // they are scheduled, `together` of them become one function. Those share a machine, and one of the
-// C compilers that are installed, unless LOOPWRIGHT_CC is set. With print=1 they are only printed.
+// C compilers that are installed, unless LOOPWRIGHT_CC is set. One machine in `wide` has
+// vectors of 64 bytes. With print=1 the programs are only printed.
 
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_join.h>
@@ -22,6 +24,7 @@
 #include "codegen/compile.h"
 #include "fuzz/programs/sample.h"
 #include "runtime/nvrtc.h"
+#include "runtime/os/file.h"
 #include "runtime/os/process.h"
 #include "support/c_compilers.h"
 
@@ -66,7 +69,8 @@ struct Setting {
 };
 
 /// Small caches and few processors bring the rules for large work within reach of small programs.
-Setting random_setting(Dice& dice, bool on_sim, const std::vector<std::string>& compilers) {
+Setting random_setting(Dice& dice, bool on_sim, int wide,
+                       const std::vector<std::string>& compilers) {
   Setting setting = {.compiler = dice.pick(compilers)};
   if (on_sim) {
     setting.target = Target::sim(dice.one_in(4) ? "sm_90" : "sm_80");
@@ -75,7 +79,7 @@ Setting random_setting(Dice& dice, bool on_sim, const std::vector<std::string>& 
     return setting;
   }
   // Vectors that the machine lacks are slow to compile.
-  const int bytes = dice.one_in(20) ? 64 : dice.one_in(5) ? 16 : Target::cpu().vector_bytes();
+  const int bytes = dice.one_in(wide) ? 64 : dice.one_in(5) ? 16 : Target::cpu().vector_bytes();
   setting.target = Target::cpu().with_vector_bytes(bytes);
   setting.cpu = {.vector_bytes = bytes,
                  .vector_registers = bytes == 64 ? 32 : 16,
@@ -102,6 +106,20 @@ void extend(Items& items, const Items& more) {
   items.insert(items.end(), more.begin(), more.end());
 }
 
+/// A machine without AVX-512 would otherwise never compile the source's branches for it.
+void compile_for_avx512([[maybe_unused]] const Function& function,
+                        [[maybe_unused]] const Setting& setting) {
+#ifdef __x86_64__
+  const TemporaryFolder folder;
+  write_file(folder / "wide.c", emit(function, setting.target));
+  const ProcessResult result =
+      run_process({find_program(setting.compiler).value_or(setting.compiler), "-O2", "-c",
+                   "-march=skylake-avx512", folder / "wide.c", "-o", folder / "wide.o"});
+  if (!result.succeeded)
+    throw Error(ErrorCode::compile, "it does not compile for AVX-512").with_witness(result.output);
+#endif
+}
+
 /// Throws unless the programs, run one after another in one function, give the right results.
 void check(std::span<const Sample> samples, const Setting& setting) {
   Function whole = {.name = "main"};
@@ -114,7 +132,10 @@ void check(std::span<const Sample> samples, const Setting& setting) {
     extend(body, part.body());
   }
   const UsingCompiler chosen(setting.compiler);
-  const Kernel kernel = compile(whole.with_body(std::move(body)), setting.target);
+  whole = whole.with_body(std::move(body));
+  const Kernel kernel = compile(whole, setting.target);
+  if (setting.target.vector_bytes() == 64 && Target::cpu().vector_bytes() < 64)
+    compile_for_avx512(whole, setting);
   for (size_t run = 0; run < Sample::kRuns; ++run) {
     std::vector<ParamValue> arguments;
     for (const Sample& sample : samples)
@@ -168,7 +189,8 @@ int run_together(int64_t first, int64_t count, const Options& options,
   int failures = 0;
   Dice dice(~static_cast<uint64_t>(first / options.at("together")));
   for (const bool on_sim : {false, true}) {
-    const Setting setting = random_setting(dice, on_sim, compilers);
+    const Setting setting =
+        random_setting(dice, on_sim, std::max<int>(options.at("wide"), 1), compilers);
     if (options.at("print") == 0 && options.at(on_sim ? "sim" : "cpu") != 0)
       failures += count_failures(samples, setting);
   }
@@ -208,8 +230,8 @@ int run(Options options) {
 
 int main(int argc, char** argv) {
   loopwright::fuzz::Options options = {{"count", 20000}, {"seed", 0}, {"together", 6},
-                                       {"cpu", 1},       {"sim", 1},  {"failures", 5},
-                                       {"print", 0}};
+                                       {"cpu", 1},       {"sim", 1},  {"wide", 20},
+                                       {"failures", 5},  {"print", 0}};
   for (int at = 1; at < argc; ++at) {
     const std::pair<std::string, std::string> option = absl::StrSplit(argv[at], '=');
     if (!options.contains(option.first) ||

@@ -159,8 +159,9 @@ TEST(Reindex, CachesByBareIterators) {
                size_grid()),
       AllOf(HasSubstr("B_reindex[vj, vk]"), HasSubstr("\"B_reindex_reindex\""),
             HasSubstr("\"C_reindex\"")));
-  EXPECT_THAT(accepted(program(kPad), "sch.reindex('P', 'A')", size_grid()),
-              AllOf(HasSubstr("A_reindex[vi, vj]"), HasSubstr("T.where")));
+  EXPECT_THAT(
+      accepted(program(kPad), "sch.reindex('P', 'A')", size_grid()),
+      AllOf(HasSubstr("A_reindex[vi, vj]"), HasSubstr("A_reindex[v0, v1] = T.if_then_else(")));
   EXPECT_TRUE(refused(program(kWave), "sch.reindex('A', ('read', 0))", {"one index"}));
 }
 

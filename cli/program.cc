@@ -98,6 +98,7 @@ void apply_schedule(Schedule& schedule, const ProgramOptions& options, const Tar
     auto_schedule(schedule, target, sizes_of(options));
   } else if (!options.schedule.empty()) {
     apply_schedule_file(schedule, options.schedule);
+    if (target.is_gpu()) schedule.check_finished();
   }
   check_capacities(schedule.module(), options);
 }

@@ -61,6 +61,8 @@ void Schedule::together(Callback<void()> steps) {
   state_->check_each_step(is_outermost);
 }
 
+void Schedule::check_finished() const { state_->check_loops_since(state_->restarted(), true); }
+
 void Schedule::apply(const Trace& trace) {
   // The trace may be this schedule's own, which grows.
   together([&] { state_->replay(Trace(trace), [](const Step&) {}); });

@@ -19,8 +19,9 @@
 namespace loopwright {
 
 /// A function, and the steps that have reshaped it. A step is proved to keep the function's result
-/// or is refused; a step that throws leaves the schedule as it was. docs/reference/primitives.md has the full
-/// contract of each primitive. Copies are independent, and each serves one thread at a time.
+/// or is refused; a step that throws leaves the schedule as it was. docs/reference/primitives.md
+/// has the full contract of each primitive. Copies are independent, and each serves one thread at a
+/// time.
 class Schedule {
  public:
   /// `seed` drives the sampling primitives.
@@ -45,6 +46,10 @@ class Schedule {
   /// Takes all the steps that `steps` applies to this schedule, or on an error none. Parallel,
   /// vectorized and bound loops are checked once, at the end, and not after each step.
   void together(Callback<void()> steps);
+  /// For a schedule that a GPU is to run as it stands. If a value in `local` or `shared` is left to
+  /// a reader that no loop binds as its writer is bound, throws the refusal of the step that did
+  /// it.
+  void check_finished() const;
   /// Replays a trace: all of it, or on an error none.
   void apply(const Trace& trace);
   /// The same for the text of a schedule file or of a JSON trace. `file` names it in errors.

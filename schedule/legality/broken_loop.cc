@@ -5,8 +5,12 @@
 #include <algorithm>
 
 #include "arith/access/facts.h"
+#include "arith/access/footprint.h"
 #include "arith/access/lockstep_order.h"
+#include "ir/operators.h"
+#include "ir/text.h"
 #include "schedule/legality/lookup.h"
+#include "schedule/legality/stranded_value.h"
 #include "schedule/script/call.h"
 
 namespace loopwright {
@@ -108,22 +112,94 @@ Error broken_loop_refusal(const For& loop, const Conflict& conflict) {
       .with_help(fmt::format("keep {} serial", loop.var.name()));
 }
 
+/// The threads share the iterations of a loop inside another on the same axis. So all must be
+/// running the same loop, as they are when they fetch together.
+std::optional<Error> misnested_bind(const Function& function, const Path& path) {
+  const For& inner = loop_at(path);
+  const auto around = std::find_if(path.begin(), path.end() - 1, [&](const Stmt& stmt) {
+    const For* loop = stmt.as<For>();
+    return loop != nullptr && loop->thread == inner.thread && runs_at_once(*loop);
+  });
+  if (inner.thread == Thread::none || around == path.end() - 1) return std::nullopt;
+  const std::span<const Stmt> to_outer(path.begin(), around + 1);
+  const For& outer = loop_at(to_outer);
+  const Views views(function.root);
+  Analyzer analyzer(function);
+  enter_path(analyzer, to_outer);
+  for (const Access& access : collect_accesses({*around}, views)) {
+    const auto is_inner = [&](const AccessLoop& loop) { return loop.var.same_as(inner.var); };
+    const auto moves = [&](const Expr& index) {
+      if (!uses(index, outer.var)) return false;
+      const Analyzer::Frame frame(analyzer);
+      enter_access(analyzer, access);
+      const Expr next = substitute(index, {{outer.var, outer.var + 1}});
+      return analyzer.satisfy(in_range(outer.var + 1, outer.range) && next != index).answer ==
+             Answer::yes;
+    };
+    if (std::none_of(access.loops.begin(), access.loops.end(), is_inner)) continue;
+    const auto moving = std::find_if(access.indices.begin(), access.indices.end(), moves);
+    // Compaction takes the outer loop out of the indices of a temporary that is private to it.
+    if (moving == access.indices.end() ||
+        contains(private_buffers(function, views, to_outer), access.buffer)) {
+      continue;
+    }
+    return refusal("would leave loop {} bound to {} inside loop {}, which binds it too",
+                   inner.var.name(), to_string(inner.thread), outer.var.name())
+        .with_witness(fmt::format("they would share its work, but the index {} of {} moves with {}",
+                                  to_string(*moving), access.buffer.name(), outer.var.name()))
+        .with_help(fmt::format("bind {} to another axis, or keep it serial", inner.var.name()));
+  }
+  return std::nullopt;
+}
+
+std::optional<Error> fault_of_loop(const Function& function, const Path& path, bool is_proved) {
+  const std::optional<Conflict> conflict =
+      is_proved ? std::nullopt : fatal_conflict(function, path);
+  return conflict ? broken_loop_refusal(loop_at(path), *conflict) : misnested_bind(function, path);
+}
+
+/// The values that are stranded in the buffers which the nests of those bound loops use.
+std::vector<BrokenLoop> stranded_values(const Function& function, const std::vector<Path>& loops,
+                                        bool finished) {
+  std::vector<BrokenLoop> found;
+  std::optional<Views> views;
+  absl::flat_hash_set<const void*> seen;
+  for (const Path& path : loops) {
+    if (loop_at(path).thread == Thread::none || !seen.insert(&path[1].summary()).second) continue;
+    if (!views) views.emplace(function.root);
+    for (const Buffer& used : used_buffers(path[1])) {
+      const Buffer& buffer = views->owner(used);
+      if (!seen.insert(&buffer.info()).second) continue;
+      if (std::optional<Error> error = find_stranded_value(function, *views, buffer, finished))
+        found.push_back({buffer.name(), *std::move(error)});
+    }
+  }
+  return found;
+}
+
 }  // namespace
 
-std::optional<BrokenLoop> find_broken_loop(const Function& before, const Function& after) {
+// What was broken before is known by its name: a copy of a loop has a variable of its own, and a
+// step that changes a buffer makes a new one.
+std::optional<BrokenLoop> find_broken_loop(const Function& before, const Function& after,
+                                           LoopCheck check) {
   if (after.root.same_as(before.root)) return std::nullopt;
-  for (const Path& path : concurrent_loops(after, before)) {
-    if (same_iterations(path.back(), before)) continue;
-    const std::optional<Conflict> conflict = fatal_conflict(after, path);
-    if (!conflict) continue;
-    // By name, as a copy of a loop has a variable of its own.
+  const std::vector<Path> loops = concurrent_loops(after, before);
+  for (const Path& path : loops) {
+    std::optional<Error> fault = fault_of_loop(after, path, same_iterations(path.back(), before));
+    if (!fault) continue;
     const std::string& name = loop_at(path).var.name();
     const auto was_broken = [&](const Path& old) {
-      return loop_at(old).var.name() == name && fatal_conflict(before, old);
+      return loop_at(old).var.name() == name && fault_of_loop(before, old, false);
     };
     const std::vector<Path> olds = concurrent_loops(before, after);
-    if (std::any_of(olds.begin(), olds.end(), was_broken)) continue;
-    return BrokenLoop{name, broken_loop_refusal(loop_at(path), *conflict)};
+    if (std::none_of(olds.begin(), olds.end(), was_broken)) return BrokenLoop{name, *fault};
+  }
+  for (BrokenLoop& value : stranded_values(after, loops, check.finished)) {
+    const auto is_same = [&](const BrokenLoop& old) { return old.name == value.name; };
+    const std::vector<BrokenLoop> olds =
+        stranded_values(before, concurrent_loops(before, after), check.finished);
+    if (std::none_of(olds.begin(), olds.end(), is_same)) return std::move(value);
   }
   return std::nullopt;
 }

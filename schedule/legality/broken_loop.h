@@ -8,14 +8,21 @@
 
 namespace loopwright {
 
-/// A parallel, vectorized or bound loop whose iterations cannot run at the same time.
+/// A parallel, vectorized or bound loop whose iterations cannot run at the same time, or an on-chip
+/// buffer whose values the bound loops keep from their readers.
 struct BrokenLoop {
   std::string name;
-  Error refusal;  ///< Of the step that made them do so.
+  Error refusal;  ///< Of the step that broke it.
 };
 
-/// Looks among the loops that differ between the functions for one that `before` did not have
+struct LoopCheck {
+  /// No step follows, so a reader that is not bound yet never will be.
+  bool finished = false;
+};
+
+/// Looks among the nests that differ between the functions for something that `before` did not have
 /// broken.
-std::optional<BrokenLoop> find_broken_loop(const Function& before, const Function& after);
+std::optional<BrokenLoop> find_broken_loop(const Function& before, const Function& after,
+                                           LoopCheck check = {});
 
 }  // namespace loopwright

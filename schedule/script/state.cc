@@ -158,7 +158,8 @@ Value ScheduleState::run(const Primitive& primitive, const Value::List& argument
   }
   Call call(primitive, arguments, before, *intrinsics_, random_);
   primitive.run(call);
-  if (auto broken = checks_each_step_ ? find_broken_loop(before, call.function) : std::nullopt) {
+  if (auto broken =
+          checks_each_step_ ? find_broken_loop(before, call.function, loop_check_) : std::nullopt) {
     if (breaks_ == nullptr) throw broken->refusal;
     breaks_->push_back(
         {broken->name, in_call(describe_call(primitive, arguments), broken->refusal, location)});
@@ -184,14 +185,17 @@ Value ScheduleState::run(const Primitive& primitive, const Value::List& argument
   return result;
 }
 
-void ScheduleState::check_loops_since(const ScheduleState& earlier) const {
+void ScheduleState::check_loops_since(const ScheduleState& earlier, bool finished) const {
+  LoopCheck check = loop_check_;
+  check.finished = finished;
   for (size_t at = 0; at < module_.functions.size(); ++at) {
     const std::optional<BrokenLoop> broken =
-        find_broken_loop(earlier.module_.functions[at], module_.functions[at]);
+        find_broken_loop(earlier.module_.functions[at], module_.functions[at], check);
     if (!broken) continue;
     std::vector<BrokenLoop> breaks;
     ScheduleState again = restarted();
     again.check_each_step(true);
+    again.loop_check_ = check;
     again.breaks_ = &breaks;
     again.replay(trace(), [](const Step&) {});
     if (breaks.empty()) throw in_call("the schedule", broken->refusal, {});

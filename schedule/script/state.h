@@ -26,7 +26,7 @@ class ScheduleState {
   /// returns whether it was.
   bool check_each_step(bool checks) { return std::exchange(checks_each_step_, checks); }
   /// If such a loop has broken since `earlier`, throws the refusal of the step that did it.
-  void check_loops_since(const ScheduleState& earlier) const;
+  void check_loops_since(const ScheduleState& earlier, bool finished = false) const;
 
   /// The state that this one started from, with the intrinsics that it has now, for replaying its
   /// own trace: it checks no loop again.
@@ -66,6 +66,7 @@ class ScheduleState {
   StepLog steps_;
   SharedLog<Value> results_;
   bool checks_each_step_ = true;
+  LoopCheck loop_check_;
   /// If set, a step that breaks a loop is taken, and its refusal is added here.
   std::vector<BrokenLoop>* breaks_ = nullptr;
 };

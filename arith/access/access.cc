@@ -55,15 +55,15 @@ class EffectFinder {
     visit(block.predicate);
     for (const BlockIter& iter : block.iters) visit(iter.binding);
     const std::vector<Buffer> declared = declared_owners(stmt, views_);
-    const auto note_all = [&](std::vector<Buffer>& list, const std::vector<Region>& regions) {
-      for (const Region& region : regions) {
+    const auto note_all = [&](std::vector<Buffer>& list, const auto& regions) {
+      for (const Region& region : declared_regions(regions)) {
         if (is_among(views_.owner(region.buffer), declared)) note(list, region.buffer);
       }
     };
     if (!declared.empty()) {
-      note_all(effects.reads, *block.reads);
-      note_all(effects.writes, *block.writes);
-      if (!block.init.empty()) note_all(effects.reads, *block.writes);
+      note_all(effects.reads, block.reads);
+      note_all(effects.writes, block.writes);
+      if (!block.init.empty()) note_all(effects.reads, block.writes);
     }
     if (is_trusted(block)) return;
     declared_.insert(declared_.end(), declared.begin(), declared.end());

@@ -156,15 +156,15 @@ class Collector {
   void add_declared(const Block& block, const std::vector<Buffer>& owners, bool write) {
     if (owners.empty()) return;
     const bool opaque = has_pointer(here_.block);
-    const auto add_all = [&](const std::vector<Region>& regions) {
-      for (const Region& region : regions) {
+    const auto add_all = [&](const auto& regions) {
+      for (const Region& region : declared_regions(regions)) {
         if (is_among(views_.owner(region.buffer), owners)) add_region(region, write, opaque);
       }
     };
-    add_all(write ? *block.writes : *block.reads);
+    add_all(write ? block.writes : block.reads);
     // A reduction does not declare that it reads what it accumulates in.
     if (!write && !block.init.empty())
-      guarded(!init_condition(block), [&] { add_all(*block.writes); });
+      guarded(!init_condition(block), [&] { add_all(block.writes); });
   }
 
   void visit_store(const Store& store) {

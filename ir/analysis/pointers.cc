@@ -69,15 +69,14 @@ std::vector<Buffer> declared_owners(const Stmt& block, const Views& views) {
   const Block& fields = *block.as<Block>();
   std::vector<Buffer> owners;
   const bool has_extern = (block.summary().flags & detail::Summary::kExtern) != 0;
-  if (!fields.reads || !fields.writes || !(fields.trusted || has_extern || has_pointer(block))) {
-    return owners;
-  }
-  for (const auto* regions : {&*fields.reads, &*fields.writes}) {
-    for (const Region& region : *regions) {
+  const bool is_whole = fields.reads && fields.writes;
+  if (!has_extern && !(is_whole && (fields.trusted || has_pointer(block)))) return owners;
+  for (const auto* regions : {&fields.reads, &fields.writes}) {
+    for (const Region& region : declared_regions(*regions)) {
       const Buffer& owner = views.owner(region.buffer);
       if (is_among(owner, owners)) continue;
       // An extern function may have kept a pointer to what the block does not otherwise name.
-      if (fields.trusted || points_into(block, owner, views) ||
+      if ((is_whole && (fields.trusted || points_into(block, owner, views))) ||
           (has_extern && !names(fields, owner, views))) {
         owners.push_back(owner);
       }

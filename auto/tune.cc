@@ -37,7 +37,10 @@ class Search {
         arguments_(arguments),
         options_(options),
         blank_(function),
-        reference_(function, arguments, options.compile.externs),
+        reference_(options.reference ? *options.reference
+                                     : Reference::thorough(function, arguments,
+                                                           {.seed = options.seed,
+                                                            .externs = options.compile.externs})),
         random_(options.seed),
         automatic_{auto_schedule(function, target, infer_sizes(function, arguments))},
         best_(automatic_) {

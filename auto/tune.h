@@ -7,6 +7,7 @@
 #include <string>
 
 #include "../codegen/compile.h"
+#include "../codegen/reference.h"
 #include "../schedule/schedule.h"
 
 namespace loopwright {
@@ -34,6 +35,9 @@ struct TuneOptions {
   std::function<void(const TuneResult& best, const std::string& failure)> progress = {};
   /// Setting this, from a signal handler or another thread, ends the search early.
   const std::atomic<bool>* stop = nullptr;
+  /// What candidates are checked against. By default, Reference::thorough() of the arguments, none
+  /// of which it takes for random.
+  std::optional<Reference> reference = {};
 };
 
 /// Searches the decisions of sampling steps for the schedule that runs `function` fastest on

@@ -81,11 +81,14 @@ void tune_command(const TuneOptions& options) {
       .seed = options.program.seed,
       .progress = print_progress,
       .stop = &interrupted};
+  search.intrinsics.merge(tensor_intrinsics_of(schedule.module()));
   if (!options.program.schedule.empty()) search.space = schedule.trace();
 
+  const std::vector<ParamValue> arguments = arguments_of(function, options.program, options.call);
+  search.reference = reference_of(function, arguments, options.program, options.call);
+
   stop_on_signals();
-  const TuneResult best =
-      tune(function, target, arguments_of(function, options.program, options.call), search);
+  const TuneResult best = tune(function, target, arguments, search);
   fmt::print(stderr, "{} candidates, {} failed: {}, against {} for auto\n", best.tried, best.failed,
              format_seconds(best.seconds), format_seconds(best.auto_seconds));
   const std::string text = schedule_file(best.trace, options.json);

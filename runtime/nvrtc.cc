@@ -9,7 +9,10 @@
 #include <filesystem>
 #include <memory>
 #include <mutex>
+#include <optional>
 
+#include "runtime/cache/file_states.h"
+#include "runtime/cache/includes.h"
 #include "runtime/cache/kernel_cache.h"
 #include "runtime/error.h"
 #include "runtime/os/shared_library.h"
@@ -133,20 +136,37 @@ NvrtcOutput run_nvrtc(std::string_view source, const NvrtcOptions& options) {
   return output;
 }
 
+/// The stamps of the toolkit's headers that `source` names. None if it may read any other file.
+std::optional<std::string> header_stamps(std::string_view source,
+                                         const std::vector<std::string>& flags) {
+  const Includes includes = find_includes(source);
+  if (includes.computed || includes.untraceable || !includes.quoted.empty()) return std::nullopt;
+  std::string stamps;
+  for (const std::string& name : includes.angled) {
+    const size_t before = stamps.size();
+    for (const std::string& flag : flags)
+      stamps += flag.starts_with("-I") ? file_stamp(flag.substr(2) + "/" + name) : "";
+    if (stamps.size() == before || name.starts_with('/') || name.find("..") != std::string::npos)
+      return std::nullopt;
+  }
+  return stamps;
+}
+
 }  // namespace
 
 bool nvrtc_available() { return nvrtc().find<Api<int*, int*>>("nvrtcVersion") != nullptr; }
 
 NvrtcOutput compile_cuda(std::string_view source, const NvrtcOptions& options) {
-  if (!options.cache || !options.flags.empty() ||
-      source.find("#include \"") != std::string_view::npos)
-    return run_nvrtc(source, options);
+  const std::optional<std::string> stamps = options.cache && options.flags.empty()
+                                                ? header_stamps(source, flags_for(options))
+                                                : std::nullopt;
+  if (!stamps) return run_nvrtc(source, options);
   int major = 0;
   int minor = 0;
   call("nvrtcVersion", &major, &minor);
-  const std::string key =
-      fmt::format("NVRTC {}.{} {} {} {}\n{}", major, minor, nvrtc().file_of("nvrtcVersion"),
-                  absl::StrJoin(flags_for(options), " "), options.name, source);
+  const std::string key = fmt::format("NVRTC {}.{} {} {} {} {}\n{}", major, minor,
+                                      file_stamp(nvrtc().file_of("nvrtcVersion")), *stamps,
+                                      absl::StrJoin(flags_for(options), " "), options.name, source);
   const KernelCache cache;
   if (std::optional<std::string> image = cache.find(key)) return {*std::move(image), ""};
   NvrtcOutput output = run_nvrtc(source, options);

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <map>
 
+#include "codegen/c/extern_types.h"
 #include "codegen/cuda/cuda_emitter.h"
 #include "ir/analysis/view.h"
 #include "ir/instructions/bounds_check.h"
@@ -219,6 +220,7 @@ class Native final : public Executable {
 }  // namespace
 
 std::unique_ptr<Executable> make_interpreted(const Function& function, const Externs& externs) {
+  check_extern_types(function, externs);
   return std::make_unique<Interpreted>(function, externs);
 }
 
@@ -233,6 +235,7 @@ Function lower_with(const Function& function, const Target& target, const Compil
 
 GeneratedCode generate(Function lowered, const Target& target, const Externs& externs,
                        bool standalone) {
+  check_extern_types(lowered, externs);
   GeneratedCode code = {std::move(lowered)};
   CEmitOptions host = {.vector_bytes = target.vector_bytes(), .standalone = standalone};
   for (const auto& [name, callable] : externs.callables()) host.callbacks.push_back(name);

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "ir/nodes/literal.h"
+#include "ir/nodes/untyped.h"
 #include "ir/operators.h"
 #include "ir/text/expr_reader.h"
 #include "ir/text/fixed_point.h"
@@ -117,6 +118,10 @@ ExprReader::Value ExprReader::typed(const Node& call, Type type) {
   const Node& argument = *match_arguments(call, {"value"}, 1)[0];
   const std::optional<Scalar> number = typed_literal(type.dtype, argument);
   const Value given = number ? Value{Expr(*number)} : read(argument);
+  // T.int32(2.5) truncates, as int() does.
+  if (!number && type.dtype != boolean &&
+      (is_float(type.dtype) || given.wide || !is_float(given.data.dtype())))
+    check_fit(type.dtype, given);
   // With no reading as an index, T.index(i) is passed to a call as it is.
   if (type.dtype == DType::index) return {index_of(argument, given)};
   Value result{
@@ -147,7 +152,8 @@ ExprReader::Value ExprReader::conversion(const Node& call, std::string_view name
     const Expr data = from.index.defined() ? to_data(from.data) : from.data;
     return plain(make_op(Op::reinterpret, to, {&data, 1}));
   }
-  if (float_literal(from.data) && to.lanes == 1 && to.dtype != f32)
+  if (is_untyped_float(from.data) && to.lanes == 1 &&
+      (to.dtype != f32 || !float_literal(from.data)))
     return plain(cast(to.dtype, from.data));
   const int lanes = to.lanes == 1 ? from.data.type().lanes : to.lanes;
   Value result = plain(make_op(Op::cast, {to.dtype, lanes}, {&from.data, 1}));
@@ -203,12 +209,14 @@ ExprReader::Value ExprReader::let(const Node& call, std::string_view) {
     throw error_at(where, "expected one binding, as in where={x: i + 1}");
   }
   const Expr bound = value(where.children[1]);
-  const Var var(where.children[0].text, bound.type(), to_data(bound).dtype() == i64 ? i64 : i32);
+  const bool untyped = is_untyped_float(bound) && bound.is_pure();
+  const Expr typed = is_untyped_float(bound) ? convert(f64, bound) : bound;
+  const Var var(where.children[0].text, typed.type(), to_data(typed).dtype() == i64 ? i64 : i32);
   const size_t mark = symbols_.open_scope();
-  symbols_.bind(var.name(), {.value = var});
+  symbols_.bind(var.name(), {.value = untyped ? bound : var});
   const Expr body = value(*given[0]);
   symbols_.close_scope(mark);
-  return plain(make_op(Op::let, {var, bound, body}));
+  return plain(untyped ? body : make_op(Op::let, {var, typed, body}));
 }
 
 ExprReader::Value ExprReader::external(const Node& call, std::string_view name) {

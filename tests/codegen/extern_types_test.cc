@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include "codegen/compile.h"
+#include "codegen/export.h"
 #include "ir/text.h"
 #include "runtime/os/process.h"
 #include "support/environment.h"
@@ -28,6 +30,8 @@ float* find(float* restrict x) { return x; }
 float floor(float x) { return x; }
 int table[4] = {1, 2}, (*hook)(void) = 0;
 int old();
+float older(x) float x; { return x; }
+const int pick(enum mode, const pair_ref restrict p);
 int none() { return 0; }
 )";
 
@@ -60,6 +64,7 @@ TEST_P(ExternTypes, CallsThatAgreePass) {
   F[0] = T.call_extern("float32", "floor", F[1]) + T.call_extern("float32", "cbrtf", F[1])
   F[0] = T.call_extern("float32", "fabs_like", F[1])
   T.call_extern("void", "old", 1)
+  I[0] = T.call_extern("int32", "pick", 0, D.data)
   T.call_extern("void", "memcpy", F.data, I.data, T.int64(4))
   T.call_extern("int32", "printf", "%d", I[0]))"));
 }
@@ -89,12 +94,21 @@ TEST_P(ExternTypes, OthersShowBothSignatures) {
            {"T.call_extern('void', 'whole', D.data)", "argument 1", "pair whole(pair p)"},
            {"T.call_extern('void', 'none', 1)", "number of arguments", "own.c declares int none()"},
            {"T.call_extern('void', 'table')", "no function", "int table"},
+           {"T.call_extern('void', 'older', F[0])", "prototype", "float older(x)"},
            {"T.call_extern('void', 'hook')", "no function", "hook"},
        }) {
     EXPECT_TRUE(throws([&] { check(each.line); }, ErrorCode::invalid_program,
                        {each.called, each.declared, "p.py:3"}))
         << each.line;
   }
+}
+
+TEST(ExternCalls, AreCheckedWhenCompiledOrExported) {
+  const Function function = calling("F[0] = T.call_extern('float32', 'erfc', F[1])");
+  for (const Target& target : {Target::interp(), Target::cpu()})
+    EXPECT_TRUE(throws([&] { compile(function, target); }, ErrorCode::invalid_program, {"erfc"}));
+  EXPECT_TRUE(throws([&] { export_source(function, Target::cpu(), "f"); },
+                     ErrorCode::invalid_program, {"erfc"}));
 }
 
 INSTANTIATE_TEST_SUITE_P(Compilers, ExternTypes, testing::Values("gcc", "clang"),

@@ -42,6 +42,8 @@ TEST(Literals, AFloatTakesTheTypeThatItsValueIsNeededIn) {
            {"Y[0] = T.Select(N[0] < 0, k, T.max(k * 0.1, 0.2))", 3 * 0.1},
            {"Y[0] = T.sqrt(2)", std::sqrt(2.0)},
            {"Y[0] = 1 / T.sqrt(k + 2)", 1 / std::sqrt(5.0)},
+           {"Y[0] = T.Cast('float64', k * 0.1)", 3 * 0.1},
+           {"Y[0] = T.Let(x + 0.7, where={x: k * 0.1})", 3 * 0.1 + 0.7},
            {"Y[0] = k * 1e300", 3e300},
            {"Y[0] = T.float64(k * 0.1)", 3 * 0.1},
            {"Y[0] = k * 2000000000", 6e9},
@@ -83,6 +85,8 @@ TEST(Literals, AnIntegerTakesTheTypeThatItsValueIsNeededIn) {
 TEST(Literals, OneThatDoesNotFitIsAnError) {
   for (const auto& [type, lines] : std::vector<std::pair<DType, std::string>>{
            {i8, "Y[0] = 128"},
+           {i8, "Y[0] = T.int8(100 + 100)"},
+           {f16, "Y[0] = T.float16(1e5)"},
            {u8, "Y[0] = -1"},
            {i32, "Y[0] = 1 << 31"},
            {i32, "Y[0] = 2.5"},

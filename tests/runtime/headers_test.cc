@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "runtime/cpu/c_compiler.h"
+#include "runtime/nvrtc.h"
 #include "runtime/os/file.h"
 #include "runtime/os/process.h"
 #include "support/environment.h"
@@ -93,6 +94,21 @@ TEST_P(CachedHeaders, EachSourceReadsTheHeadersBesideIt) {
       compile_library({source("#include \"k.h\"", "a/one"), source("#include \"k.h\"", "b/two")}));
   EXPECT_EQ(library.find<int (*)()>("one")(), 1);
   EXPECT_EQ(library.find<int (*)()>("two")(), 2);
+}
+
+TEST(CachedCuda, AnEditOfAHeaderIsSeen) {
+  if (!nvrtc_available()) GTEST_SKIP() << "NVRTC is not installed";
+  const TemporaryFolder folder;
+  const ScopedVariable cache("LOOPWRIGHT_CACHE_DIR", folder / "cache");
+  const std::string header = folder / "k.h";
+  for (const std::string& head : {"#include <" + header + ">", "# include\"" + header + "\"",
+                                  "#define H \"" + header + "\"\n#include H"}) {
+    for (const std::string level : {"70001", "70002"}) {
+      write_file(header, "#define LEVEL " + level + "\n");
+      const std::string source = head + "\n__global__ void k(int* y) { *y = LEVEL; }";
+      EXPECT_NE(compile_cuda(source, {.cache = true}).image.find(level), std::string::npos) << head;
+    }
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(Compilers, CachedHeaders, testing::Values("gcc", "clang"),

@@ -12,8 +12,8 @@ namespace {
 using Statements = std::vector<Statement>;
 
 constexpr std::string_view kSkippedCompounds[] = {"while", "try", "except", "finally", "async"};
-constexpr std::string_view kSkippedSimples[] = {"raise",  "del",      "break", "continue",
-                                                "global", "nonlocal", "yield"};
+constexpr std::string_view kSkippedSimples[] = {"raise",    "del",   "break",  "continue", "global",
+                                                "nonlocal", "yield", "import", "from"};
 
 /// Negative, zero or positive as the line of `token` is less, as much or more indented.
 int compare_indent(const Token& token, Indent other) {
@@ -181,9 +181,7 @@ class Parser {
 
   void simple(Statements& out) {
     const Token& first = in_.peek();
-    if (first.is("import") || first.is("from")) {
-      skip_until(";");
-    } else if (absl::c_linear_search(kSkippedSimples, first.text)) {
+    if (absl::c_linear_search(kSkippedSimples, first.text)) {
       start(out, Statement::Kind::unsupported).name = fmt::format("the statement '{}'", first.text);
       skip_until(";");
     } else if (first.is("return")) {

@@ -54,6 +54,20 @@ TEST(Constants, OneThatPythonMayRebindIsAnError) {
   }
 }
 
+TEST(Constants, AnImportInAFunctionCannotHideOne) {
+  EXPECT_TRUE(throws(
+      [] {
+        parse_function(R"(
+GAIN = 3
+@T.prim_func
+def f(B: T.Buffer((1,), "int32")):
+    from tuned import GAIN
+    B[0] = GAIN
+)");
+      },
+      ErrorCode::unsupported, {"'from'", ":5:"}));
+}
+
 TEST(Constants, TheErrorNamesTheStatementAndReachesWhatIsDerived) {
   EXPECT_TRUE(throws(
       [] { stored_gain(std::string("K = 1\nif FAST:\n    K = 2\nGAIN = K * 2\n") + kUsesGain); },

@@ -407,7 +407,7 @@ TEST(Formats, KeepTheBitsOfFloats) {
 TEST(Formats, RoundTripRandomFunctions) {
   std::set<Op> ops;
   std::set<StmtKind> kinds;
-  for (uint64_t seed = 0; seed < 200; ++seed) {
+  for (uint64_t seed = 0; seed < 400; ++seed) {
     SCOPED_TRACE(seed);
     const Function function = RandomIr(seed).function();
     verify(function);

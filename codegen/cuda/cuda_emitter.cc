@@ -40,9 +40,33 @@ typedef unsigned long uint64_t;
 #pragma nv_diag_suppress 177, 186, 550
 )";
 
-constexpr std::string_view kAnyPointer = R"(struct lw_pointer {
+/// As in C, a pointer takes the type that the function declares. But numbers of more than a byte
+/// must be stored as the buffer's are: `lw_stored` is their size, negated for floats.
+constexpr std::string_view kAnyPointer = R"(template <class T> constexpr int lw_stored = 0;
+template <class T> constexpr int lw_stored<const T> = lw_stored<T>;
+template <class T> constexpr int lw_stored<volatile T> = lw_stored<T>;
+template <class T> constexpr int lw_stored<const volatile T> = lw_stored<T>;
+template <> constexpr int lw_stored<float> = -4;
+template <> constexpr int lw_stored<double> = -8;
+template <> constexpr int lw_stored<short> = 2;
+template <> constexpr int lw_stored<unsigned short> = 2;
+template <> constexpr int lw_stored<int> = 4;
+template <> constexpr int lw_stored<unsigned> = 4;
+template <> constexpr int lw_stored<long> = 8;
+template <> constexpr int lw_stored<unsigned long> = 8;
+template <> constexpr int lw_stored<long long> = 8;
+template <> constexpr int lw_stored<unsigned long long> = 8;
+template <class Element> struct lw_pointer {
   const void* address;
-  template <class T> __device__ operator T*() const { return (T*)address; }
+  template <class Declared> __device__ operator Declared*() const {
+    static_assert(lw_stored<Declared> == 0 || lw_stored<Declared> == lw_stored<Element>,
+                  "an extern function declares a pointer to another type than the buffer holds");
+    return (Declared*)address;
+  }
+};
+template <> struct lw_pointer<void> {
+  const void* address;
+  template <class Declared> __device__ operator Declared*() const { return (Declared*)address; }
 };
 )";
 
@@ -293,9 +317,11 @@ class CudaEmitter final : public CudaVectorEmitter {
     for (const Expr& operand : call.operands()) {
       arguments.push_back(expression(operand));
       if (operand.dtype() != DType::handle || operand.op() == Op::string) continue;
-      // As in C, a pointer takes the type that the function declares.
       require("lw_pointer", [] { return std::string(kAnyPointer); });
-      arguments.back() = {fmt::format("lw_pointer{{{}}}", arguments.back().text)};
+      const bool is_typed = operand.op() == Op::address || operand.op() == Op::pointer;
+      arguments.back() = {fmt::format("lw_pointer<{}>{{{}}}",
+                                      is_typed ? type_name(operand.buffer().dtype()) : "void",
+                                      arguments.back().text)};
     }
     const Code result = c_call(call.name(), arguments);
     return call.dtype() == DType::none ? result : c_cast(type_name(call.type()), result);

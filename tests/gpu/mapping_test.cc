@@ -200,6 +200,12 @@ def rows(A: T.Buffer((5, 4), "float32"), B: T.Buffer((5, 4), "float32")):
   for (int at = 0; at < 20; ++at)
     EXPECT_EQ(outputs["B"].get(at).as_float(), -outputs["A"].get(at).as_float());
   EXPECT_EQ(occurrences(emit(calls, target(), options), "threadIdx.x"), 1);
+
+  CompileOptions wider;
+  wider.externs.link_source("__device__ void negate(void* to, const double* from, int n) {}",
+                            "negate.cu");
+  EXPECT_TRUE(throws([&] { build(calls, wider); }, ErrorCode::compile,
+                     {"another type", "Element=float", "Declared=const double"}));
 }
 
 }  // namespace

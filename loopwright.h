@@ -2,6 +2,7 @@
 
 // The whole public API. Each of these headers can also be included alone.
 
+#include "arith/accesses.h"
 #include "arith/analyzer.h"
 #include "arith/int_set.h"
 #include "arith/region.h"
@@ -41,9 +42,12 @@
 #include "runtime/version.h"
 #include "schedule/handles.h"
 #include "schedule/index_map.h"
+#include "schedule/primitive.h"
+#include "schedule/random.h"
 #include "schedule/schedule.h"
 #include "schedule/tensor_intrinsic.h"
 #include "schedule/trace.h"
+#include "schedule/value.h"
 #include "sim/simulator.h"
 #include "transforms/memory.h"
 #include "transforms/ownership.h"

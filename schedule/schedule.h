@@ -15,6 +15,7 @@
 #include "index_map.h"
 #include "tensor_intrinsic.h"
 #include "trace.h"
+#include "value.h"
 
 namespace loopwright {
 
@@ -67,6 +68,11 @@ class Schedule {
   void seed(uint64_t seed);
   /// Chooses the function of the module in which later steps look for blocks by name.
   void work_on(const std::string& func_name);
+
+  /// Takes a step of any primitive in the table of primitive.h, with arguments as a schedule file
+  /// would give them: `s.call("split", {i}, {{"factors", Value::List{4, 8}}})`.
+  Value call(std::string_view primitive, Value::List positional = {},
+             std::vector<std::pair<std::string, Value>> named = {});
 
   // Queries.
 

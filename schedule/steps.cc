@@ -1,4 +1,5 @@
-// The methods that stand for primitives. Each passes its arguments to the row of the same name.
+// The methods that stand for primitives. Each passes its arguments to the declaration of the same
+// name, which checks them. A primitive needs no method: Schedule::call() reaches any.
 
 #include <fmt/core.h>
 
@@ -12,13 +13,6 @@ namespace {
 template <class Handle>
 Handle one(const Value& result) {
   return *result.as<Handle>();
-}
-
-template <class Handle>
-std::vector<Handle> several(const Value& result) {
-  std::vector<Handle> handles;
-  for (const Value& item : *result.as<Value::List>()) handles.push_back(one<Handle>(item));
-  return handles;
 }
 
 template <class Given>
@@ -58,6 +52,11 @@ Value step(ScheduleState& state, std::string_view primitive, const Given&... giv
 
 }  // namespace
 
+Value Schedule::call(std::string_view primitive, Value::List positional,
+                     std::vector<std::pair<std::string, Value>> named) {
+  return state_->apply(primitive, {std::move(positional), std::move(named)});
+}
+
 std::vector<LoopRef> Schedule::counted_loops(const BlockRef& block, size_t count) {
   const Path path = require_path(state_->function(), block);
   size_t found = 0;
@@ -77,39 +76,39 @@ BlockRef Schedule::get_block(const std::string& name, const std::string& func_na
 }
 
 std::vector<LoopRef> Schedule::get_loops(const BlockRef& block) {
-  return several<LoopRef>(step(*state_, "get_loops", block));
+  return step(*state_, "get_loops", block).items<LoopRef>();
 }
 
 std::vector<BlockRef> Schedule::get_child_blocks(const StmtRef& block_or_loop) {
-  return several<BlockRef>(step(*state_, "get_child_blocks", block_or_loop));
+  return step(*state_, "get_child_blocks", block_or_loop).items<BlockRef>();
 }
 
 std::vector<LoopRef> Schedule::get_child_loops(const StmtRef& block_or_loop) {
-  return several<LoopRef>(step(*state_, "get_child_loops", block_or_loop));
+  return step(*state_, "get_child_loops", block_or_loop).items<LoopRef>();
 }
 
 std::vector<BlockRef> Schedule::get_producers(const BlockRef& block) {
-  return several<BlockRef>(step(*state_, "get_producers", block));
+  return step(*state_, "get_producers", block).items<BlockRef>();
 }
 
 std::vector<BlockRef> Schedule::get_consumers(const BlockRef& block) {
-  return several<BlockRef>(step(*state_, "get_consumers", block));
+  return step(*state_, "get_consumers", block).items<BlockRef>();
 }
 
 std::vector<BlockRef> Schedule::get_output_blocks(const BlockRef& scope_block) {
-  return several<BlockRef>(step(*state_, "get_output_blocks", scope_block));
+  return step(*state_, "get_output_blocks", scope_block).items<BlockRef>();
 }
 
 std::vector<LoopRef> Schedule::split(const LoopRef& loop, std::span<const Factor> factors,
                                      bool preserve_unit_iters, bool disable_predication) {
-  return several<LoopRef>(
-      step(*state_, "split", loop, factors, preserve_unit_iters, disable_predication));
+  return step(*state_, "split", loop, factors, preserve_unit_iters, disable_predication)
+      .items<LoopRef>();
 }
 
 std::vector<LoopRef> Schedule::split(const LoopRef& loop, std::span<const Sample> factors,
                                      bool preserve_unit_iters, bool disable_predication) {
-  return several<LoopRef>(
-      step(*state_, "split", loop, factors, preserve_unit_iters, disable_predication));
+  return step(*state_, "split", loop, factors, preserve_unit_iters, disable_predication)
+      .items<LoopRef>();
 }
 
 LoopRef Schedule::fuse(const std::vector<LoopRef>& loops, bool preserve_unit_iters) {
@@ -127,7 +126,7 @@ LoopRef Schedule::merge(const std::vector<LoopRef>& loops) {
 std::vector<LoopRef> Schedule::loop_partition(const LoopRef& loop,
                                               const std::vector<Factor>& factors,
                                               bool preserve_unit_iters) {
-  return several<LoopRef>(step(*state_, "loop_partition", loop, factors, preserve_unit_iters));
+  return step(*state_, "loop_partition", loop, factors, preserve_unit_iters).items<LoopRef>();
 }
 
 LoopRef Schedule::add_unit_loop(const StmtRef& block_or_loop) {
@@ -185,12 +184,12 @@ BlockRef Schedule::reindex(const BlockRef& block, const BufferRef& buffer) {
 std::vector<BlockRef> Schedule::cache_inplace(const BlockRef& block,
                                               const BufferRef& read_buffer_index,
                                               const Scope& storage_scope) {
-  return several<BlockRef>(step(*state_, "cache_inplace", block, read_buffer_index, storage_scope));
+  return step(*state_, "cache_inplace", block, read_buffer_index, storage_scope).items<BlockRef>();
 }
 
 std::vector<BlockRef> Schedule::cache_index(const BlockRef& block, const Scope& storage_scope,
                                             int cse_thresh) {
-  return several<BlockRef>(step(*state_, "cache_index", block, storage_scope, cse_thresh));
+  return step(*state_, "cache_index", block, storage_scope, cse_thresh).items<BlockRef>();
 }
 
 BlockRef Schedule::read_at(const LoopRef& loop, const BlockRef& block,
@@ -287,7 +286,7 @@ BlockRef Schedule::blockize(const std::vector<BlockRef>& target, bool preserve_u
 
 std::array<BlockRef, 2> Schedule::version(const std::vector<BlockRef>& blocks,
                                           const Expr& condition) {
-  const auto versions = several<BlockRef>(step(*state_, "version", blocks, condition));
+  const auto versions = step(*state_, "version", blocks, condition).items<BlockRef>();
   return {versions[0], versions[1]};
 }
 
@@ -318,15 +317,16 @@ Sample Schedule::sample_categorical(const std::vector<int64_t>& candidates,
 std::vector<Sample> Schedule::sample_perfect_tile(const LoopRef& loop, int n,
                                                   int64_t max_innermost_factor,
                                                   const std::vector<int64_t>& decision) {
-  return several<Sample>(
-      step(*state_, "sample_perfect_tile", loop, n, max_innermost_factor, or_none(decision)));
+  return step(*state_, "sample_perfect_tile", loop, n, max_innermost_factor, or_none(decision))
+      .items<Sample>();
 }
 
 std::vector<Sample> Schedule::sample_partitioned_tile(const LoopRef& loop, int n, int partition_pos,
                                                       int64_t innerpart_factor,
                                                       const std::vector<int64_t>& decision) {
-  return several<Sample>(step(*state_, "sample_partitioned_tile", loop, n, partition_pos,
-                              innerpart_factor, or_none(decision)));
+  return step(*state_, "sample_partitioned_tile", loop, n, partition_pos, innerpart_factor,
+              or_none(decision))
+      .items<Sample>();
 }
 
 LoopRef Schedule::sample_compute_location(const BlockRef& block, std::optional<int> decision) {

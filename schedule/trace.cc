@@ -2,8 +2,10 @@
 
 #include <absl/strings/str_join.h>
 
+#include <algorithm>
+
+#include "schedule/script/binding.h"
 #include "schedule/script/encoding.h"
-#include "schedule/script/table.h"
 
 namespace loopwright {
 namespace {
@@ -35,13 +37,15 @@ const Attribute* Step::argument(std::string_view name) const {
 std::string to_text(const Step& step) {
   const Primitive& primitive = find_primitive(step.primitive);
   std::vector<std::string> arguments;
-  for (const auto& [name, data] : step.arguments) {
+  for (const Annotations::Entry& entry : step.arguments) {
+    const auto& [name, data] = entry;
     const bool is_list = data.kind() == Attribute::Kind::list;
-    const bool variadic = !primitive.parameters.empty() && primitive.parameters[0].variadic &&
-                          primitive.parameters[0].name == name;
-    if (variadic && is_list && !data.items().empty()) {
+    const auto declared = std::find_if(primitive.parameters.begin(), primitive.parameters.end(),
+                                       [&](const Parameter& one) { return one.name == entry.key; });
+    const bool is_declared_list = is_list && declared != primitive.parameters.end();
+    if (is_declared_list && declared->variadic && !data.items().empty()) {
       arguments.insert(arguments.begin(), items_text(data));
-    } else if (name == "buffer" && is_list) {
+    } else if (is_declared_list && declared->kind == ValueKind::buffer) {
       arguments.push_back(name + "=(" + items_text(data) + ")");  // TVM insists on a tuple.
     } else {
       arguments.push_back(name + "=" + argument_text(data));
@@ -51,9 +55,9 @@ std::string to_text(const Step& step) {
     arguments.push_back("decision=" + python::to_literal(step.decision));
   }
   std::string text = absl::StrJoin(step.results, ", ");
-  if (step.results.size() == 1 && primitive.returns == Primitive::Returns::list) text += ",";
+  if (step.results.size() == 1 && is_of_kind(Value::List(), primitive.result)) text += ",";
   if (!text.empty()) text += " = ";
-  const std::string name = step.primitive == "get_block" ? "get_sblock" : step.primitive;
+  const std::string& name = primitive.aliases.empty() ? primitive.name : primitive.aliases[0];
   return text + "sch." + name + "(" + absl::StrJoin(arguments, ", ") + ")";
 }
 

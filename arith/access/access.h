@@ -5,49 +5,13 @@
 #include <string>
 #include <vector>
 
+#include "arith/accesses.h"
 #include "ir/analysis/view.h"
 #include "ir/traverse.h"
 
+// More of accesses.h, for code that keeps the views of its function at hand.
+
 namespace loopwright {
-
-/// A variable that an access ranges over.
-struct AccessLoop {
-  Var var;
-  Range range;
-  Thread thread = Thread::none;
-};
-
-/// One place where some code reads or writes, for all the times that it runs. Its expressions are
-/// pure, and use only its own loops and unknowns and the variables from outside that code: the
-/// iterators of blocks and the pure lets inside are replaced by their values.
-struct Access {
-  Buffer buffer;  ///< The owner, never a view.
-  std::vector<Expr> indices;
-  bool write = false;
-
-  /// The loops around it inside the code, outermost first. A launch's axes count as loops.
-  std::vector<AccessLoop> loops;
-  /// What it ranges over within one run: the elements of a region, or the lanes of a vector.
-  std::vector<AccessLoop> elements;
-  /// Variables that stand for values read from data, anew at each run.
-  std::vector<Var> unknowns;
-  /// It runs only where these hold.
-  std::vector<Expr> conditions;
-  /// It surely touches each of those elements. Otherwise they only include what it touches.
-  bool certain = true;
-  /// It is made through a pointer, so its indices cannot be rewritten.
-  bool opaque = false;
-  /// It is part of a block's init.
-  bool in_init = false;
-  /// Set for both the read and the write of an update `x = x op y`, where `op` is associative and
-  /// commutative and `y` does not read the buffer. Two such updates with one `op` commute.
-  std::optional<Op> reduction;
-
-  /// Of two accesses in one iteration of their common loops, the lower runs first.
-  int order = 0;
-  Stmt stmt;   ///< The statement that makes it.
-  Stmt block;  ///< The innermost block around it inside the code, if any.
-};
 
 /// Every access of `body`, in order; only those of the owner `only` if that is defined. An init is
 /// there once for its usual run and, if a reduction loop may be empty, again for that case. A
@@ -68,9 +32,6 @@ bool uses(const Access& access, const Var& var);
 
 /// Whether two accesses from one collect_accesses() touch the same elements in the same iterations.
 bool same_elements(const Access& a, const Access& b);
-
-/// How many outermost loops two accesses from one collect_accesses() share.
-size_t common_loops(const Access& a, const Access& b);
 
 /// The owners that a statement reads and writes, in order of first access. It is much cheaper than
 /// collecting the accesses.

@@ -316,4 +316,9 @@ std::vector<Access> collect_accesses(const Body& body, const Views& views, const
   return collector.take();
 }
 
+std::vector<Access> collect_accesses(const Function& function, const Body& body,
+                                     const Buffer& only) {
+  return collect_accesses(body, Views(function.root), only);
+}
+
 }  // namespace loopwright

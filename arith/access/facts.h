@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "arith/analyzer.h"
+#include "arith/accesses.h"
 #include "ir/traverse.h"
 
 // The facts that hold at a place in a program. Only those that no write can undo are used.
@@ -12,15 +12,8 @@ namespace loopwright {
 /// Assumes the pure conjuncts of `condition`.
 void assume_pure(Analyzer& analyzer, const Expr& condition);
 
-/// Adds what holds in `body`, one of the bodies of `stmt`: a loop's range, a block's predicate,
-/// bindings and domains, a branch's condition or its negation, or a launch's axes.
-void enter_body(Analyzer& analyzer, const Stmt& stmt, const Body& body);
-
 /// Adds what holds in the statements that follow `stmt` in its body: the value of a pure Let.
 void pass_over(Analyzer& analyzer, const Stmt& stmt);
-
-/// Adds what holds where the last statement of `path` starts. Its own facts are not among them.
-void enter_path(Analyzer& analyzer, std::span<const Stmt> path);
 
 /// `stmt` with each of its direct children replaced by `replace(child)`, which runs with the facts
 /// that hold at that child. A pass recurses by calling this again from `replace`.

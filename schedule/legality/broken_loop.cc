@@ -186,7 +186,8 @@ std::optional<BrokenLoop> find_broken_loop(const Function& before, const Functio
   if (after.root.same_as(before.root)) return std::nullopt;
   const std::vector<Path> loops = concurrent_loops(after, before);
   for (const Path& path : loops) {
-    std::optional<Error> fault = fault_of_loop(after, path, same_iterations(path.back(), before));
+    const bool is_proved = check.kinds_proved && same_iterations(path.back(), before);
+    std::optional<Error> fault = fault_of_loop(after, path, is_proved);
     if (!fault) continue;
     const std::string& name = loop_at(path).var.name();
     const auto was_broken = [&](const Path& old) {

@@ -18,6 +18,8 @@ struct BrokenLoop {
 struct LoopCheck {
   /// No step follows, so a reader that is not bound yet never will be.
   bool finished = false;
+  /// The step that gave a loop its kind has proved it, as the library's own do.
+  bool kinds_proved = true;
 };
 
 /// Looks among the nests that differ between the functions for something that `before` did not have

@@ -6,7 +6,7 @@
 
 #include "ir/analysis/view.h"
 #include "ir/traverse.h"
-#include "schedule/script/value.h"
+#include "schedule/value.h"
 
 // Finding things in a function. No analysis is needed for any of these.
 

@@ -7,14 +7,12 @@
 
 #include "arith/access/dependence.h"
 #include "schedule/legality/dataflow.h"
+#include "schedule/primitive.h"
 
 // The one question of legality: do the accesses whose order a step changes commute?
 
 namespace loopwright {
 
-/// The refusal for a conflict. `effect` ends the witness, as "after the reorder the read comes
-/// first" does.
-Error conflict_error(const Conflict& conflict, std::string_view effect);
 /// "the read comes first", or the same of a write, for the conflict's second access.
 std::string second_comes_first(const Conflict& conflict);
 

@@ -1,7 +1,7 @@
 #include "arith/access/pipeline.h"
 #include "arith/access/warp_tiles.h"
 #include "ir/text/dim_align.h"
-#include "schedule/primitives/primitives.h"
+#include "schedule/script/call.h"
 
 namespace loopwright::primitives {
 namespace {
@@ -25,19 +25,14 @@ void edit_annotations(Call& call, Callback<void(Annotations&)> edit) {
   call.replace(path, {loop != nullptr ? edited(*loop) : edited(*path.back().as<Block>())});
 }
 
-}  // namespace
-
 void annotate(Call& call) {
-  const std::optional<Attribute> value = call.value("ann_val").attribute();
-  if (!value || value->kind() == Attribute::Kind::none) {
-    throw bad_argument("`ann_val` must be a number, a string, or a list or dict of them");
-  }
+  const Attribute value = *call.value("ann_val").attribute();
   for (const auto& [key, step] : kMarksOfSteps) {
     if (call.text("ann_key") != key) continue;
     throw refusal("cannot set \"{}\", which is the mark of another step", key)
         .with_help(fmt::format("apply {} to the loop", step));
   }
-  edit_annotations(call, [&](Annotations& all) { all.set(call.text("ann_key"), *value); });
+  edit_annotations(call, [&](Annotations& all) { all.set(call.text("ann_key"), value); });
 }
 
 void unannotate(Call& call) {
@@ -45,6 +40,22 @@ void unannotate(Call& call) {
     const std::string& key = call.text("ann_key");
     if (!all.erase(key)) throw bad_argument("there is no annotation \"{}\"", key);
   });
+}
+
+}  // namespace
+
+std::vector<Primitive> declared_in_annotate() {
+  using enum ValueKind;
+  return {
+      {.name = "annotate",
+       .summary = "Sets an annotation of a loop or a block.",
+       .parameters = {{"block_or_loop", block_or_loop}, {"ann_key", text}, {"ann_val", attribute}},
+       .run = annotate},
+      {.name = "unannotate",
+       .summary = "Removes an annotation.",
+       .parameters = {{"block_or_loop", block_or_loop}, {"ann_key", text}},
+       .run = unannotate},
+  };
 }
 
 }  // namespace loopwright::primitives

@@ -9,7 +9,7 @@
 #include "schedule/legality/lookup.h"
 #include "schedule/legality/mapped_box.h"
 #include "schedule/legality/plain_nest.h"
-#include "schedule/primitives/primitives.h"
+#include "schedule/script/call.h"
 
 namespace loopwright::primitives {
 namespace {
@@ -74,8 +74,6 @@ void check_init(Analyzer& analyzer, const Block& old, const Block& made,
   throw refusal("would move the init of block \"{}\" to another step of its reduction", old.name);
 }
 
-}  // namespace
-
 void transform_block_layout(Call& call) {
   const Path path = call.block("block");
   const Block& old = block_at(path);
@@ -131,6 +129,22 @@ void reorder_block_iter_var(Call& call) {
     domain = {substitute(domain.min, values), substitute(domain.extent, values)};
   }
   call.replace(path, {path.back().with(std::move(block))});
+}
+
+}  // namespace
+
+std::vector<Primitive> declared_in_block_layout() {
+  using enum ValueKind;
+  return {
+      {.name = "transform_block_layout",
+       .summary = "Replaces a block's iterators, and its loops, by a map of them.",
+       .parameters = {{"block", block}, Parameter("index_map", index_map).over("block")},
+       .run = transform_block_layout},
+      {.name = "reorder_block_iter_var",
+       .summary = "Permutes a block's iterators.",
+       .parameters = {{"block", block}, {"new_order", integers}},
+       .run = reorder_block_iter_var},
+  };
 }
 
 }  // namespace loopwright::primitives

@@ -14,7 +14,7 @@
 #include "schedule/legality/block_nest.h"
 #include "schedule/legality/lookup.h"
 #include "schedule/legality/place.h"
-#include "schedule/primitives/primitives.h"
+#include "schedule/script/call.h"
 
 namespace loopwright {
 namespace {
@@ -314,9 +314,26 @@ BlockRef blockize_loop(Call& call, const Path& path) {
   return BlockRef(outer);
 }
 
-void primitives::blockize(Call& call) {
+namespace primitives {
+namespace {
+
+void blockize(Call& call) {
   const bool several = call.value("target").as<Value::List>() != nullptr;
   call.result = several ? blockize_blocks(call) : blockize_loop(call, call.loop("target"));
 }
 
+}  // namespace
+
+std::vector<Primitive> declared_in_blockize() {
+  using enum ValueKind;
+  return {
+      {.name = "blockize",
+       .summary = "Wraps a loop, or consecutive blocks, in a block.",
+       .parameters = {{"target", loop_or_blocks}, {"preserve_unit_iters", flag, true}},
+       .result = block,
+       .run = blockize},
+  };
+}
+
+}  // namespace primitives
 }  // namespace loopwright

@@ -7,10 +7,10 @@
 #include "ir/operators.h"
 #include "schedule/legality/lookup.h"
 #include "schedule/legality/plain_nest.h"
-#include "schedule/primitives/primitives.h"
 #include "schedule/rewrite/buffer_swap.h"
 #include "schedule/rewrite/nest.h"
 #include "schedule/rewrite/rebind.h"
+#include "schedule/script/call.h"
 
 namespace loopwright::primitives {
 namespace {
@@ -76,8 +76,6 @@ Table make_table(const Expr& index, const std::vector<BlockIter>& axes, size_t n
   return {index, to_index(table.load(read_at)), std::move(filler)};
 }
 
-}  // namespace
-
 void cache_index(Call& call) {
   const Path path = call.block("block");
   const Block& block = block_at(path);
@@ -127,6 +125,19 @@ void cache_index(Call& call) {
       replaced(std::span(path).subspan(top), {path.back().with(std::move(changed))})[0]);
   replace_and_allocate(call, std::span(path).first(top + 1), replacement, buffers);
   call.result = handles;
+}
+
+}  // namespace
+
+std::vector<Primitive> declared_in_cache_index() {
+  using enum ValueKind;
+  return {
+      {.name = "cache_index",
+       .summary = "Computes index expressions ahead, into tables.",
+       .parameters = {{"block", block}, {"storage_scope", text}, {"cse_thresh", integer, 0}},
+       .result = blocks,
+       .run = cache_index},
+  };
 }
 
 }  // namespace loopwright::primitives

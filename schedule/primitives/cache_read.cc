@@ -8,8 +8,8 @@
 #include "schedule/legality/ordering.h"
 #include "schedule/legality/place.h"
 #include "schedule/primitives/placement.h"
-#include "schedule/primitives/primitives.h"
 #include "schedule/rewrite/cache.h"
+#include "schedule/script/call.h"
 
 namespace loopwright::primitives {
 namespace {
@@ -159,8 +159,6 @@ class ReadCacher {
   Path path_;
 };
 
-}  // namespace
-
 void cache_read(Call& call) {
   ReadCacher cacher(call, call.block("block"), call.blocks("consumer_blocks"));
   call.function = cacher.run();
@@ -174,6 +172,30 @@ void read_at(Call& call) {
   call.result = cacher.copy();
   call.function = place_producer(call.function, require_path(call.function, call.result),
                                  call.loop("loop"), {.keep_unit_loops = true});
+}
+
+}  // namespace
+
+std::vector<Primitive> declared_in_cache_read() {
+  using enum ValueKind;
+  return {
+      {.name = "cache_read",
+       .summary = "Has the readers of a buffer read a copy of it.",
+       .parameters = {{"block", block},
+                      {"read_buffer_index", buffer},
+                      {"storage_scope", text},
+                      {"consumer_blocks", blocks, Value()}},
+       .result = block,
+       .run = cache_read},
+      {.name = "read_at",
+       .summary = "Caches what one iteration of a loop reads.",
+       .parameters = {{"loop", loop},
+                      {"block", block},
+                      {"read_buffer_index", buffer},
+                      {"storage_scope", text}},
+       .result = block,
+       .run = read_at},
+  };
 }
 
 }  // namespace loopwright::primitives

@@ -9,8 +9,8 @@
 #include "schedule/legality/ordering.h"
 #include "schedule/legality/place.h"
 #include "schedule/primitives/placement.h"
-#include "schedule/primitives/primitives.h"
 #include "schedule/rewrite/cache.h"
+#include "schedule/script/call.h"
 
 namespace loopwright::primitives {
 namespace {
@@ -142,8 +142,6 @@ void cache_writes(Call& call, std::span<const Path> consumers) {
   call.result = cacher.copy_out();
 }
 
-}  // namespace
-
 void cache_write(Call& call) { cache_writes(call, call.blocks("consumer_blocks")); }
 
 void write_at(Call& call) {
@@ -160,6 +158,35 @@ void cache_inplace(Call& call) {
   WriteCacher cacher(call.function, block, buffer, scope);
   call.function = cacher.cache_both_ways(cacher.copy_out().name(), {});
   call.result = Value::List{cacher.copy_in(), cacher.copy_out()};
+}
+
+}  // namespace
+
+std::vector<Primitive> declared_in_cache_write() {
+  using enum ValueKind;
+  return {
+      {.name = "cache_write",
+       .summary = "Has the block write a cache, which is then copied out.",
+       .parameters = {{"block", block},
+                      {"write_buffer_index", buffer},
+                      {"storage_scope", text},
+                      {"consumer_blocks", blocks, Value()}},
+       .result = block,
+       .run = cache_write},
+      {.name = "write_at",
+       .summary = "Caches what one iteration of a loop writes.",
+       .parameters = {{"loop", loop},
+                      {"block", block},
+                      {"write_buffer_index", buffer},
+                      {"storage_scope", text}},
+       .result = block,
+       .run = write_at},
+      {.name = "cache_inplace",
+       .summary = "Caches a buffer that the block both reads and writes.",
+       .parameters = {{"block", block}, {"read_buffer_index", buffer}, {"storage_scope", text}},
+       .result = blocks,
+       .run = cache_inplace},
+  };
 }
 
 }  // namespace loopwright::primitives

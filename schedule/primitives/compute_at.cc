@@ -9,7 +9,7 @@
 #include "schedule/legality/motion.h"
 #include "schedule/legality/place.h"
 #include "schedule/primitives/placement.h"
-#include "schedule/primitives/primitives.h"
+#include "schedule/script/call.h"
 
 namespace loopwright {
 namespace {
@@ -133,13 +133,32 @@ Function place_producer(const Function& function, const Path& block, const Path&
   return result;
 }
 
-void primitives::compute_at(Call& call) {
+namespace primitives {
+namespace {
+
+void compute_at(Call& call) {
   const Path block = call.block("block");
   const LoopRef* mark = call.value("loop").as<LoopRef>();
   if (mark != nullptr && mark->kind() == LoopRef::Kind::root) return;
-  if (mark != nullptr && mark->kind() == LoopRef::Kind::inlined) return compute_inline(call);
+  if (mark != nullptr && mark->kind() == LoopRef::Kind::inlined) return inline_producer(call);
   call.function = place_producer(call.function, block, call.loop("loop"),
                                  {call.flag("preserve_unit_loops"), call.integer("index")});
 }
 
+}  // namespace
+
+std::vector<Primitive> declared_in_compute_at() {
+  using enum ValueKind;
+  return {
+      {.name = "compute_at",
+       .summary = "Moves a producer into a loop of its consumers.",
+       .parameters = {{"block", block},
+                      {"loop", loop},
+                      {"preserve_unit_loops", flag, false},
+                      {"index", integer, -1}},
+       .run = compute_at},
+  };
+}
+
+}  // namespace primitives
 }  // namespace loopwright

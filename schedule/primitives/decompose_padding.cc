@@ -12,8 +12,8 @@
 #include "schedule/legality/padding.h"
 #include "schedule/legality/place.h"
 #include "schedule/legality/plain_nest.h"
-#include "schedule/primitives/primitives.h"
 #include "schedule/rewrite/nest.h"
+#include "schedule/script/call.h"
 
 namespace loopwright::primitives {
 namespace {
@@ -125,8 +125,6 @@ Stmt interior_nest(const Function& function, const Path& path, size_t top,
   return nest;
 }
 
-}  // namespace
-
 void decompose_padding(Call& call) {
   const Path path = call.block("block");
   const Path loop = call.loop("loop");
@@ -153,6 +151,19 @@ void decompose_padding(Call& call) {
   const Stmt interior = interior_nest(call.function, path, own, store);
   const Stmt rest = replaced(std::span(path).subspan(top, own - top + 1), {interior})[0];
   call.replace(loop, {filling, rest});
+}
+
+}  // namespace
+
+std::vector<Primitive> declared_in_decompose_padding() {
+  using enum ValueKind;
+  return {
+      {.name = "decompose_padding",
+       .summary = "Splits a padding block into a fill and a copy of the interior.",
+       .parameters = {{"block", block}, {"loop", loop}},
+       .result = block,
+       .run = decompose_padding},
+  };
 }
 
 }  // namespace loopwright::primitives

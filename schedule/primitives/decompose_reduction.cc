@@ -11,8 +11,8 @@
 #include "schedule/legality/lookup.h"
 #include "schedule/legality/ordering.h"
 #include "schedule/legality/place.h"
-#include "schedule/primitives/primitives.h"
 #include "schedule/rewrite/nest.h"
+#include "schedule/script/call.h"
 
 namespace loopwright::primitives {
 namespace {
@@ -160,8 +160,6 @@ Stmt update_block(const Function& function, const Path& path) {
   return stmt.with(std::move(update));
 }
 
-}  // namespace
-
 void decompose_reduction(Call& call) {
   const Path block = call.block("block");
   const Path loop = call.loop("loop");
@@ -175,6 +173,19 @@ void decompose_reduction(Call& call) {
   call.replace(loop, {init, replace_at(inner, {update_block(call.function, block)})});
   const Stmt made = init.kind() == StmtKind::block ? init : children_of(init, StmtKind::block)[0];
   call.result = BlockRef(*made.as<Block>());
+}
+
+}  // namespace
+
+std::vector<Primitive> declared_in_decompose_reduction() {
+  using enum ValueKind;
+  return {
+      {.name = "decompose_reduction",
+       .summary = "Moves a block's init to a block of its own before the loop.",
+       .parameters = {{"block", block}, {"loop", loop}},
+       .result = block,
+       .run = decompose_reduction},
+  };
 }
 
 }  // namespace loopwright::primitives

@@ -7,8 +7,8 @@
 #include "ir/operators.h"
 #include "schedule/legality/definition.h"
 #include "schedule/legality/lookup.h"
-#include "schedule/primitives/primitives.h"
 #include "schedule/rewrite/fold_move.h"
+#include "schedule/script/call.h"
 
 namespace loopwright::primitives {
 namespace {
@@ -54,8 +54,6 @@ void check_undisturbed(Motion& motion, const Buffer& temporary, const Store& epi
   motion.check_departure();
 }
 
-}  // namespace
-
 void fuse_reduction_epilogue(Call& call) {
   const Path producer = call.block("reduction_block");
   const Path consumer = call.block("epilogue_block");
@@ -93,6 +91,18 @@ void fuse_reduction_epilogue(Call& call) {
   fused.writes.reset();
   call.function =
       without_temporary(motion.moved({producer.back().with(std::move(fused))}), temporary);
+}
+
+}  // namespace
+
+std::vector<Primitive> declared_in_fuse_reduction_epilogue() {
+  using enum ValueKind;
+  return {
+      {.name = "fuse_reduction_epilogue",
+       .summary = "Folds an elementwise consumer into the reduction that feeds it.",
+       .parameters = {{"reduction_block", block}, {"epilogue_block", block}},
+       .run = fuse_reduction_epilogue},
+  };
 }
 
 }  // namespace loopwright::primitives

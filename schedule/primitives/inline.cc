@@ -8,8 +8,9 @@
 #include "schedule/legality/lookup.h"
 #include "schedule/legality/motion.h"
 #include "schedule/legality/place.h"
-#include "schedule/primitives/primitives.h"
+#include "schedule/primitives/placement.h"
 #include "schedule/rewrite/fold_move.h"
+#include "schedule/script/call.h"
 
 namespace loopwright::primitives {
 namespace {
@@ -210,8 +211,6 @@ class Inliner {
   Path declaration_;
 };
 
-}  // namespace
-
 void compute_inline(Call& call) {
   call.function = Inliner(call.function, call.block("block")).run();
 }
@@ -262,4 +261,22 @@ void reverse_compute_inline(Call& call) {
       without_temporary(motion.moved({producer.back().with(std::move(merged))}), produced.buffer);
 }
 
+}  // namespace
+
+std::vector<Primitive> declared_in_inline() {
+  using enum ValueKind;
+  return {
+      {.name = "compute_inline",
+       .summary = "Replaces each read of what the block writes by its expression.",
+       .parameters = {{"block", block}},
+       .run = compute_inline},
+      {.name = "reverse_compute_inline",
+       .summary = "Has the block's only producer compute the block's result directly.",
+       .parameters = {{"block", block}},
+       .run = reverse_compute_inline},
+  };
+}
+
 }  // namespace loopwright::primitives
+
+void loopwright::inline_producer(Call& call) { primitives::compute_inline(call); }

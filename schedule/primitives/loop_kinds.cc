@@ -1,6 +1,6 @@
 #include "schedule/legality/lookup.h"
 #include "schedule/legality/ordering.h"
-#include "schedule/primitives/primitives.h"
+#include "schedule/script/call.h"
 
 namespace loopwright::primitives {
 namespace {
@@ -28,8 +28,6 @@ void set_kind(Call& call, LoopKind kind, Thread thread = Thread::none) {
   call.replace(path, {path.back().with(std::move(loop))});
 }
 
-}  // namespace
-
 void parallel(Call& call) { set_kind(call, LoopKind::parallel); }
 
 void vectorize(Call& call) { set_kind(call, LoopKind::vectorized); }
@@ -44,6 +42,30 @@ void bind(Call& call) {
         .with_help("the axes are blockIdx, threadIdx and vthread, each with .x, .y or .z");
   }
   set_kind(call, LoopKind::thread_bound, thread);
+}
+
+}  // namespace
+
+std::vector<Primitive> declared_in_loop_kinds() {
+  using enum ValueKind;
+  return {
+      {.name = "parallel",
+       .summary = "Runs the iterations on the processor's threads.",
+       .parameters = {{"loop", loop}},
+       .run = parallel},
+      {.name = "vectorize",
+       .summary = "Runs the iterations in the lanes of vectors.",
+       .parameters = {{"loop", loop}},
+       .run = vectorize},
+      {.name = "unroll",
+       .summary = "Writes out each iteration.",
+       .parameters = {{"loop", loop}},
+       .run = unroll},
+      {.name = "bind",
+       .summary = "Runs the iterations along an axis of a GPU's blocks or threads.",
+       .parameters = {{"loop", loop}, {"thread_axis", text}},
+       .run = bind},
+  };
 }
 
 }  // namespace loopwright::primitives

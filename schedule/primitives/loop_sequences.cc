@@ -8,9 +8,9 @@
 #include "schedule/legality/lookup.h"
 #include "schedule/legality/ordering.h"
 #include "schedule/legality/place.h"
-#include "schedule/primitives/primitives.h"
 #include "schedule/rewrite/nest.h"
 #include "schedule/rewrite/rebind.h"
+#include "schedule/script/call.h"
 
 namespace loopwright::primitives {
 namespace {
@@ -132,8 +132,6 @@ std::vector<Range> pieces_of(Analyzer& analyzer, const For& loop,
   return pieces;
 }
 
-}  // namespace
-
 void merge(Call& call) {
   std::vector<Path> paths = call.loops("loops");
   const size_t depth = sort_sibling_nests(paths);
@@ -217,6 +215,29 @@ void add_unit_loop(Call& call) {
   const Var var("u");
   call.replace(path, {path.back().with(For{var, {0, 1}, {path.back()}})});
   call.result = LoopRef(var);
+}
+
+}  // namespace
+
+std::vector<Primitive> declared_in_loop_sequences() {
+  using enum ValueKind;
+  return {
+      {.name = "merge",
+       .summary = "Makes one loop of loops that follow each other and have one range.",
+       .parameters = {{"*loops", loops}},
+       .result = loop,
+       .run = merge},
+      {.name = "loop_partition",
+       .summary = "Cuts a loop into consecutive loops with those extents.",
+       .parameters = {{"loop", loop}, {"factors", factors}, {"preserve_unit_iters", flag, true}},
+       .result = loops,
+       .run = loop_partition},
+      {.name = "add_unit_loop",
+       .summary = "Wraps a loop or a block in a loop of one iteration.",
+       .parameters = {{"block_or_loop", block_or_loop}},
+       .result = loop,
+       .run = add_unit_loop},
+  };
 }
 
 }  // namespace loopwright::primitives

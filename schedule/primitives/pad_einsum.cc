@@ -7,8 +7,8 @@
 #include "schedule/legality/block_nest.h"
 #include "schedule/legality/lookup.h"
 #include "schedule/legality/plain_nest.h"
-#include "schedule/primitives/primitives.h"
 #include "schedule/rewrite/buffer_swap.h"
+#include "schedule/script/call.h"
 
 namespace loopwright::primitives {
 namespace {
@@ -254,8 +254,18 @@ class EinsumPadding {
   std::vector<std::pair<Expr, Buffer>> copies_;  ///< Elements of the old buffers, and their copies.
 };
 
+void pad_einsum(Call& call) { EinsumPadding(call).run(); }
+
 }  // namespace
 
-void pad_einsum(Call& call) { EinsumPadding(call).run(); }
+std::vector<Primitive> declared_in_pad_einsum() {
+  using enum ValueKind;
+  return {
+      {.name = "pad_einsum",
+       .summary = "Pads each iterator of a contraction to a multiple of `padding`.",
+       .parameters = {{"block", block}, {"padding", integers}},
+       .run = pad_einsum},
+  };
+}
 
 }  // namespace loopwright::primitives

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ir/traverse.h"
+#include "schedule/primitive.h"
 
 // Placement as functions, for the primitives that are built on it.
 
@@ -17,5 +17,7 @@ Function place_producer(const Function& function, const Path& block, const Path&
 /// reverse_compute_at.
 Function place_consumer(const Function& function, const Path& block, const Path& loop,
                         const PlacementOptions& options);
+/// compute_inline, of the argument "block".
+void inline_producer(Call& call);
 
 }  // namespace loopwright

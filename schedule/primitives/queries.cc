@@ -3,7 +3,7 @@
 
 #include "schedule/legality/dataflow.h"
 #include "schedule/legality/lookup.h"
-#include "schedule/primitives/primitives.h"
+#include "schedule/script/call.h"
 
 namespace loopwright::primitives {
 namespace {
@@ -16,8 +16,6 @@ Value handles(const std::vector<Stmt>& statements) {
   }
   return result;
 }
-
-}  // namespace
 
 void get_block(Call& call) {
   call.result = BlockRef(block_at(require_path(call.function, call.text("name"))));
@@ -62,6 +60,54 @@ void get_output_blocks(Call& call) {
                        [&](const Buffer& buffer) { return temporaries.contains(buffer); });
   });
   call.result = handles(outputs);
+}
+
+}  // namespace
+
+std::vector<Primitive> declared_in_queries() {
+  using enum ValueKind;
+  return {
+      {.name = "work_on",
+       .summary = "Chooses the function in which later steps look for blocks by name.",
+       .parameters = {{"func_name", function}},
+       .run = [](Call&) {}},
+      {.name = "get_block",
+       .aliases = {"get_sblock"},
+       .summary = "The one block of that name.",
+       .parameters = {{"name", text}, {"func_name", function, Value()}},
+       .result = block,
+       .run = get_block},
+      {.name = "get_loops",
+       .summary = "The loops between the block and the block around it, outermost first.",
+       .parameters = {{"block", block}},
+       .result = loops,
+       .run = get_loops},
+      {.name = "get_child_blocks",
+       .summary = "The outermost blocks inside a loop or a block.",
+       .parameters = {{"block_or_loop", block_or_loop}},
+       .result = blocks,
+       .run = get_child_blocks},
+      {.name = "get_child_loops",
+       .summary = "The outermost loops inside a loop or a block.",
+       .parameters = {{"block_or_loop", block_or_loop}},
+       .result = loops,
+       .run = get_child_loops},
+      {.name = "get_producers",
+       .summary = "The earlier blocks of its scope that write what it reads.",
+       .parameters = {{"block", block}},
+       .result = blocks,
+       .run = get_producers},
+      {.name = "get_consumers",
+       .summary = "The later blocks of its scope that read what it writes.",
+       .parameters = {{"block", block}},
+       .result = blocks,
+       .run = get_consumers},
+      {.name = "get_output_blocks",
+       .summary = "The child blocks that write a buffer which outlives the scope.",
+       .parameters = {{"scope_block", block, "root"}},
+       .result = blocks,
+       .run = get_output_blocks},
+  };
 }
 
 }  // namespace loopwright::primitives

@@ -12,9 +12,9 @@
 #include "schedule/legality/mapped_box.h"
 #include "schedule/legality/place.h"
 #include "schedule/legality/plain_nest.h"
-#include "schedule/primitives/primitives.h"
 #include "schedule/rewrite/buffer_swap.h"
 #include "schedule/rewrite/nest.h"
+#include "schedule/script/call.h"
 
 namespace loopwright::primitives {
 namespace {
@@ -273,8 +273,6 @@ void reindex_cache(Call& call, std::string_view argument, BufferRef::Side side) 
   reindexing.run(layout, {.name = name, .scope = scope}, name, true);
 }
 
-}  // namespace
-
 void reindex(Call& call) {
   Reindexing reindexing(call, "buffer", BufferRef::Side::implied);
   const std::string name = reindexing.buffer().name() + "_reindex";
@@ -289,6 +287,35 @@ void reindex_cache_read(Call& call) {
 
 void reindex_cache_write(Call& call) {
   reindex_cache(call, "write_buffer_index", BufferRef::Side::write);
+}
+
+}  // namespace
+
+std::vector<Primitive> declared_in_reindex() {
+  using enum ValueKind;
+  return {
+      {.name = "reindex",
+       .summary = "Makes a cache that the block indexes by its bare iterators.",
+       .parameters = {{"block", block}, {"buffer", buffer}},
+       .result = block,
+       .run = reindex},
+      {.name = "reindex_cache_read",
+       .summary = "Caches what a block reads, laid out by a map of its iterators.",
+       .parameters = {{"block", block},
+                      {"read_buffer_index", buffer},
+                      {"storage_scope", text},
+                      Parameter("index_map", index_map).over("block")},
+       .result = block,
+       .run = reindex_cache_read},
+      {.name = "reindex_cache_write",
+       .summary = "Caches what a block writes, laid out by a map of its iterators.",
+       .parameters = {{"block", block},
+                      {"write_buffer_index", buffer},
+                      {"storage_scope", text},
+                      Parameter("index_map", index_map).over("block")},
+       .result = block,
+       .run = reindex_cache_write},
+  };
 }
 
 }  // namespace loopwright::primitives

@@ -6,7 +6,7 @@
 #include "schedule/legality/lookup.h"
 #include "schedule/legality/ordering.h"
 #include "schedule/legality/place.h"
-#include "schedule/primitives/primitives.h"
+#include "schedule/script/call.h"
 
 namespace loopwright::primitives {
 namespace {
@@ -131,8 +131,6 @@ void check_dependences(const Function& function, const Permutation& nest) {
       .with_help(remedy(nest));
 }
 
-}  // namespace
-
 void reorder(Call& call) {
   const std::vector<Path> paths = call.loops("ordered_loops");
   if (paths.empty()) return;
@@ -148,6 +146,18 @@ void reorder(Call& call) {
     body = {nest.path[nest.first + *depth].with(std::move(loop))};
   }
   call.replace(std::span(nest.path).first(nest.first + 1), body);
+}
+
+}  // namespace
+
+std::vector<Primitive> declared_in_reorder() {
+  using enum ValueKind;
+  return {
+      {.name = "reorder",
+       .summary = "Puts loops of one nest in this order.",
+       .parameters = {{"*ordered_loops", loops}},
+       .run = reorder},
+  };
 }
 
 }  // namespace loopwright::primitives

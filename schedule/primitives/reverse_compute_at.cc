@@ -9,7 +9,7 @@
 #include "schedule/legality/motion.h"
 #include "schedule/legality/place.h"
 #include "schedule/primitives/placement.h"
-#include "schedule/primitives/primitives.h"
+#include "schedule/script/call.h"
 
 namespace loopwright {
 namespace {
@@ -229,9 +229,28 @@ Function place_consumer(const Function& function, const Path& block, const Path&
   throw Error(first_refusal.value());
 }
 
-void primitives::reverse_compute_at(Call& call) {
+namespace primitives {
+namespace {
+
+void reverse_compute_at(Call& call) {
   call.function = place_consumer(call.function, call.block("block"), call.loop("loop"),
                                  {call.flag("preserve_unit_loops"), call.integer("index")});
 }
 
+}  // namespace
+
+std::vector<Primitive> declared_in_reverse_compute_at() {
+  using enum ValueKind;
+  return {
+      {.name = "reverse_compute_at",
+       .summary = "Moves a consumer into a loop of its producer.",
+       .parameters = {{"block", block},
+                      {"loop", loop},
+                      {"preserve_unit_loops", flag, false},
+                      {"index", integer, -1}},
+       .run = reverse_compute_at},
+  };
+}
+
+}  // namespace primitives
 }  // namespace loopwright

@@ -10,8 +10,8 @@
 #include "schedule/legality/place.h"
 #include "schedule/legality/plain_nest.h"
 #include "schedule/legality/reducer.h"
-#include "schedule/primitives/primitives.h"
 #include "schedule/rewrite/buffer_swap.h"
+#include "schedule/script/call.h"
 
 namespace loopwright::primitives {
 namespace {
@@ -328,8 +328,6 @@ class Factoring {
   bool has_positions_ = false;
 };
 
-}  // namespace
-
 void rfactor(Call& call) {
   const Path loop_path = call.loop("loop");
   const For& loop = loop_at(loop_path);
@@ -344,6 +342,19 @@ void rfactor(Call& call) {
                   nest.block().name);
   }
   Factoring(call, nest, loop).run();
+}
+
+}  // namespace
+
+std::vector<Primitive> declared_in_rfactor() {
+  using enum ValueKind;
+  return {
+      {.name = "rfactor",
+       .summary = "Keeps one partial result for each iteration of a reduction loop.",
+       .parameters = {{"loop", loop}, {"factor_axis", integer}},
+       .result = block,
+       .run = rfactor},
+  };
 }
 
 }  // namespace loopwright::primitives

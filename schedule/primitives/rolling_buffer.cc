@@ -11,9 +11,9 @@
 #include "schedule/legality/block_space.h"
 #include "schedule/legality/lookup.h"
 #include "schedule/legality/place.h"
-#include "schedule/primitives/primitives.h"
 #include "schedule/rewrite/buffer_swap.h"
 #include "schedule/rewrite/nest.h"
+#include "schedule/script/call.h"
 
 namespace loopwright::primitives {
 namespace {
@@ -127,8 +127,6 @@ void check_values_stay(const Function& function, const Views& views, const Path&
   }
 }
 
-}  // namespace
-
 void rolling_buffer(Call& call) {
   const Path block = call.block("block");
   const Buffer buffer =
@@ -153,6 +151,18 @@ void rolling_buffer(Call& call) {
   };
   call.function.root = move_declarations(
       redirect_accesses(call.function.root, buffer, ring, wrapped), buffer, ring, wrapped);
+}
+
+}  // namespace
+
+std::vector<Primitive> declared_in_rolling_buffer() {
+  using enum ValueKind;
+  return {
+      {.name = "rolling_buffer",
+       .summary = "Keeps the overlap of consecutive tiles in a circular buffer.",
+       .parameters = {{"block", block}, {"write_buffer_index", buffer}},
+       .run = rolling_buffer},
+  };
 }
 
 }  // namespace loopwright::primitives

@@ -5,7 +5,7 @@
 #include "ir/analysis/init.h"
 #include "schedule/legality/dataflow.h"
 #include "schedule/legality/lookup.h"
-#include "schedule/primitives/primitives.h"
+#include "schedule/script/call.h"
 
 namespace loopwright::primitives {
 namespace {
@@ -116,8 +116,6 @@ std::pair<std::vector<const For*>, Stmt> consumer_loops(const Function& function
   return {loops, consumers.front()};
 }
 
-}  // namespace
-
 void sample_categorical(Call& call) {
   const std::vector<int64_t> candidates = call.integers("candidates");
   const std::vector<double> weights = probabilities(call);
@@ -170,6 +168,44 @@ void sample_compute_location(Call& call) {
   call.result = chosen >= 0
                     ? LoopRef(loops[chosen]->var)
                     : LoopRef(chosen == kRoot ? LoopRef::Kind::root : LoopRef::Kind::inlined);
+}
+
+}  // namespace
+
+std::vector<Primitive> declared_in_sampling() {
+  using enum ValueKind;
+  return {
+      {.name = "sample_categorical",
+       .summary = "Draws one of the candidates.",
+       .parameters = {{"candidates", integers}, {"probs", numbers}, {"decision", integer, Value()}},
+       .result = sample,
+       .run = sample_categorical},
+      {.name = "sample_perfect_tile",
+       .summary = "Draws `n` factors whose product is the loop's extent.",
+       .parameters = {{"loop", loop},
+                      {"n", integer},
+                      {"max_innermost_factor", integer, 16},
+                      {"decision", integers, Value()}},
+       .result = samples,
+       .run = sample_perfect_tile},
+      {.name = "sample_partitioned_tile",
+       .summary = "Draws such factors, whose inner part is a multiple of a number.",
+       .parameters = {{"loop", loop},
+                      {"n", integer},
+                      {"partition_pos", integer, 0},
+                      {"innerpart_factor", integer, 1},
+                      {"decision", integers, Value()}},
+       .result = samples,
+       .run = sample_partitioned_tile},
+      {.name = "sample_compute_location",
+       .summary = "Draws a place for compute_at.",
+       .parameters = {{"block", block}, {"decision", integer, Value()}},
+       .result = loop,
+       .run = sample_compute_location},
+      {.name = "enter_postproc",
+       .summary = "Marks in the trace where a tuner's own steps end.",
+       .run = [](Call&) {}},
+  };
 }
 
 }  // namespace loopwright::primitives

@@ -4,9 +4,10 @@
 #include "arith/access/dependence.h"
 #include "arith/access/pipeline.h"
 #include "schedule/legality/lookup.h"
-#include "schedule/primitives/primitives.h"
+#include "schedule/script/call.h"
 
 namespace loopwright::primitives {
+namespace {
 
 void software_pipeline(Call& call) {
   const Path path = call.loop("loop");
@@ -31,6 +32,18 @@ void software_pipeline(Call& call) {
     loop.annotations.set(kPipelineStagesKey, stages);
   }
   call.replace(path, {path.back().with(std::move(loop))});
+}
+
+}  // namespace
+
+std::vector<Primitive> declared_in_software_pipeline() {
+  using enum ValueKind;
+  return {
+      {.name = "software_pipeline",
+       .summary = "Has a loop's fetches into shared memory run ahead of their uses.",
+       .parameters = {{"loop", loop}, {"stages", integer}},
+       .run = software_pipeline},
+  };
 }
 
 }  // namespace loopwright::primitives

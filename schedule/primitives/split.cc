@@ -8,8 +8,8 @@
 #include "ir/text.h"
 #include "schedule/legality/lookup.h"
 #include "schedule/legality/place.h"
-#include "schedule/primitives/primitives.h"
 #include "schedule/rewrite/rebind.h"
+#include "schedule/script/call.h"
 #include "schedule/script/encoding.h"
 
 namespace loopwright::primitives {
@@ -142,8 +142,6 @@ void check_fused_inits(const Function& function, const std::vector<Path>& paths,
   }
 }
 
-}  // namespace
-
 void split(Call& call) {
   const Path path = call.loop("loop");
   const For& loop = loop_at(path);
@@ -210,6 +208,27 @@ void fuse(Call& call) {
       For{fused, {0, analyzer.simplify(extent)}, substitute(loop_at(paths.back()).body, values)});
   call.replace(paths[0], {simplify_bindings(analyzer, loop)});
   call.result = LoopRef(fused);
+}
+
+}  // namespace
+
+std::vector<Primitive> declared_in_split() {
+  using enum ValueKind;
+  return {
+      {.name = "split",
+       .summary = "Makes nested loops with those extents.",
+       .parameters = {{"loop", loop},
+                      {"factors", factors},
+                      {"preserve_unit_iters", flag, true},
+                      {"disable_predication", flag, false}},
+       .result = loops,
+       .run = split},
+      {.name = "fuse",
+       .summary = "Makes one loop of perfectly nested ones.",
+       .parameters = {{"*loops", loops}, {"preserve_unit_iters", flag, true}},
+       .result = loop,
+       .run = fuse},
+  };
 }
 
 }  // namespace loopwright::primitives

@@ -2,8 +2,8 @@
 
 #include "schedule/legality/dataflow.h"
 #include "schedule/legality/lookup.h"
-#include "schedule/primitives/primitives.h"
 #include "schedule/rewrite/buffer_swap.h"
+#include "schedule/script/call.h"
 
 namespace loopwright::primitives {
 namespace {
@@ -46,8 +46,6 @@ bool strides_are_fixed(const Function& function, const Views& views, const Buffe
   }
   return fixed;
 }
-
-}  // namespace
 
 void set_scope(Call& call) {
   const Views views(call.function.root);
@@ -112,6 +110,34 @@ void swizzle(Call& call) {
     info.swizzle = {static_cast<int>(bits), static_cast<int>(base), static_cast<int>(shift)};
   }
   swap_buffer(call.function, buffer, Buffer(std::move(info)));
+}
+
+}  // namespace
+
+std::vector<Primitive> declared_in_storage() {
+  using enum ValueKind;
+  return {
+      {.name = "storage_align",
+       .summary = "Asks that the stride of an axis be `offset` modulo `factor`.",
+       .parameters = {{"block", block},
+                      {"buffer_index", buffer},
+                      {"axis", integer},
+                      {"factor", integer},
+                      {"offset", integer}},
+       .run = storage_align},
+      {.name = "swizzle",
+       .summary = "Permutes the storage of a temporary, to spread it over banks.",
+       .parameters = {{"block", block},
+                      {"buffer_index", buffer},
+                      {"bits", integer},
+                      {"base", integer},
+                      {"shift", integer}},
+       .run = swizzle},
+      {.name = "set_scope",
+       .summary = "Moves a temporary that the block writes to another scope.",
+       .parameters = {{"block", block}, {"buffer_index", buffer}, {"storage_scope", text}},
+       .run = set_scope},
+  };
 }
 
 }  // namespace loopwright::primitives

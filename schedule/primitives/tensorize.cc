@@ -18,7 +18,7 @@
 #include "schedule/legality/operand_window.h"
 #include "schedule/legality/plain_nest.h"
 #include "schedule/primitives/blockize.h"
-#include "schedule/primitives/primitives.h"
+#include "schedule/script/call.h"
 
 namespace loopwright::primitives {
 namespace {
@@ -402,8 +402,6 @@ void mark_warp_instruction(Call& call, const std::string& name) {
   call.replace(path, {path.back().with(std::move(loop))});
 }
 
-}  // namespace
-
 void tensorize(Call& call) {
   const std::string& name = call.text("tensor_intrin");
   if (!call.intrinsics.contains(name) &&
@@ -419,6 +417,20 @@ void tensorize(Call& call) {
     path = require_path(call.function, block);
   }
   Tensorizer(call, std::move(path), intrinsic).run();
+}
+
+}  // namespace
+
+std::vector<Primitive> declared_in_tensorize() {
+  using enum ValueKind;
+  return {
+      {.name = "tensorize",
+       .summary = "Replaces code that matches an intrinsic by its implementation.",
+       .parameters = {{"block_or_loop", block_or_loop},
+                      {"tensor_intrin", text},
+                      {"preserve_unit_iters", flag, true}},
+       .run = tensorize},
+  };
 }
 
 }  // namespace loopwright::primitives

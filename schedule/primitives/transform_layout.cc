@@ -9,8 +9,8 @@
 #include "schedule/legality/lookup.h"
 #include "schedule/legality/mapped_box.h"
 #include "schedule/legality/plain_nest.h"
-#include "schedule/primitives/primitives.h"
 #include "schedule/rewrite/buffer_swap.h"
+#include "schedule/script/call.h"
 
 namespace loopwright::primitives {
 namespace {
@@ -194,8 +194,6 @@ void pass_hidden_sizes(Function& function) {
   }
 }
 
-}  // namespace
-
 void transform_layout(Call& call) {
   Function& function = call.function;
   const Buffer before =
@@ -228,6 +226,22 @@ void transform_layout(Call& call) {
     call.layout_changes.push_back(change);
   }
   if (!call.layout_changes.empty()) pass_hidden_sizes(function);
+}
+
+}  // namespace
+
+std::vector<Primitive> declared_in_transform_layout() {
+  using enum ValueKind;
+  return {
+      {.name = "transform_layout",
+       .summary = "Moves each element of a buffer to the indices that the map gives.",
+       .parameters = {{"block", block},
+                      {"buffer", buffer},
+                      Parameter("index_map", index_map).over("buffer"),
+                      Parameter("pad_value", index_map, Value()).over("index_map"),
+                      {"assume_injective_transform", flag, false}},
+       .run = transform_layout},
+  };
 }
 
 }  // namespace loopwright::primitives

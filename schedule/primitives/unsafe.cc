@@ -5,8 +5,8 @@
 #include "arith/region.h"
 #include "schedule/legality/lookup.h"
 #include "schedule/legality/mapped_box.h"
-#include "schedule/primitives/primitives.h"
 #include "schedule/rewrite/buffer_swap.h"
+#include "schedule/script/call.h"
 
 namespace loopwright::primitives {
 namespace {
@@ -50,8 +50,6 @@ size_t checked_position(const std::vector<Region>& regions, int64_t position) {
   }
   return position;
 }
-
-}  // namespace
 
 void unsafe_set_dtype(Call& call) {
   Function& function = call.function;
@@ -115,6 +113,29 @@ void annotate_buffer_access(Call& call) {
             : Range{ends[2 * at], analyzer.simplify(ends[2 * at + 1] - ends[2 * at])};
   }
   call.replace(path, {path.back().with(std::move(block))});
+}
+
+}  // namespace
+
+std::vector<Primitive> declared_in_unsafe() {
+  using enum ValueKind;
+  return {
+      {.name = "unsafe_set_dtype",
+       .summary = "Stores a temporary in another type, on trust.",
+       .parameters = {{"block", block}, {"buffer_index", buffer}, {"dtype", text}},
+       .run = unsafe_set_dtype},
+      {.name = "unsafe_hide_buffer_access",
+       .summary = "Hides some of a block's regions from the analyses, on trust.",
+       .parameters = {{"block", block}, {"buf_type", text}, {"buf_index_array", integers}},
+       .run = unsafe_hide_buffer_access},
+      {.name = "annotate_buffer_access",
+       .summary = "Declares a region that a block reads or writes, on trust.",
+       .parameters = {{"block", block},
+                      {"buffer_index", integer},
+                      {"buf_type", text},
+                      Parameter("gen_new_ranges", index_map).over("block")},
+       .run = annotate_buffer_access},
+  };
 }
 
 }  // namespace loopwright::primitives

@@ -6,7 +6,7 @@
 #include "ir/text.h"
 #include "schedule/legality/lookup.h"
 #include "schedule/legality/plain_nest.h"
-#include "schedule/primitives/primitives.h"
+#include "schedule/script/call.h"
 
 namespace loopwright::primitives {
 namespace {
@@ -43,8 +43,6 @@ Body with_suffix(const Body& body, const std::string& suffix) {
     return Body{stmt.with(std::move(block))};
   });
 }
-
-}  // namespace
 
 void version(Call& call) {
   const Expr condition = condition_of(call);
@@ -88,6 +86,19 @@ void version(Call& call) {
   call.replace(std::span(paths[0]).first(depth + 1), {paths[0][depth].with(std::move(scope))});
   call.result = Value::list(
       std::vector{BlockRef(*then_block.as<Block>()), BlockRef(*otherwise[0].as<Block>())});
+}
+
+}  // namespace
+
+std::vector<Primitive> declared_in_version() {
+  using enum ValueKind;
+  return {
+      {.name = "version",
+       .summary = "Keeps two copies of some blocks, chosen by a condition on the sizes.",
+       .parameters = {{"blocks", blocks}, {"condition", index_map}},
+       .result = blocks,
+       .run = version},
+  };
 }
 
 }  // namespace loopwright::primitives

@@ -3,33 +3,16 @@
 #include <algorithm>
 
 #include "schedule/legality/lookup.h"
+#include "schedule/script/binding.h"
 
 namespace loopwright {
 namespace {
 
-Error wrong_kind(std::string_view name, std::string_view wanted, const Value& value) {
-  const char* kind = "";
-  if (value.as<LoopRef>() != nullptr) kind = "loop ";
-  if (value.as<BlockRef>() != nullptr) kind = "block ";
-  return bad_argument("`{}` must be {}, not {}{}", name, wanted, kind, value.describe());
-}
-
-int64_t to_integer(std::string_view name, const Value& value) {
-  const std::optional<int64_t> number = value.integer();
-  if (!number) throw wrong_kind(name, "an integer", value);
-  return *number;
-}
-
-Path to_loop(const Function& function, std::string_view name, const Value& value) {
-  if (value.as<LoopRef>() == nullptr) throw wrong_kind(name, "a loop", value);
-  return require_path(function, value);
-}
-
-Path to_block(const Function& function, std::string_view name, const Value& value) {
-  if (value.as<BlockRef>() == nullptr && value.text() == nullptr) {
-    throw wrong_kind(name, "a block", value);
-  }
-  return require_path(function, value);
+std::vector<Path> paths_to(const Function& function, const Value& handles) {
+  std::vector<Path> paths;
+  for (const Value& item : *handles.as<Value::List>())
+    paths.push_back(require_path(function, item));
+  return paths;
 }
 
 std::string describe_buffers(const Stmt& block, bool write) {
@@ -65,77 +48,78 @@ Call::BlockBuffer buffer_numbered(const Stmt& block, bool write, int64_t index) 
 
 }  // namespace
 
+Error refusal(std::string text) { return Error(ErrorCode::refused, std::move(text)); }
+
+Error bad_argument(std::string text) { return Error(ErrorCode::invalid_argument, std::move(text)); }
+
 const Value& Call::value(std::string_view name) const {
   for (size_t at = 0; at < arguments_.size(); ++at) {
     if (primitive_.parameters[at].name == name) return arguments_[at];
   }
-  throw Error(ErrorCode::internal, fmt::format("its row has no parameter `{}`", name));
+  throw Error(ErrorCode::internal, fmt::format("it declares no parameter `{}`", name));
+}
+
+const Value& Call::checked(std::string_view name, ValueKind kind) const {
+  const Value& given = value(name);
+  require_kind(name, given, kind);
+  return given;
 }
 
 const Value::List& Call::list(std::string_view name) const {
   const Value::List* items = value(name).as<Value::List>();
-  if (items == nullptr) throw wrong_kind(name, "a list", value(name));
-  return *items;
+  if (items != nullptr) return *items;
+  throw bad_argument("`{}` must be a list, not {}", name, value(name).describe());
 }
 
 bool Call::flag(std::string_view name) const {
-  const Attribute* data = value(name).as<Attribute>();
-  if (data == nullptr ||
-      (data->kind() != Attribute::Kind::flag && data->kind() != Attribute::Kind::integer)) {
-    throw wrong_kind(name, "True or False", value(name));
-  }
-  return data->as_int() != 0;
+  return checked(name, ValueKind::flag).as<Attribute>()->as_int() != 0;
 }
 
-int64_t Call::integer(std::string_view name) const { return to_integer(name, value(name)); }
+int64_t Call::integer(std::string_view name) const {
+  return *checked(name, ValueKind::integer).integer();
+}
 
 std::vector<int64_t> Call::integers(std::string_view name) const {
   std::vector<int64_t> numbers;
-  for (const Value& item : list(name)) numbers.push_back(to_integer(name, item));
+  for (const Value& item : *checked(name, ValueKind::integers).as<Value::List>())
+    numbers.push_back(*item.integer());
   return numbers;
 }
 
 const std::string& Call::text(std::string_view name) const {
-  if (value(name).text() == nullptr) throw wrong_kind(name, "a string", value(name));
-  return *value(name).text();
+  return *checked(name, ValueKind::text).text();
 }
 
 Scope Call::scope(std::string_view name) const { return text(name); }
 
 IndexMap Call::index_map(std::string_view name) const {
-  if (const IndexMap* map = value(name).as<IndexMap>()) return *map;
-  const Attribute data = value(name).attribute().value_or(Attribute());
-  switch (data.kind()) {
-    case Attribute::Kind::flag:
-      return {{}, {bool_constant(data.as_int() != 0)}};
-    case Attribute::Kind::integer:
-      return {{}, {Expr(data.as_int())}};
-    case Attribute::Kind::real:
-      return {{}, {Expr(Scalar::from_float(f64, data.as_float()))}};
-    default:
-      throw wrong_kind(name, "a lambda", value(name));
-  }
+  const Value& given = checked(name, ValueKind::index_map);
+  if (const IndexMap* map = given.as<IndexMap>()) return *map;
+  const Attribute data = *given.attribute();
+  if (data.kind() == Attribute::Kind::flag) return {{}, {bool_constant(data.as_int() != 0)}};
+  if (data.kind() == Attribute::Kind::integer) return {{}, {Expr(data.as_int())}};
+  return {{}, {Expr(Scalar::from_float(f64, data.as_float()))}};
 }
 
-Path Call::loop(std::string_view name) const { return to_loop(function, name, value(name)); }
+Path Call::loop(std::string_view name) const {
+  return require_path(function, checked(name, ValueKind::loop));
+}
 
-Path Call::block(std::string_view name) const { return to_block(function, name, value(name)); }
+Path Call::block(std::string_view name) const {
+  return require_path(function, checked(name, ValueKind::block));
+}
 
 Path Call::block_or_loop(std::string_view name) const {
-  return require_path(function, value(name));
+  return require_path(function, checked(name, ValueKind::block_or_loop));
 }
 
 std::vector<Path> Call::loops(std::string_view name) const {
-  std::vector<Path> paths;
-  for (const Value& item : list(name)) paths.push_back(to_loop(function, name, item));
-  return paths;
+  return paths_to(function, checked(name, ValueKind::loops));
 }
 
 std::vector<Path> Call::blocks(std::string_view name) const {
-  std::vector<Path> paths;
-  if (value(name).is_none()) return paths;
-  for (const Value& item : list(name)) paths.push_back(to_block(function, name, item));
-  return paths;
+  if (value(name).is_none()) return {};
+  return paths_to(function, checked(name, ValueKind::blocks));
 }
 
 Call::BlockBuffer Call::buffer(std::string_view name, const Stmt& block,
@@ -149,14 +133,13 @@ Call::BlockBuffer Call::buffer(std::string_view name, const Stmt& block,
   const std::string* side = pair != nullptr && pair->size() == 2 ? (*pair)[0].text() : nullptr;
   const bool read = side != nullptr && *side == "read" && implied != BufferRef::Side::write;
   const bool write = side != nullptr && *side == "write" && implied != BufferRef::Side::read;
-  if (!read && !write) {
-    throw wrong_kind(name,
-                     implied == BufferRef::Side::implied
-                         ? R"(a buffer's name or a pair such as ("read", 0))"
-                         : "a buffer's name or position",
-                     given);
+  if ((!read && !write) || !(*pair)[1].integer()) {
+    throw bad_argument(
+        "`{}` must be a buffer's name or {}, not {}", name,
+        implied == BufferRef::Side::implied ? R"(a pair such as ("read", 0))" : "position",
+        given.describe());
   }
-  return buffer_numbered(block, write, to_integer(name, (*pair)[1]));
+  return buffer_numbered(block, write, *(*pair)[1].integer());
 }
 
 void Call::replace(std::span<const Stmt> path, const Body& replacement) {

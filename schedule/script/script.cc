@@ -10,6 +10,7 @@
 namespace loopwright {
 namespace {
 
+using detail::UnreadLambda;
 using python::error_at;
 using python::Node;
 using python::Statement;
@@ -308,11 +309,10 @@ class ScriptRunner {
       return arguments;  // The step reports it, under its own name.
     }
     for (size_t at = 0; at < values.size(); ++at) {
-      const std::string_view name = primitive.parameters[at].name;
       if (const UnreadLambda* lambda = values[at].as<UnreadLambda>()) {
         std::optional<size_t> count = lambda->count;
         if (!count && takes_any_count(*lambda->syntax))
-          count = index_count(primitive, values, name);
+          count = index_count(primitive, values, primitive.parameters[at].indices_from);
         values[at] = read_lambda(*lambda->syntax, state_.function(), integers_, count);
         keep(call, count_values(call, values[at]));
       }
@@ -320,22 +320,25 @@ class ScriptRunner {
     return {std::move(values)};
   }
 
-  /// How many indices a step gives the map that is its parameter `name`: those of the new layout
-  /// for padding, those of a buffer that it names, or else the block's iterators.
+  /// The iterators, dimensions or outputs of the argument `name`. A buffer is of the first block.
   std::optional<size_t> index_count(const Primitive& primitive, const Value::List& values,
-                                    std::string_view name) const {
-    const auto has = [&](std::string_view wanted) {
-      return std::any_of(primitive.parameters.begin(), primitive.parameters.end(),
-                         [&](const Parameter& parameter) { return parameter.name == wanted; });
-    };
-    if (!has("block")) return std::nullopt;
+                                    const std::string& name) const {
     const TensorIntrinsics none;
     const Call call(primitive, values, state_.function(), none, Random(0));
-    if (name == "pad_value") return call.index_map("index_map").outputs().size();
-    const Stmt block = state_.find(call.value("block"));
-    if (block.kind() != StmtKind::block) throw bad_argument("`block` must be a block, not a loop");
-    if (!has("buffer")) return block.as<Block>()->iters.size();
-    return call.buffer("buffer", block, BufferRef::Side::implied).buffer.rank();
+    Stmt first_block;
+    for (const Parameter& parameter : primitive.parameters) {
+      const bool is_it = parameter.name == name;
+      if (parameter.kind == ValueKind::block && (is_it || !first_block.defined())) {
+        require_kind(parameter.name, call.value(parameter.name), ValueKind::block);
+        first_block = state_.find(call.value(parameter.name));
+        if (is_it) return first_block.as<Block>()->iters.size();
+      }
+      if (!is_it) continue;
+      if (parameter.kind == ValueKind::index_map) return call.index_map(name).outputs().size();
+      if (parameter.kind == ValueKind::buffer && first_block.defined())
+        return call.buffer(name, first_block, BufferRef::Side::implied).buffer.rank();
+    }
+    return std::nullopt;
   }
 
   Value step(const Node& node) {

@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "arith/region.h"
 #include "ir/equal.h"
+#include "ir/verify.h"
 #include "schedule/legality/lookup.h"
 #include "schedule/script/encoding.h"
 
@@ -22,14 +24,15 @@ std::string describe_call(const Primitive& primitive, const Value::List& argumen
   for (size_t at = 0; at < arguments.size(); ++at) {
     const Value& argument = arguments[at];
     const Parameter& parameter = primitive.parameters[at];
-    const bool names_block = parameter.name.find("block") != std::string_view::npos;
+    const bool names_block =
+        parameter.kind == ValueKind::block || parameter.kind == ValueKind::block_or_loop;
     if (parameter.variadic && argument.as<Value::List>() != nullptr) {
       for (const Value& item : *argument.as<Value::List>()) parts.push_back(item.describe());
     } else if (is_handle(argument) || (names_block && argument.text() != nullptr)) {
       parts.push_back(argument.describe());
     }
   }
-  if (parts.empty()) return std::string(primitive.name);
+  if (parts.empty()) return primitive.name;
   return fmt::format("{}({})", primitive.name, absl::StrJoin(parts, ", "));
 }
 
@@ -63,6 +66,38 @@ void check_variables(const IndexMap& map, const Function& function) {
   }
 }
 
+Value::List as_list(const Value& result) {
+  if (result.as<Value::List>() != nullptr) return *result.as<Value::List>();
+  return Value::List(result.is_none() ? 0 : 1, result);
+}
+
+/// What the tests of the library's own primitives see to, and nothing does for an added one.
+void check_added_step(const Primitive& primitive, const Function& before, const Call& call) {
+  const auto fault = [](const std::string& text) {
+    return Error(ErrorCode::invalid_program, text);
+  };
+  // A name could stand for another block by the time that a later step takes it.
+  const auto is_name = [](const Value& item) { return item.text() != nullptr; };
+  const Value::List results = as_list(call.result);
+  if (!is_of_kind(call.result, primitive.result) ||
+      std::any_of(results.begin(), results.end(), is_name)) {
+    throw fault(fmt::format("it gives {}, and declares {}", call.result.describe(),
+                            to_string(primitive.result)));
+  }
+  const Function& after = call.function;
+  const auto same_param = [](const Param& a, const Param& b) {
+    return a.buffer == b.buffer && a.scalar.same_as(b.scalar);
+  };
+  if (after.name != before.name || after.results.size() != before.results.size() ||
+      (call.layout_changes.empty() &&
+       !std::equal(after.params.begin(), after.params.end(), before.params.begin(),
+                   before.params.end(), same_param))) {
+    throw fault("it changes the function's signature");
+  }
+  verify(after, Stage::scheduled);
+  check_blocks(after);
+}
+
 using Names = std::unordered_map<std::string, Value>;
 
 Value decode(const Attribute& data, const Names& names, const Function& function) {
@@ -93,11 +128,6 @@ Arguments decode(const Step& step, const Names& names, const Function& function)
     arguments.named.emplace_back("decision", step.decision);
   }
   return arguments;
-}
-
-Value::List as_list(const Value& result) {
-  if (result.as<Value::List>() != nullptr) return *result.as<Value::List>();
-  return Value::List(result.is_none() ? 0 : 1, result);
 }
 
 }  // namespace
@@ -142,6 +172,7 @@ Value ScheduleState::apply(std::string_view name, Arguments arguments, const Loc
   try {
     primitive = &find_primitive(name);
     values = bind_arguments(*primitive, std::move(arguments));
+    require_declared_kinds(*primitive, values);
     return run(*primitive, values, location);
   } catch (Error& error) {
     if (primitive == nullptr) throw error.at(location);
@@ -158,16 +189,18 @@ Value ScheduleState::run(const Primitive& primitive, const Value::List& argument
   }
   Call call(primitive, arguments, before, *intrinsics_, random_);
   primitive.run(call);
+  if (!primitive.built_in) check_added_step(primitive, before, call);
+  LoopCheck check = loop_check_;
+  check.kinds_proved = primitive.built_in;
   if (auto broken =
-          checks_each_step_ ? find_broken_loop(before, call.function, loop_check_) : std::nullopt) {
+          checks_each_step_ ? find_broken_loop(before, call.function, check) : std::nullopt) {
     if (breaks_ == nullptr) throw broken->refusal;
     breaks_->push_back(
         {broken->name, in_call(describe_call(primitive, arguments), broken->refusal, location)});
   }
 
   // The step is accepted. The queries that encode() may add cannot fail.
-  Step step{
-      .primitive = std::string(primitive.name), .decision = call.decision, .location = location};
+  Step step{.primitive = primitive.name, .decision = call.decision, .location = location};
   step.arguments.reserve(arguments.size());
   for (size_t at = 0; at < arguments.size(); ++at) {
     const std::string_view name = primitive.parameters[at].name;
@@ -178,6 +211,7 @@ Value ScheduleState::run(const Primitive& primitive, const Value::List& argument
   steps_.add(std::move(step));
   module_.functions[target] = std::move(call.function);
   random_ = call.random;
+  loop_check_.kinds_proved = loop_check_.kinds_proved && primitive.built_in;
   for (LayoutChange& change : call.layout_changes) {
     layout_changes_[target].push_back(std::move(change));
   }
@@ -252,11 +286,8 @@ std::optional<size_t> ScheduleState::function_holding(const Value& value) const 
 
 size_t ScheduleState::function_for(const Primitive& primitive, const Value::List& arguments) const {
   for (size_t at = 0; at < arguments.size(); ++at) {
-    if (primitive.parameters[at].name == "func_name" && !arguments[at].is_none()) {
-      const std::string* name = arguments[at].text();
-      if (name == nullptr) throw bad_argument("`func_name` must be a string");
-      return function_named(*name);
-    }
+    if (primitive.parameters[at].kind == ValueKind::function && !arguments[at].is_none())
+      return function_named(*arguments[at].text());
     if (const std::optional<size_t> holder = function_holding(arguments[at])) return *holder;
   }
   return working_;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "schedule/legality/broken_loop.h"
+#include "schedule/script/binding.h"
 #include "schedule/script/call.h"
 #include "schedule/script/shared_log.h"
 #include "schedule/trace.h"
@@ -66,7 +67,7 @@ class ScheduleState {
   StepLog steps_;
   SharedLog<Value> results_;
   bool checks_each_step_ = true;
-  LoopCheck loop_check_;
+  LoopCheck loop_check_;  ///< What holds of all the steps so far.
   /// If set, a step that breaks a loop is taken, and its refusal is added here.
   std::vector<BrokenLoop>* breaks_ = nullptr;
 };

@@ -4,7 +4,7 @@
 
 #include "runtime/os/file.h"
 #include "schedule/harness.h"
-#include "schedule/script/table.h"
+#include "schedule/primitive.h"
 #include "support/examples.h"
 
 namespace loopwright {
@@ -35,8 +35,15 @@ TEST(Reference, EachExampleIsTrue) {
 
 TEST(Reference, GivesTheArgumentsOfEveryPrimitive) {
   const std::string page = read_file("docs/reference/primitives.md");
-  for (const Primitive& primitive : all_primitives()) {
-    EXPECT_NE(page.find(fmt::format("`{}(", primitive.name)), std::string::npos) << primitive.name;
+  for (const Primitive* primitive : all_primitives()) {
+    if (!primitive->built_in) continue;
+    std::string signature = "`" + primitive->name + "(";
+    for (const Parameter& parameter : primitive->parameters) {
+      signature += fmt::format("{}{}{}", signature.back() == '(' ? "" : ", ",
+                               parameter.variadic ? "*" : "", parameter.name);
+      if (parameter.fallback) signature += "=" + parameter.fallback->describe();
+    }
+    EXPECT_NE(page.find(signature + ")`"), std::string::npos) << signature;
   }
 }
 

@@ -130,7 +130,7 @@ void save_all(const fs::path& folder, std::span<char*> ptx_files) {
   for (const char* path : ptx_files) save_kernels(folder / "ptx", read_file(path));
   save_dictionary(folder / "text.dict", {"ir/op", "ir/text/", "ir/python/", "runtime/dtype"});
   save_dictionary(folder / "json.dict", {"ir/op", "ir/json/", "runtime/dtype"});
-  save_dictionary(folder / "schedule.dict", {"schedule/script/table", "schedule/primitives/"});
+  save_dictionary(folder / "schedule.dict", {"schedule/primitives/"});
   save_dictionary(folder / "npy.dict", {"runtime/npy"});
   save_dictionary(folder / "ptx.dict", {"sim/"});
 }

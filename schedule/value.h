@@ -3,8 +3,8 @@
 #include <variant>
 #include <vector>
 
-#include "schedule/handles.h"
-#include "schedule/index_map.h"
+#include "handles.h"
+#include "index_map.h"
 
 namespace loopwright {
 
@@ -12,12 +12,16 @@ namespace python {
 struct Node;
 }
 
+namespace detail {
+
 /// A lambda of a schedule file that is being run. It is read when a step takes it, as only the step
 /// says how many indices a starred parameter stands for.
 struct UnreadLambda {
   const python::Node* syntax;
   std::optional<size_t> count;  ///< Of its indices, if the file gives it.
 };
+
+}  // namespace detail
 
 /// An argument or a result of a primitive, from C++, a schedule file or a trace.
 class Value {
@@ -37,7 +41,7 @@ class Value {
   Value(BlockRef block) : data_(std::move(block)) {}
   Value(Sample sample) : data_(sample) {}
   Value(IndexMap map) : data_(std::move(map)) {}
-  Value(UnreadLambda lambda) : data_(lambda) {}
+  Value(detail::UnreadLambda lambda) : data_(lambda) {}
   Value(List items) : data_(std::move(items)) {}
   Value(const StmtRef& stmt);
   Value(const BufferRef& buffer);
@@ -53,6 +57,17 @@ class Value {
   const T* as() const {
     return std::get_if<T>(&data_);
   }
+  /// The loops, blocks or samples of a list. Throws if it is no list of those.
+  template <class Handle>
+  std::vector<Handle> items() const {
+    if (as<List>() == nullptr) throw_wrong_items();
+    std::vector<Handle> handles;
+    for (const Value& item : *as<List>()) {
+      if (item.as<Handle>() == nullptr) throw_wrong_items();
+      handles.push_back(*item.as<Handle>());
+    }
+    return handles;
+  }
   bool is_none() const { return is(Attribute::Kind::none); }
   /// Of an integer or a sample.
   std::optional<int64_t> integer() const;
@@ -64,17 +79,12 @@ class Value {
   std::string describe() const;
 
  private:
+  [[noreturn]] void throw_wrong_items() const;
   bool is(Attribute::Kind kind) const {
     return as<Attribute>() != nullptr && as<Attribute>()->kind() == kind;
   }
 
-  std::variant<Attribute, LoopRef, BlockRef, Sample, IndexMap, UnreadLambda, List> data_;
-};
-
-/// The arguments of a call as it was written.
-struct Arguments {
-  Value::List positional;
-  std::vector<std::pair<std::string, Value>> named;
+  std::variant<Attribute, LoopRef, BlockRef, Sample, IndexMap, detail::UnreadLambda, List> data_;
 };
 
 }  // namespace loopwright

@@ -1,4 +1,4 @@
-#include "schedule/script/value.h"
+#include "schedule/value.h"
 
 #include <absl/strings/str_join.h>
 
@@ -32,6 +32,10 @@ Value::Value(const BufferRef& buffer) {
   }
 }
 
+void Value::throw_wrong_items() const {
+  throw Error(ErrorCode::invalid_argument, describe() + " is no list of what was asked for");
+}
+
 std::optional<int64_t> Value::integer() const {
   if (const Sample* sample = as<Sample>()) return sample->value();
   if (is(Attribute::Kind::integer)) return as<Attribute>()->as_int();
@@ -62,7 +66,7 @@ std::string Value::describe() const {
     return loop->var().defined() ? loop->var().name() : "an empty handle";
   }
   if (const BlockRef* block = as<BlockRef>()) return python::quote(block->name());
-  if (as<IndexMap>() != nullptr || as<UnreadLambda>() != nullptr) return "a lambda";
+  if (as<IndexMap>() != nullptr || as<detail::UnreadLambda>() != nullptr) return "a lambda";
   if (const List* items = as<List>()) {
     const auto append = [](std::string* out, const Value& item) { *out += item.describe(); };
     const auto shown = std::span(*items).first(std::min(items->size(), kMaxDescribed));

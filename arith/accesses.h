@@ -44,7 +44,8 @@ struct Access {
   /// It is part of a block's init.
   bool in_init = false;
   /// Set for both the read and the write of an update `x = x op y`, where `op` is associative and
-  /// commutative and `y` does not read the buffer. Two such updates with one `op` commute.
+  /// commutative and `y` does not read the buffer. It names the reducer that the update is a step
+  /// of, and two steps of one such reducer commute.
   std::optional<Op> reduction;
 
   /// Of two accesses in one iteration of their common loops, the lower runs first.

@@ -92,32 +92,6 @@ class EffectFinder {
   std::vector<Buffer> declared_;
 };
 
-int count_reads(const Expr& expr, const Buffer& owner, const Views& views) {
-  if (expr.is_pure()) return 0;
-  int count = expr.buffer().defined() && views.owner(expr.buffer()) == owner ? 1 : 0;
-  for (const Expr& operand : expr.operands()) count += count_reads(operand, owner, views);
-  return count;
-}
-
-/// Whether `value` combines the element that `store` writes with other terms, by `op` alone.
-bool accumulates(const Expr& value, Op op, const Store& store) {
-  if (value.op() == Op::load) {
-    return value.buffer() == store.buffer && same_exprs(value.operands(), store.indices);
-  }
-  if (value.op() == Op::cast) {
-    // Wrapping sums and products may pass through a wider integer type.
-    const Expr& inner = value.operand(0);
-    const auto wide = [&](DType type) {
-      return is_integer(type) && size_of(type) >= size_of(store.buffer.dtype());
-    };
-    return (op == Op::add || op == Op::mul) && wide(value.dtype()) && wide(inner.dtype()) &&
-           accumulates(inner, op, store);
-  }
-  if (value.op() == Op::sub) return op == Op::add && accumulates(value.operand(0), op, store);
-  return value.op() == op &&
-         (accumulates(value.operand(0), op, store) || accumulates(value.operand(1), op, store));
-}
-
 }  // namespace
 
 Access fresh_instance(const Access& access) { return instance_beside(access, access, {}); }
@@ -197,17 +171,6 @@ Effects effects_of(const Stmt& stmt, const Views& views) {
   finder.visit(stmt);
   finder.effects.calls_extern = (stmt.summary().flags & detail::Summary::kExtern) != 0;
   return std::move(finder.effects);
-}
-
-std::optional<Op> reduction_of(const Store& store, const Views& views) {
-  if (store.value.has_effect() || count_reads(store.value, views.owner(store.buffer), views) != 1) {
-    return std::nullopt;
-  }
-  for (const Op op : {Op::add, Op::mul, Op::min, Op::max, Op::logical_and, Op::logical_or,
-                      Op::bit_and, Op::bit_or, Op::bit_xor}) {
-    if (store.value.op() != Op::load && accumulates(store.value, op, store)) return op;
-  }
-  return std::nullopt;
 }
 
 }  // namespace loopwright

@@ -43,7 +43,4 @@ struct Effects {
 };
 Effects effects_of(const Stmt& stmt, const Views& views);
 
-/// The operator `op` if `store` is `x = x op y` as Access::reduction describes.
-std::optional<Op> reduction_of(const Store& store, const Views& views);
-
 }  // namespace loopwright

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "arith/access/access.h"
+#include "arith/reducer/reducer.h"
 #include "ir/analysis/init.h"
 #include "ir/analysis/pointers.h"
 #include "ir/nodes/sketch.h"

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "arith/access/access.h"
+#include "arith/reducer/reducer.h"
 #include "auto/analysis/steps.h"
 
 namespace loopwright::automatic {

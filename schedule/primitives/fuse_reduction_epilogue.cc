@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "arith/reducer/reducer.h"
 #include "ir/operators.h"
 #include "schedule/legality/definition.h"
 #include "schedule/legality/lookup.h"

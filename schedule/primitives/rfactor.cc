@@ -4,12 +4,12 @@
 
 #include <algorithm>
 
+#include "arith/reducer/reducer.h"
 #include "ir/analysis/init.h"
 #include "schedule/legality/block_nest.h"
 #include "schedule/legality/lookup.h"
 #include "schedule/legality/place.h"
 #include "schedule/legality/plain_nest.h"
-#include "schedule/legality/reducer.h"
 #include "schedule/rewrite/buffer_swap.h"
 #include "schedule/script/call.h"
 

@@ -3,10 +3,10 @@
 #include <absl/algorithm/container.h>
 
 #include <algorithm>
-#include <cmath>
 #include <unordered_set>
 
 #include "arith/access/footprint.h"
+#include "arith/reducer/reducer.h"
 #include "ir/operators.h"
 #include "transforms/gpu/converge.h"
 #include "transforms/gpu/lockstep.h"
@@ -14,39 +14,22 @@
 namespace loopwright::gpu {
 namespace {
 
-/// What a thread with nothing to add contributes. It leaves every x as it is: even -0.0 in a sum,
-/// and NaN in a min or a max.
-Expr identity_of(Op op, DType type) {
-  const auto number = [&](double value) { return Expr(Scalar::from_float(type, value)); };
-  switch (op) {
-    case Op::add:
-      return is_float(type) ? number(-0.0) : constant(type, 0);
-    case Op::mul:
-    case Op::logical_and:
-      return constant(type, 1);
-    case Op::min:
-      return is_float(type) ? number(std::nan("")) : Expr(Scalar::highest(type));
-    case Op::max:
-      return is_float(type) ? number(std::nan("")) : Expr(Scalar::lowest(type));
-    case Op::bit_and:
-      return constant(type, -1);
-    default:
-      return constant(type, 0);
-  }
-}
-
 /// A register in which each thread reduces.
-struct Accumulator {
-  Buffer buffer;
-  Op op;
+struct Register {
+  /// What is added may be a shuffle, which `and` and `or` would let some threads skip.
+  Register(const std::string& name, DType type, Op op)
+      : buffer(name, type, {1}, "local"),
+        reducer(Reducer::fold(op == Op::logical_and  ? Op::bit_and
+                              : op == Op::logical_or ? Op::bit_or
+                                                     : op,
+                              type)) {}
 
   Expr value() const { return buffer(0); }
-  Stmt reset() const { return Store{buffer, {0}, identity_of(op, buffer.dtype())}; }
-  /// `more` may be a shuffle, which `and` and `or` would let some threads skip.
-  Stmt add(const Expr& more) const {
-    const Op eager = op == Op::logical_and ? Op::bit_and : op == Op::logical_or ? Op::bit_or : op;
-    return Store{buffer, {0}, make_op(eager, {value(), more})};
-  }
+  Stmt reset() const { return Store{buffer, {0}, reducer.start()}; }
+  Stmt add(const Expr& more) const { return Store{buffer, {0}, reducer.combine(value(), more)}; }
+
+  Buffer buffer;
+  Reducer reducer;
 };
 
 /// The threads of a block that reduce into one element. The first of them is their leader.
@@ -73,7 +56,7 @@ class Group {
   const Expr& is_leader() const { return is_leader_; }
 
   /// Leaves the group's total in its leader's register.
-  Body combine(const Accumulator& total) const {
+  Body combine(const Register& total) const {
     if (size_.is_constant(1)) return {};
     if (!contiguous_) return combine_in_shared_memory(total);
     const int64_t size = size_.as_int().value_or(0);
@@ -101,13 +84,13 @@ class Group {
     return select(thread_ / kWarpSize == threads_ / kWarpSize, some, all);
   }
 
-  Expr shuffle(const char* name, const Accumulator& total, const Expr& distance) const {
+  Expr shuffle(const char* name, const Register& total, const Expr& distance) const {
     return call_intrinsic(total.buffer.dtype(), name,
                           {lanes(), total.value(), cast(i32, distance)});
   }
 
   /// For groups that fill aligned runs of `width` lanes.
-  Body shuffle_butterfly(const Accumulator& total, int64_t width) const {
+  Body shuffle_butterfly(const Register& total, int64_t width) const {
     Body body;
     for (int64_t step = width / 2; step > 0; step /= 2) {
       body.push_back(total.add(shuffle("shuffle_xor", total, step)));
@@ -117,7 +100,7 @@ class Group {
 
   /// A group's part of a warp is a run of lanes. After the step of distance d, each lane has the
   /// total of the next 2d lanes of its run, so the first lane ends with that of the run.
-  Body shuffle_segments(const Accumulator& total) const {
+  Body shuffle_segments(const Register& total) const {
     Body body;
     const int64_t width = std::min<int64_t>(size_.as_int().value_or(kWarpSize), kWarpSize);
     for (int64_t step = 1; step < width; step *= 2) {
@@ -129,14 +112,14 @@ class Group {
     return body;
   }
 
-  Buffer scratch(const Accumulator& total, int64_t threads_per_element) const {
+  Buffer scratch(const Register& total, int64_t threads_per_element) const {
     const int64_t threads = threads_.as_int().value_or(kMaxThreads);
     return Buffer(total.buffer.name() + "_shared", total.buffer.dtype(),
                   {(threads + threads_per_element - 1) / threads_per_element}, "shared");
   }
 
   /// Every run but the leader's starts at the first lane of a warp.
-  Body combine_warps(const Accumulator& total) const {
+  Body combine_warps(const Register& total) const {
     const Buffer parts = scratch(total, kWarpSize);
     const Expr warp = thread_ / kWarpSize;
     const Var next("warp");
@@ -145,7 +128,7 @@ class Group {
             If{is_leader_, {For{next, later, {total.add(parts(warp + next))}}}, {}}};
   }
 
-  Body combine_in_shared_memory(const Accumulator& total) const {
+  Body combine_in_shared_memory(const Register& total) const {
     const Buffer parts = scratch(total, 1);
     Expr position = thread_;
     std::vector<Var> vars;
@@ -206,26 +189,24 @@ class Lowering {
 
   /// The new launch. The statements that all threads must run join `collective`.
   Stmt run(Body& collective) const {
-    const Op op = *update_.reduction;
     const Group group(axes_, reduction_.axes);
-    std::vector<Accumulator> totals;
+    std::vector<Register> totals;
     totals.reserve(2);
-    totals.push_back({Buffer(target_.name() + "_part", target_.dtype(), {1}, "local"), op});
+    totals.emplace_back(target_.name() + "_part", target_.dtype(), *update_.reduction);
     Body updates = {reduction_.store.with(Store{totals[0].buffer, {0}, with_register(totals[0])})};
     Expr any_ran = first_update_runs();
     if (!any_ran.defined()) {
-      totals.push_back(
-          {Buffer(target_.name() + "_updated", boolean, {1}, "local"), Op::logical_or});
+      totals.emplace_back(target_.name() + "_updated", boolean, Op::logical_or);
       updates.push_back(Store{totals[1].buffer, {0}, bool_constant(true)});
       any_ran = totals[1].value();
     }
     Body before;
     Body after;
-    for (const Accumulator& total : totals) {
+    for (const Register& total : totals) {
       append(before, {Alloc{total.buffer}, total.reset()});
       append(after, group.combine(total));
     }
-    const Expr sum = make_op(op, {target_.load(update_.indices), totals[0].value()});
+    const Expr sum = totals[0].reducer.combine(target_.load(update_.indices), totals[0].value());
     const Stmt write = reduction_.store.with(Store{target_, update_.indices, sum});
     append(after, guarded(group.is_leader() && any_ran, {write}));
     append(collective, before);
@@ -239,7 +220,7 @@ class Lowering {
 
  private:
   /// The stored value, with the register in place of x.
-  Expr with_register(const Accumulator& total) const {
+  Expr with_register(const Register& total) const {
     return rewrite(reduction_.store.as<Store>()->value, [&](const Expr& expr) {
       return expr.op() == Op::load && expr.buffer() == target_ ? total.value() : expr;
     });

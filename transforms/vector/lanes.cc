@@ -1,6 +1,7 @@
 #include "transforms/vector/lanes.h"
 
 #include "arith/access/facts.h"
+#include "arith/reducer/reducer.h"
 #include "ir/operators.h"
 #include "transforms/loops/bodies.h"
 #include "transforms/loops/monotone.h"

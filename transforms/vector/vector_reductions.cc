@@ -2,10 +2,9 @@
 
 #include <bit>
 #include <cmath>
-#include <limits>
 #include <unordered_set>
 
-#include "arith/access/access.h"
+#include "arith/reducer/reducer.h"
 #include "ir/operators.h"
 #include "transforms/detail/passes.h"
 #include "transforms/loops/bodies.h"
@@ -21,20 +20,6 @@ namespace {
 
 /// More accumulators than this would not stay in registers.
 constexpr int kMaxAccumulatorVectors = 8;
-
-Expr identity_of(Op op, DType type) {
-  if (is_float(type)) {
-    // min and max ignore a NaN, and x + -0.0 is x for both zeros.
-    const double value = op == Op::add   ? -0.0
-                         : op == Op::mul ? 1.0
-                                         : std::numeric_limits<double>::quiet_NaN();
-    return Expr(Scalar::from_float(type, value));
-  }
-  if (op == Op::min) return Expr(Scalar::highest(type));
-  if (op == Op::max) return Expr(Scalar::lowest(type));
-  if (op == Op::bit_and) return constant(type, -1);
-  return constant(type, op == Op::mul || op == Op::logical_and ? 1 : 0);
-}
 
 /// Whether `store` is `x = op(x, ...)`.
 bool updates_with(const Store& store, Op op) {
@@ -63,11 +48,6 @@ std::unordered_set<Buffer> temporaries_without_nan(const Stmt& root) {
   });
   for (const Buffer& buffer : spoiled) found.erase(buffer);
   return found;
-}
-
-/// The minimum or maximum where `number` is no NaN, which takes a processor one instruction.
-Expr extreme_with_number(Op op, const Expr& number, const Expr& other) {
-  return select(op == Op::min ? other < number : number < other, other, number);
 }
 
 struct Reduction {
@@ -177,23 +157,19 @@ class ReductionSplitter {
 
     before.push_back(loop.with(Alloc{partial}));
     const bool has_no_nan = partial.dtype() == f32 && without_nan_.contains(store.buffer);
-    const Expr start =
-        has_no_nan ? Expr(Scalar::from_float(f32, reduction.op == Op::min ? INFINITY : -INFINITY))
-                   : identity_of(reduction.op, partial.dtype());
-    const auto combined = [&](const Expr& a, const Expr& b) {
-      return has_no_nan ? extreme_with_number(reduction.op, a, b) : make_op(reduction.op, {a, b});
-    };
+    const Reducer reducer = has_no_nan ? Reducer::extreme_of_numbers(reduction.op, f32)
+                                       : Reducer::fold(reduction.op, partial.dtype());
     before.push_back(each_lane(LoopKind::vectorized, [&](const Var& lane) {
-      return loop.with(Store{partial, {lane}, start});
+      return loop.with(Store{partial, {lane}, reducer.start()});
     }));
     const Expr slot = (lanes_loop.var - lanes_loop.range.min) % width;
     Body update = {redirect_accesses(reduction.update, store.buffer, partial,
                                      [&](std::span<const Expr>) { return std::vector{slot}; })};
     if (has_no_nan) {
-      const Expr value = combined(partial(slot), store.value.operand(1));
+      const Expr value = reducer.combine(partial(slot), store.value.operand(1));
       update = {reduction.update.with(Store{partial, {slot}, value})};
     }
-    Body combine = fold_lanes(partial, reduction, loop, combined);
+    Body combine = fold_lanes(partial, reduction, loop, reducer);
     if (!reduction.always_runs) {
       // Where the update never runs, its element may be another's, or none at all.
       const Buffer ran(store.buffer.name() + "_updated", boolean, {1}, "local");
@@ -208,12 +184,12 @@ class ReductionSplitter {
 
   /// Halves the accumulators until one is left, and adds that to the element.
   static Body fold_lanes(const Buffer& partial, const Reduction& reduction, const Stmt& place,
-                         Callback<Expr(const Expr&, const Expr&)> combined) {
+                         const Reducer& reducer) {
     Body body;
     for (int64_t width = *partial.shape()[0].as_int(); width > 1;) {
       const auto half = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(width)) / 2);
       const Var lane("lane");
-      const Expr pair = combined(partial(lane), partial(lane + half));
+      const Expr pair = reducer.combine(partial(lane), partial(lane + half));
       body.push_back(place.with(For{lane,
                                     {0, width - half},
                                     {place.with(Store{partial, {lane}, pair})},
@@ -221,7 +197,7 @@ class ReductionSplitter {
       width = half;
     }
     const Store& store = *reduction.update.as<Store>();
-    const Expr total = combined(store.buffer.load(store.indices), partial(0));
+    const Expr total = reducer.combine(store.buffer.load(store.indices), partial(0));
     body.push_back(reduction.update.with(Store{store.buffer, store.indices, total}));
     return body;
   }

@@ -2,7 +2,7 @@
 // NaN and how the others are ordered. An infinity is just a value at one end. A law is therefore
 // decided by running it on symbols, once for each way to answer the questions that it asks.
 
-#include "schedule/legality/reducer_laws.h"
+#include "arith/reducer/laws.h"
 
 #include <algorithm>
 #include <array>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "schedule/legality/reducer.h"
+#include "arith/reducer/reducer.h"
 
 // The laws of the accumulators that choose. They must hold with NaN, unless the reducer needs
 // numbers, but only for what a partial result can be: the start, and whatever replaces it. So

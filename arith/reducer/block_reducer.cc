@@ -1,13 +1,13 @@
-#include "schedule/legality/reducer.h"
+// The reducer of a block, and the accumulators that rfactor adds to it.
+
+#include <fmt/core.h>
 
 #include <algorithm>
-#include <limits>
 
-#include "arith/access/access.h"
-#include "ir/builder.h"
+#include "arith/reducer/laws.h"
+#include "arith/reducer/reducer.h"
+#include "ir/operators.h"
 #include "ir/text.h"
-#include "schedule/legality/reducer_laws.h"
-#include "schedule/script/call.h"
 
 namespace loopwright {
 namespace {
@@ -24,7 +24,8 @@ bool picks_operand(const Expr& expr) {
 }
 
 Error not_a_reduction(const Block& block, const std::string& cause) {
-  return refusal("finds no reduction in block \"{}\": {}", block.name, cause);
+  return Error(ErrorCode::refused,
+               fmt::format("finds no reduction in block \"{}\": {}", block.name, cause));
 }
 
 /// Runs the statements on symbols, which gives each element that they store its final value.
@@ -146,21 +147,15 @@ class ReducerFinder {
       throw not_a_reduction(block_, fmt::format("{} = {} is not known to be associative",
                                                 to_string(one.element), to_string(one.next)));
     }
-    one.combined = make_op(*op, {one.earlier, one.later});
-    const DType type = one.element.dtype();
-    if (op == Op::add || op == Op::mul) {
-      one.start = reduction_identity(*op, type);
-    } else if (op != Op::min && op != Op::max) {
-      one.start = constant(type, op == Op::bit_and || op == Op::logical_and ? -1 : 0);
-    } else if (const Expr value = initial_value(one);
-               value.defined() && value.op() == Op::constant) {
-      one.start = value;  // Taking it more than once changes nothing.
-    } else {
-      // They ignore a NaN, which makes it their exact identity.
-      one.start = is_float(type)
-                      ? Expr(Scalar::from_float(type, std::numeric_limits<double>::quiet_NaN()))
-                      : reduction_identity(*op, type);
-    }
+    const Reducer fold = Reducer::fold(*op, one.element.dtype());
+    one.combined = fold.combine(one.earlier, one.later);
+    one.start = fold.start();
+    // Partial results are shown to the user, so they start as plainly as they can. A schedule need
+    // not keep the sign of a zero, and taking an extreme's init more than once changes nothing.
+    const Expr init = initial_value(one);
+    if (op == Op::add) one.start = constant(one.element.dtype(), 0);
+    if ((op == Op::min || op == Op::max) && init.defined() && init.op() == Op::constant)
+      one.start = init;
   }
 
   /// Whether `value` is always the element or one candidate, which it notes.
@@ -222,25 +217,7 @@ Expr leads_to(const Expr& value, const Expr& kept, const Expr& offered) {
          (!condition && leads_to(value.operand(2), kept, offered));
 }
 
-Substitution partial_results(const Reducer& reducer, std::span<const Expr> earlier,
-                             std::span<const Expr> later) {
-  Substitution values;
-  for (size_t at = 0; at < reducer.accumulators.size(); ++at) {
-    values.emplace_back(reducer.accumulators[at].earlier, earlier[at]);
-    values.emplace_back(reducer.accumulators[at].later, later[at]);
-  }
-  return values;
-}
-
 }  // namespace
-
-std::vector<Expr> Reducer::combine(std::span<const Expr> earlier,
-                                   std::span<const Expr> later) const {
-  const Substitution values = partial_results(*this, earlier, later);
-  std::vector<Expr> combined;
-  for (const Accumulator& one : accumulators) combined.push_back(substitute(one.combined, values));
-  return combined;
-}
 
 Reducer analyse_reducer(const Block& block, const Views& views) {
   Reducer reducer = ReducerFinder(block, views).run();
@@ -277,7 +254,7 @@ void break_ties_by_position(Reducer& reducer, const Expr& element, const Expr& p
     return obeys(reducer, [&] { return choices_follow(reducer, keeps) && choices_split(reducer); });
   };
   if (std::none_of(models.begin(), models.end(), follows)) {
-    throw refusal("would change which of two equal candidates wins")
+    throw Error(ErrorCode::refused, "would change which of two equal candidates wins")
         .with_help("factor the outermost reduction loop");
   }
 
@@ -286,7 +263,7 @@ void break_ties_by_position(Reducer& reducer, const Expr& element, const Expr& p
     earlier.push_back(one.earlier);
     later.push_back(one.later);
   }
-  const Expr swapped = substitute(keeps, partial_results(reducer, later, earlier));
+  const Expr swapped = substitute(keeps, reducer.partial_results(later, earlier));
   const Expr wins = select(order.earlier <= order.later, keeps, !swapped);
   for (Accumulator& one : all) {
     if (one.candidate.defined()) one.combined = select(wins, one.earlier, one.later);

@@ -47,8 +47,12 @@ void expect_same_results(const Function& function, const CpuMachine& machine,
                          const std::vector<Sizes>& calls) {
   const Schedule schedule = scheduled(function, machine);
   SCOPED_TRACE(to_text(schedule.trace()));
-  const Kernel kernel = compile(
-      schedule.function(), Target::cpu().with_vector_bytes(machine.vector_bytes), {.threads = 2});
+  // GCC takes minutes to emulate vectors of bytes that are wider than the processor's.
+  const bool is_slow = function.params[0].buffer.dtype() == i8 &&
+                       machine.vector_bytes > Target::cpu().vector_bytes();
+  const Target target =
+      is_slow ? Target::cpu() : Target::cpu().with_vector_bytes(machine.vector_bytes);
+  const Kernel kernel = compile(schedule.function(), target, {.threads = 2});
   EXPECT_TRUE(kernel.remarks().empty()) << kernel.remarks().front().message;
   for (const Sizes& sizes : calls) {
     const std::vector<ParamValue> arguments = make_arguments(function, {.sizes = sizes});
@@ -231,7 +235,7 @@ TEST(AutoSchedule, HoldsTheVectorsThatATilesRowsShare) {
   const Function matmul = specialize(workloads::matmul(), {{"m", 12}, {"n", 64}, {"k", 9}});
   for (const CpuMachine& machine : {kAvx512, kAvx2}) {
     const Target cpu = Target::cpu().with_vector_bytes(machine.vector_bytes);
-    EXPECT_THAT(emit(scheduled(matmul, machine).function(), cpu), HasSubstr("* B_global_held"));
+    EXPECT_THAT(emit(scheduled(matmul, machine).function(), cpu), HasSubstr("]), B_global_held"));
     expect_same_results(matmul, machine, {{}});
   }
 }

@@ -42,10 +42,10 @@ Function folding(const std::string& in, const std::string& out, const std::strin
 }
 
 TEST(Check, UsesTheWholeRangeOfIntegers) {
-  struct Case {
+  struct Trial {
     std::string type, right, wrong;
   };
-  for (const Case& each : std::vector<Case>{
+  for (const Trial& each : std::vector<Trial>{
            {"uint8", "Y[i] + X[i, k]", "Y[i] + T.Cast('int8', X[i, k])"},
            {"int8", "Y[i] + X[i, k] * 400", "T.Cast('int16', Y[i] + X[i, k] * 400)"},
            {"int8", "Y[i] + T.int64(X[i, k]) * 4", "T.Cast('int16', Y[i] + T.int64(X[i, k]) * 4)"},
@@ -128,11 +128,11 @@ TEST(Check, ACoarseOutputDoesNotLoosenAnother) {
 }
 
 TEST(RandomIndices, StayInBoundsAndSpreadOverThem) {
-  struct Case {
+  struct Trial {
     std::string body;
     int least, greatest;
   };
-  for (const Case& each : std::vector<Case>{
+  for (const Trial& each : std::vector<Trial>{
            {"Y[i] = X[I[i] + 3]", -3, 8},
            {"Y[i] = X[I[i] - 100]", 100, 111},
            {"for j in range(4):\n    Y[i] = X[I[i] * 4 + j]", 0, 2},

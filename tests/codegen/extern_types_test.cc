@@ -70,12 +70,12 @@ TEST_P(ExternTypes, CallsThatAgreePass) {
 }
 
 TEST_P(ExternTypes, OthersShowBothSignatures) {
-  struct Case {
+  struct Declared {
     const char* line;
     const char* called;
     const char* declared;
   };
-  for (const Case& each : std::vector<Case>{
+  for (const Declared& each : std::vector<Declared>{
            {"F[0] = T.call_extern('float32', 'erfc', F[1])", "float32 erfc(float32)",
             "double erfc"},
            {"D[0] = T.call_extern('float64', 'sinf', F[1])", "result", "float sinf"},

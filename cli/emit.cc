@@ -20,9 +20,11 @@ Function fixed_function(const ProgramOptions& options, const Target& target) {
 void emit_command(const EmitOptions& options) {
   const Target target = target_of(options.program);
   check_outputs({{"the output", options.output}}, sources_of(options.program, options.links));
+  const Function function = fixed_function(options.program, target);
+  check_outputs({{"the output", options.output}}, constant_files(function));
   std::vector<Remark> remarks;
-  const std::string source = emit(fixed_function(options.program, target), target,
-                                  {.externs = externs_of(options.links)}, &remarks);
+  const std::string source =
+      emit(function, target, {.externs = externs_of(options.links)}, &remarks);
   report(remarks);
   write_file(options.output, source);
 }

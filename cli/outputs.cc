@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "ir/module.h"
 #include "runtime/error.h"
 #include "runtime/os/file.h"
 
@@ -27,6 +28,15 @@ NamedFiles sources_of(const ProgramOptions& program, const std::vector<std::stri
   for (const std::string& path : program.intrinsics) sources.push_back({"the intrinsics", path});
   for (const std::string& path : links) sources.push_back({"the linked source", path});
   return sources;
+}
+
+NamedFiles constant_files(const Function& function) {
+  NamedFiles files;
+  for (const Constant& constant : constants_of({{function}})) {
+    if (!constant.file().empty())
+      files.push_back({"the constant " + constant.name() + " in", constant.file()});
+  }
+  return files;
 }
 
 void check_outputs(const NamedFiles& outputs, const NamedFiles& sources) {

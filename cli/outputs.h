@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "ir/function.h"
 #include "options.h"
 
 namespace loopwright::cli {
@@ -16,6 +17,9 @@ using NamedFiles = std::vector<NamedFile>;
 
 /// The program, the schedule, the intrinsics and the linked sources.
 NamedFiles sources_of(const ProgramOptions& program, const std::vector<std::string>& links = {});
+
+/// The files that the constants of a function and of its callees are in.
+NamedFiles constant_files(const Function& function);
 
 /// Throws if an output would replace one of `sources` or another output.
 void check_outputs(const NamedFiles& outputs, const NamedFiles& sources);

@@ -55,6 +55,7 @@ void run_command(const RunOptions& options) {
   const auto [kernel, arguments, reference] =
       prepare_call(options.program, options.call, options.check);
   const Function& function = kernel.function();
+  check_outputs(outputs, constant_files(function));
   std::vector<size_t> saved;
   for (const auto& [name, path] : options.outputs) saved.push_back(position_of(function, name));
 

@@ -8,6 +8,7 @@
 
 #include "codegen/call/signature.h"
 #include "codegen/check/random_fill.h"
+#include "ir/module.h"
 #include "ir/operators.h"
 #include "ir/traverse.h"
 
@@ -129,7 +130,7 @@ std::vector<ParamValue> make_arguments(const Function& function, const KnownArgu
         strides.empty() || strides == tensor.strides() ? tensor : with_strides(tensor, strides));
   }
   if (integers.empty()) return arguments;
-  std::unordered_map<Buffer, IntegerUse> uses = find_integer_uses(function, values);
+  std::unordered_map<Buffer, IntegerUse> uses = find_integer_uses(inline_calls(function), values);
   for (const size_t at : integers) {
     if (const std::optional<IntegerSpan>& span = uses[function.params[at].buffer].usual)
       fill_integers(std::get<Tensor>(arguments[at]), *span, seed_of(at));

@@ -1,6 +1,7 @@
 #include "codegen/compile.h"
 
 #include "codegen/call/kernel_state.h"
+#include "ir/module.h"
 #include "ir/text.h"
 #include "ir/verify.h"
 #include "transforms/gpu/private_names.h"
@@ -16,6 +17,11 @@ Target default_target() {
 Kernel compile(const Function& function, const Target& target, const CompileOptions& options) {
   verify(function);
   return Kernel::State::kernel(std::make_shared<Kernel::State>(function, target, options));
+}
+
+Kernel compile(const Module& module, const Target& target, const CompileOptions& options,
+               std::string_view entry) {
+  return compile(find_function(link(module), entry), target, options);
 }
 
 std::string emit(const Function& function, const Target& target, const CompileOptions& options,

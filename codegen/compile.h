@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "../transforms/pass.h"
 #include "externs.h"
@@ -30,6 +31,11 @@ Target default_target();
 /// wrote, Error(compile) if a compiler is missing or fails, and Error(device) if there is no GPU.
 Kernel compile(const Function& function, const Target& target = default_target(),
                const CompileOptions& options = {});
+
+/// The same for the function `entry` of a module, with all that it calls. By default that is
+/// "main", or else the only function that no other calls.
+Kernel compile(const Module& module, const Target& target = default_target(),
+               const CompileOptions& options = {}, std::string_view entry = {});
 
 /// The source that compile() would build: C for `cpu`, the CUDA kernels for a GPU, and the
 /// program's text for `interp`. It needs no compiler and no GPU. `remarks` gets those of the

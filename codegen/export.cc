@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include "codegen/c/standalone_runtime.h"
+#include "codegen/call/constants.h"
 #include "codegen/call/executable.h"
 #include "codegen/source/emitter.h"
 #include "ir/analysis/written.h"
@@ -51,12 +52,16 @@ std::string describe(const Buffer& buffer, const std::vector<Expr>& strides) {
 /// The exported function: its declaration, and its definition in terms of `lw_run`.
 class Wrapper {
  public:
-  Wrapper(const Function& function, const Function& lowered, std::string name)
+  Wrapper(const Function& function, const Function& lowered, std::string name, bool on_device)
       : function_(function), name_(std::move(name)) {
     names_.reserve(name_);
     const std::unordered_set<Buffer> written = written_owners(function.root, Views(function.root));
-    for (const Param& param : entry_params(function))
+    const std::vector<Param> params = entry_params(function);
+    for (const Param& param : std::span(params).first(function.params.size()))
       add_param(param, param.buffer.defined() && written.contains(param.buffer));
+    add_constants(lowered.constants, on_device);
+    for (const Param& size : std::span(params).subspan(function.params.size()))
+      add_param(size, false);
     const Views views(lowered.root);
     for (const Buffer& result : lowered.results) add_result(result, views.storage_strides(result));
     if (!function.results.empty()) {
@@ -114,18 +119,18 @@ static void lw_release(void* storage);
 static const char* lw_explanation(void);
 
 static const char* const lw_sites[] = {{{5}0}};
-
+{8}
 {0}const char* {6}_error(void) {{ return lw_explanation(); }}
 
 {0}{1} {{
-  void* lw_args[] = {{{2}0}};
+{9}  void* lw_args[] = {{{2}0}};
   void* lw_results[{3}] = {{0}};
   const int lw_status = lw_run(lw_args, lw_results, {4});
 {7}  return lw_status;
 }}
 )",
                     linkage, prototype(), arguments_, 2 * function_.results.size() + 1, storage_,
-                    sites_, name_, handovers_);
+                    sites_, name_, handovers_, constants_, uploads_);
     if (!function_.results.empty())
       text += fmt::format("\n{}void {}_free(void* storage) {{ lw_release(storage); }}\n", linkage,
                           name_);
@@ -152,6 +157,19 @@ static const char* const lw_sites[] = {{{5}0}};
                           in_comment(describe(param.buffer, param.buffer.info().strides)));
   }
 
+  void add_constants(const std::vector<Constant>& constants, bool on_device) {
+    if (constants.empty()) return;
+    constants_ = constant_arrays(constants);
+    for (size_t at = 0; at < constants.size(); ++at) {
+      arguments_ += on_device ? fmt::format("lw_placed[{}], ", at)
+                              : fmt::format("(void*)lw_constants[{}].data, ", at);
+    }
+    if (!on_device) return;
+    constants_ += "static void* const* lw_place_constants(void);\n";
+    uploads_ = "  void* const* lw_placed = lw_place_constants();\n  if (!lw_placed) return 1;\n";
+    notes_ += " * The first call on a device uploads the constants, which then stay there.\n";
+  }
+
   void add_result(const Buffer& result, const std::vector<Expr>& strides) {
     const std::string name = names_.fresh(result.name());
     const std::string type = c_type(result.dtype());
@@ -168,6 +186,8 @@ static const char* const lw_sites[] = {{{5}0}};
   std::vector<std::string> params_;
   std::string arguments_;
   std::string handovers_;
+  std::string constants_;
+  std::string uploads_;
   std::string notes_;
   std::string sites_;
   std::string storage_ = "0";
@@ -205,11 +225,12 @@ namespace lw_host {{
 namespace lw_host {{
 
 static const void* const lw_kernels[] = {{{}0}};
-{}{}
+{}{}{}
 }}  // namespace lw_host
 )",
                      code.device.source, code.host.source, wrapper.definition("extern \"C\" "),
-                     kernels, kStandaloneHost, kStandaloneCuda);
+                     kernels, kStandaloneHost, kStandaloneCuda,
+                     code.lowered.constants.empty() ? "" : kStandaloneCudaConstants);
 }
 
 }  // namespace
@@ -233,7 +254,7 @@ std::vector<ExportedFile> export_source(const Function& function, const Target& 
       make_safe(gpu::without_scope(function, gpu::kOnDeviceScope), target).function;
   const GeneratedCode code =
       generate(lower_with(safe, target, options), target, options.externs, true);
-  const Wrapper wrapper(safe, code.lowered, symbol);
+  const Wrapper wrapper(safe, code.lowered, symbol, target.is_gpu());
   if (target.is_gpu()) {
     return {{symbol + ".h",
              wrapper.header(fmt::format("nvcc -arch={} -c {}.cu", target.arch(), symbol))},

@@ -15,12 +15,13 @@ struct ExportedFile {
 /// Source that needs no Loopwright: "<name>.h", a plain C header that documents the function, and
 /// "<name>.c" for `cpu` or "<name>.cu" for a GPU, which `cc` or `nvcc` builds alone. `name` is the
 /// C function's, and by default follows the function's own. Extern functions of the CPU are left to
-/// the user's linker.
+/// the user's linker. The source holds the elements of every constant.
 std::vector<ExportedFile> export_source(const Function& function, const Target& target,
                                         const std::string& name = "",
                                         const CompileOptions& options = {});
 
-/// Writes `kernel` to one file, atomically, with its machine code and its linked sources.
+/// Writes `kernel` to one file, atomically, with its machine code, its linked sources and the
+/// elements of its constants.
 void save_kernel(const std::string& path, const Kernel& kernel);
 
 /// The kernel that was saved. On a machine like the one that saved it, this needs no compiler; on

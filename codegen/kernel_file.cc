@@ -4,11 +4,15 @@
 #include <fmt/core.h>
 
 #include <charconv>
+#include <unordered_map>
 
 #include "codegen/call/kernel_state.h"
 #include "codegen/export.h"
 #include "ir/json.h"
+#include "ir/module.h"
+#include "ir/text.h"
 #include "runtime/cache/kernel_cache.h"
+#include "runtime/npy.h"
 #include "runtime/os/file.h"
 
 namespace loopwright {
@@ -16,11 +20,12 @@ namespace {
 
 constexpr std::string_view kSignature = "loopwright kernel ";
 constexpr std::string_view kFirstLine = "loopwright kernel 2\n";
-/// It has the same fields, but its lowered function checks no index and clears no temporary.
+/// It has no constants, and its lowered function checks no index and clears no temporary.
 constexpr std::string_view kFirstLineOfVersion1 = "loopwright kernel 1\n";
 constexpr size_t kChecksumLength = 16;
 
-/// The fields' positions. A name and a text for each linked source follow.
+/// The fields' positions. A name and a text for each linked source follow, and likewise for each
+/// constant.
 enum Field : size_t {
   kTarget,
   kFunction,
@@ -58,6 +63,42 @@ std::vector<std::string> read_fields(const std::string& bytes, const std::string
   return fields;
 }
 
+/// The elements of constants go in fields of their own, as .npy, and not in the functions' JSON.
+/// There a constant's name is its number, a letter for whether it is held, and then its own.
+class StoredConstants {
+ public:
+  /// Starts the name of such a field, which that of no source does.
+  static constexpr std::string_view kMark{"\0constant", 9};
+
+  std::string write(const Function& function) {
+    return to_json(map_constants(Module{{function}}, [&](const Constant& constant) {
+      const auto [number, is_new] = numbers_.emplace(constant.buffer(), elements.size());
+      if (is_new) elements.push_back(constant.data());
+      const char kind = constant.kind() == Constant::Kind::held ? 'h' : 'm';
+      return Constant::over(fmt::format("{}{}{}", number->second, kind, constant.name()),
+                            constant.data());
+    }));
+  }
+
+  Function read(const std::string& json, const std::string& path) {
+    return find_function(map_constants(module_from_json(json, path), [&](const Constant& stored) {
+      const std::string& name = stored.name();
+      size_t number = elements.size();
+      const auto digits = static_cast<size_t>(
+          std::from_chars(name.data(), name.data() + name.size(), number).ptr - name.data());
+      if (number >= elements.size() || digits == name.size())
+        throw Error(ErrorCode::syntax, "the saved kernel is damaged").at(Location::in(path));
+      const auto make = name[digits] == 'h' ? Constant::copy_of : Constant::over;
+      return make(name.substr(digits + 1), elements[number]);
+    }));
+  }
+
+  std::vector<Tensor> elements;
+
+ private:
+  std::unordered_map<Buffer, size_t> numbers_;
+};
+
 }  // namespace
 
 void save_kernel(const std::string& path, const Kernel& kernel) {
@@ -65,12 +106,13 @@ void save_kernel(const std::string& path, const Kernel& kernel) {
   const Externs& externs = state.options.externs;
   std::vector<std::string> fields(kFieldCount);
   fields[kTarget] = to_string(state.target);
-  fields[kFunction] = to_json(state.function);
+  StoredConstants constants;
+  fields[kFunction] = constants.write(state.function);
   if (state.target.kind() != Target::Kind::interp) {
-    fields[kLowered] = to_json(state.lowered());
+    fields[kLowered] = constants.write(state.lowered());
     // The code is generated as load_kernel will generate it, so that the keys agree.
     const GeneratedCode code =
-        generate(function_from_json(fields[kLowered]), Target::parse(fields[kTarget]), externs);
+        generate(constants.read(fields[kLowered], path), Target::parse(fields[kTarget]), externs);
     Binaries binaries = build_binaries(code, externs, state.gpu());
     fields[kMadeFor] = state.binary_key(code);
     fields[kHostBinary] = std::move(binaries.host);
@@ -78,6 +120,8 @@ void save_kernel(const std::string& path, const Kernel& kernel) {
   }
   for (const Externs::Source& source : externs.sources())
     fields.insert(fields.end(), {source.name, source.text});
+  for (const Tensor& elements : constants.elements)
+    fields.insert(fields.end(), {std::string(StoredConstants::kMark), to_npy(elements)});
   std::string bytes(kFirstLine);
   for (const std::string& field : fields) bytes += fmt::format("{}\n{}", field.size(), field);
   write_file(path, bytes + checksum_text(bytes));
@@ -86,18 +130,24 @@ void save_kernel(const std::string& path, const Kernel& kernel) {
 Kernel load_kernel(const std::string& path, CompileOptions options) {
   const std::string bytes = read_if_starts_with(path, kSignature);
   const std::vector<std::string> fields = read_fields(bytes, path);
-  for (size_t i = kFieldCount; i < fields.size(); i += 2)
-    options.externs.link_source(fields[i + 1], fields[i]);
+  StoredConstants constants;
+  for (size_t i = kFieldCount; i < fields.size(); i += 2) {
+    if (fields[i] == StoredConstants::kMark) {
+      constants.elements.push_back(parse_npy(fields[i + 1]));
+    } else {
+      options.externs.link_source(fields[i + 1], fields[i]);
+    }
+  }
   std::optional<Prebuilt> prebuilt;
   if (!fields[kLowered].empty()) {
-    prebuilt = {function_from_json(fields[kLowered], path),
+    prebuilt = {constants.read(fields[kLowered], path),
                 {fields[kHostBinary], fields[kDeviceBinary]},
                 fields[kMadeFor],
                 bytes.starts_with(kFirstLine)};
   }
   return Kernel::State::kernel(std::make_shared<Kernel::State>(
-      function_from_json(fields[kFunction], path), Target::parse(fields[kTarget]),
-      std::move(options), prebuilt));
+      constants.read(fields[kFunction], path), Target::parse(fields[kTarget]), std::move(options),
+      prebuilt));
 }
 
 }  // namespace loopwright

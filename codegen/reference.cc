@@ -2,6 +2,7 @@
 
 #include "codegen/arguments.h"
 #include "codegen/check/trial_search.h"
+#include "ir/module.h"
 
 namespace loopwright {
 namespace {
@@ -35,14 +36,14 @@ struct Reference::State : Trials {
 };
 
 Reference::Reference(const Function& function, ParamValues arguments, const Externs& externs) {
-  const Function fixed = specialize(function, infer_sizes(function, arguments));
+  const Function fixed = specialize(inline_calls(function), infer_sizes(function, arguments));
   state_ = std::make_shared<const State>(
       State{first_trial(function, fixed, Rounding(fixed), arguments, externs)});
 }
 
 Reference Reference::thorough(const Function& function, ParamValues arguments,
                               const ThoroughOptions& options) {
-  const Function fixed = specialize(function, infer_sizes(function, arguments));
+  const Function fixed = specialize(inline_calls(function), infer_sizes(function, arguments));
   const Rounding rounding(fixed);
   State state = {first_trial(function, fixed, rounding, arguments, options.externs)};
   add_trials(state, fixed, rounding, options.random, options.seed);

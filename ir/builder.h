@@ -144,6 +144,9 @@ class FunctionBuilder {
   void assume(const Expr& fact);
   void annotate(std::string key, Attribute value);
 
+  /// Lets the function read a constant, and gives its buffer. Several functions may share one.
+  Buffer constant(const Constant& constant);
+
   // Statements.
 
   /// A temporary, and a block of the same name that gives each of its elements the value of
@@ -164,6 +167,9 @@ class FunctionBuilder {
             CallSite site = {});
   /// Calls the user's function for its effect. See address_of() and pointer_to().
   void call(std::string name, std::vector<Expr> arguments, CallSite site = {});
+  /// Calls another function, with a buffer or a view for each of its tensors, and an expression for
+  /// each scalar.
+  void call(const Function& callee, std::vector<CallArgument> arguments, CallSite site = {});
   /// Any other statement, built from its struct.
   void append(Stmt stmt);
 

@@ -5,6 +5,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstring>
+#include <set>
 
 #include "ir/text.h"
 #include "ir/traverse.h"
@@ -37,6 +39,15 @@ class Pairing {
 std::string first_line(const Stmt& stmt) {
   const std::string text = to_text(stmt);
   return text.substr(0, text.find('\n'));
+}
+
+/// One whose elements are not known goes by its name.
+bool same_elements(const Constant& a, const Constant& b) {
+  if (a.buffer().dtype() != b.buffer().dtype() || a.shape() != b.shape()) return false;
+  if (!a.is_bound() || !b.is_bound()) return !a.is_bound() && !b.is_bound() && a.name() == b.name();
+  const void* mine = a.data().raw_data();
+  const void* theirs = b.data().raw_data();
+  return mine == theirs || a.data().size() == 0 || std::memcmp(mine, theirs, a.data().bytes()) == 0;
 }
 
 /// Each method answers whether two parts match. The first that fails says how, and those around it
@@ -102,17 +113,27 @@ class Comparison {
     return false;
   }
 
-  bool match(const Buffer& a, const Buffer& b) {
-    return buffers_.matches(a, b) || differ("buffer " + a.name(), "buffer " + b.name());
+  /// Constants stand for each other if their elements do, in whatever order they are listed.
+  bool same_buffer(const Buffer& a, const Buffer& b) {
+    if (buffers_.matches(a, b)) return true;
+    const Constant* mine = functions_.first ? functions_.first->find_constant(a) : nullptr;
+    const Constant* theirs = mine != nullptr ? functions_.second->find_constant(b) : nullptr;
+    if (theirs == nullptr || !same_elements(*mine, *theirs)) return false;
+    buffers_.pair(a, b);
+    return true;
   }
 
-  bool same_node(const Expr& a, const Expr& b) const {
+  bool match(const Buffer& a, const Buffer& b) {
+    return same_buffer(a, b) || differ("buffer " + a.name(), "buffer " + b.name());
+  }
+
+  bool same_node(const Expr& a, const Expr& b) {
     if (a.op() != b.op() || a.type() != b.type()) return false;
     if (a.op() == Op::var) return vars_.matches(a, b);
     // The read and write bits of a pointer are only a hint.
     if (a.op() != Op::pointer && a.value() != b.value()) return false;
     return a.name() == b.name() && a.operands().size() == b.operands().size() &&
-           (!a.buffer().defined() || buffers_.matches(a.buffer(), b.buffer()));
+           (!a.buffer().defined() || same_buffer(a.buffer(), b.buffer()));
   }
 
   bool match(const Expr& a, const Expr& b) {
@@ -191,6 +212,23 @@ class Comparison {
   bool match(const Launch& a, const Launch& b) {
     return match(a.axes, b.axes, "axes") && match(a.body, b.body);
   }
+  bool match(const CallArgument& a, const CallArgument& b) {
+    return a.buffer.defined() ? match(a.buffer, b.buffer) : match(a.scalar, b.scalar);
+  }
+  bool match(const FunctionCall& a, const FunctionCall& b) {
+    if (a.callee != b.callee && callees_.emplace(a.callee.get(), b.callee.get()).second) {
+      Comparison inner({});
+      inner.callees_.swap(callees_);
+      const std::optional<Difference> difference = inner.run(a.function(), b.function());
+      inner.callees_.swap(callees_);
+      if (difference) {
+        found_ = *difference;
+        places_.push_back("the call of " + a.function().name);
+        return false;
+      }
+    }
+    return match(a.arguments, b.arguments, "arguments");
+  }
 
   template <class... Kinds>
   bool match_as(const Stmt& a, const Stmt& b) {
@@ -199,7 +237,8 @@ class Comparison {
   }
 
   bool match(const Stmt& a, const Stmt& b) {
-    if (match_as<For, Block, If, Store, Evaluate, Let, Alloc, Free, View, Copy, Launch>(a, b)) {
+    if (match_as<For, Block, If, Store, Evaluate, Let, Alloc, Free, View, Copy, Launch,
+                 FunctionCall>(a, b)) {
       return true;
     }
     if (!found_.first.known()) found_.first = a.location();
@@ -219,6 +258,7 @@ class Comparison {
   }
 
   bool match(const Function& a, const Function& b) {
+    functions_ = {&a, &b};
     const std::vector<Var> mine = signature_vars(a);
     const std::vector<Var> theirs = signature_vars(b);
     if (!same(a.sizes.size(), b.sizes.size(), "numbers of sizes")) return false;
@@ -254,6 +294,8 @@ class Comparison {
 
   Pairing<Expr> vars_;
   Pairing<Buffer> buffers_;
+  std::pair<const Function*, const Function*> functions_;
+  std::set<std::pair<const Callee*, const Callee*>> callees_;  ///< Those that have been compared.
   Difference found_;
   std::vector<std::string> places_;  ///< Innermost first.
 };

@@ -9,6 +9,7 @@
 
 // Equality up to renaming. The names of variables, buffers, blocks, kernels and functions do not
 // count, nor do places in the source. What two trees use but do not declare must be the very same.
+// Functions compare their constants by their elements, and calls compare their callees.
 
 namespace loopwright {
 

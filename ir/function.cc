@@ -88,6 +88,15 @@ bool Function::is_param(const Buffer& buffer) const {
                      [&](const Param& param) { return param.buffer == buffer; });
 }
 
+const Constant* Function::find_constant(const Buffer& buffer) const {
+  const auto found = std::ranges::find(constants, buffer, &Constant::buffer);
+  return found == constants.end() ? nullptr : &*found;
+}
+
+bool Function::is_given(const Buffer& buffer) const {
+  return is_param(buffer) || find_constant(buffer) != nullptr;
+}
+
 Function specialize(const Function& function, const Sizes& sizes) {
   if (sizes.empty()) return function;
   Function result = function;
@@ -95,6 +104,7 @@ Function specialize(const Function& function, const Sizes& sizes) {
   result.facts = remaining_facts(function, values);
 
   std::unordered_map<Buffer, Buffer> fixed;
+  for (const Constant& constant : function.constants) fixed[constant.buffer()] = constant.buffer();
   const auto fix = [&](const Buffer& buffer) {
     Buffer& slot = fixed[buffer];
     if (!slot.defined()) slot = specialize(buffer, values);

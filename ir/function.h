@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "constant.h"
 #include "stmt.h"
 
 namespace loopwright {
@@ -33,6 +34,8 @@ struct Function {
   /// What the caller receives: temporaries and views that the root's own body declares.
   std::vector<Buffer> results = {};
   Annotations annotations = {};
+  /// The constants that its own body may read.
+  std::vector<Constant> constants = {};
 
   const Body& body() const { return root.as<Block>()->body; }
   /// The size, or the tensor parameter, of that name. They throw if there is none.
@@ -41,9 +44,14 @@ struct Function {
   /// The root keeps its annotations. Regions that it declared described the old body, and go.
   [[nodiscard]] Function with_body(Body body) const;
   bool is_param(const Buffer& buffer) const;
+  /// Null if `buffer` is that of none of its constants.
+  const Constant* find_constant(const Buffer& buffer) const;
+  /// Whether the buffer has its storage and its values before the body runs: a parameter or a
+  /// constant.
+  bool is_given(const Buffer& buffer) const;
 };
 
-/// Functions that were stored or are scheduled together.
+/// Functions that were stored or are scheduled together, and may call each other. See module.h.
 struct Module {
   std::vector<Function> functions;
 };

@@ -8,6 +8,7 @@
 #include "ir/analysis/init.h"
 #include "ir/analysis/sizes.h"
 #include "ir/analysis/written.h"
+#include "ir/calls/inline.h"
 #include "ir/interpreter/machine.h"
 #include "ir/text.h"
 #include "ir/traverse.h"
@@ -98,6 +99,8 @@ void bind_tensor(Machine& machine, const Buffer& param, const Tensor& tensor) {
 
 std::vector<Tensor> interpret(const Function& function, ParamValues arguments,
                               const InterpreterOptions& options) {
+  if (function.root.contains(StmtKind::call))
+    return interpret(inline_with_requirements(function), arguments, options);
   const std::vector<Param>& params = function.params;
   if (arguments.size() != params.size()) {
     reject_call(fmt::format("{} takes {} arguments, not {}", function.name, params.size(),
@@ -118,6 +121,8 @@ std::vector<Tensor> interpret(const Function& function, ParamValues arguments,
       bind_tensor(machine, params[at].buffer, *tensor);
     }
   }
+  for (const Constant& constant : function.constants)
+    bind_tensor(machine, constant.buffer(), constant.data());
 
   machine.translate(expand_inits(function.body()))();
 

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "ir/analysis/view.h"
+#include "ir/calls/callee.h"
 #include "ir/nodes/fields.h"
 #include "ir/nodes/node_pool.h"
 #include "ir/nodes/sketch.h"
@@ -111,6 +112,8 @@ void check(const Launch& launch) {
   }
 }
 
+void check(const FunctionCall& call) { check_argument_types(call); }
+
 template <class Fields>
 void check(const Fields&) {}
 
@@ -171,6 +174,15 @@ Summarizer summarize(const Fields& fields) {
     summarizer.sketch.add(SearchKey::of(fields.id));
     summarizer.sketch.add(SearchKey::of_block_name(fields.name));
   }
+  if constexpr (std::is_same_v<Fields, FunctionCall>) {
+    require(fields.callee != nullptr, "a call lacks its function");
+    // No index shows what it touches, as with a pointer.
+    const uint16_t inner = fields.function().root.summary().flags;
+    summary.flags |=
+        Summary::kLoad | Summary::kPointer | (inner & (Summary::kExtern | Summary::kEffect));
+    // The names of callees share the word of those of blocks.
+    summarizer.sketch.add(SearchKey::of_block_name(fields.function().name));
+  }
   if constexpr (std::is_same_v<Fields, For>) summarizer.sketch.add(SearchKey::of(fields.var));
   if (summary.depth > kMaxStmtDepth) {
     throw Error(ErrorCode::limit,
@@ -214,6 +226,7 @@ template NodePointer Stmt::make(Free, Location);
 template NodePointer Stmt::make(View, Location);
 template NodePointer Stmt::make(Copy, Location);
 template NodePointer Stmt::make(Launch, Location);
+template NodePointer Stmt::make(FunctionCall, Location);
 
 std::string_view to_string(Thread thread) { return kThreadNames[static_cast<size_t>(thread)]; }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <memory>
 #include <optional>
 #include <string>
@@ -23,6 +24,7 @@ enum class StmtKind : uint8_t {
   view,
   copy,
   launch,
+  call,
 };
 
 namespace detail {
@@ -238,6 +240,31 @@ struct Launch {
   std::vector<LaunchAxis> axes;
   Body body;
 };
+
+struct Callee;
+struct Function;
+
+/// What a call passes for one parameter: a buffer, or else a scalar.
+struct CallArgument {
+  CallArgument(Buffer tensor) : buffer(std::move(tensor)) {}
+  template <std::convertible_to<Expr> T>
+  CallArgument(const T& value) : scalar(value) {}
+
+  Buffer buffer;
+  Expr scalar;
+};
+
+/// Runs another function, which takes its sizes from the arguments. See call_of().
+struct FunctionCall {
+  static constexpr StmtKind kKind = StmtKind::call;
+  std::shared_ptr<const Callee> callee;
+  std::vector<CallArgument> arguments;
+
+  const Function& function() const;
+};
+
+/// A call whose scalars are converted to fit. Throws if `callee` is malformed or has results.
+FunctionCall call_of(const Function& callee, std::vector<CallArgument> arguments);
 
 /// A Store whose indices and value are converted to fit.
 Stmt store(const Buffer& buffer, std::vector<Expr> indices, const Expr& value);

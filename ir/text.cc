@@ -6,8 +6,11 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "ir/calls/callee.h"
+#include "ir/calls/link.h"
 #include "ir/json.h"
 #include "ir/json/json_format.h"
+#include "ir/text/constant_text.h"
 #include "ir/text/file_scope.h"
 #include "ir/text/function_reader.h"
 #include "ir/verify.h"
@@ -45,20 +48,78 @@ bool is_program_code(const Statement& statement) {
 class ModuleReader {
  public:
   ModuleReader(std::string_view text, Location origin)
-      : origin_(std::move(origin)), statements_(python::parse(text, origin_)), scope_(text) {}
+      : origin_(std::move(origin)), statements_(python::parse(text, origin_)), start_(text) {}
 
+  /// A callee is read before its callers, so the file is gone through once for each level of calls.
   Module read() {
-    scan(statements_);
+    find_definitions(statements_);
+    module_.functions.resize(definitions_.size());
+    std::vector<std::vector<size_t>> levels = call_levels(call_graph());
+    if (levels.empty()) levels.emplace_back();
+    for (const std::vector<size_t>& level : levels) {
+      due_.clear();
+      for (const size_t at : level) due_[definitions_[at]] = at;
+      names_.clear();
+      scope_.emplace(start_);
+      scan(statements_);
+    }
     if (!module_.functions.empty()) return std::move(module_);
     throw Error(ErrorCode::syntax, "there is no function decorated with @T.prim_func").at(origin_);
   }
 
  private:
+  void find_definitions(std::span<const Statement> statements) {
+    for (const Statement& statement : statements) {
+      if (statement.kind == Statement::Kind::class_def) {
+        shared_.classes.insert(statement.name);
+        find_definitions(statement.body);
+      } else if (statement.kind == Statement::Kind::function && is_prim_func(statement)) {
+        positions_.emplace(statement.name, definitions_.size());
+        definitions_.push_back(&statement);
+      }
+    }
+  }
+
+  std::vector<CallNode> call_graph() {
+    std::vector<CallNode> graph;
+    for (const Statement* definition : definitions_)
+      find_calls(definition->body, graph.emplace_back(CallNode{definition->name}));
+    return graph;
+  }
+
+  void find_calls(std::span<const Statement> statements, CallNode& caller) {
+    for (const Statement& statement : statements) {
+      const python::Node* function = called_function(statement);
+      const auto callee = function != nullptr ? positions_.find(function->text) : positions_.end();
+      if (callee != positions_.end()) {
+        caller.calls.push_back({callee->second, python::locate(origin_, statement)});
+        first_calls_.emplace(callee->first, caller.calls.back().location);
+      }
+      find_calls(statement.body, caller);
+      find_calls(statement.else_body, caller);
+    }
+  }
+
+  /// The buffer of the constant that an assignment declares, if it does.
+  Buffer constant_of(const Statement& assignment) try {
+    if (!is_constant_call(assignment.value)) return {};
+    Buffer& buffer = constants_[&assignment];
+    if (buffer.defined()) return buffer;
+    Symbols symbols(&scope_->symbols());
+    ExprReader exprs(symbols);
+    const Constant constant =
+        read_constant(assignment.target.text, assignment.value, exprs, origin_);
+    shared_.constants.emplace(constant.buffer(), constant);
+    return buffer = constant.buffer();
+  } catch (const Error& error) {
+    python::rethrow_in(error, python::locate(origin_, assignment));
+  }
+
   void scan(std::span<const Statement> statements) {
     for (const Statement& statement : statements) {
-      scope_.reach(statement);
+      scope_->reach(statement);
       if (statement.kind == Statement::Kind::class_def) {
-        scope_.within_class(statement, [&] { scan(statement.body); });
+        scope_->within_class(statement, [&] { scan(statement.body); });
       } else if (statement.kind == Statement::Kind::function && is_prim_func(statement)) {
         add(statement);
       } else if (is_program_code(statement)) {
@@ -67,7 +128,7 @@ class ModuleReader {
             .at(python::locate(origin_, statement));
       } else if (statement.kind == Statement::Kind::assign &&
                  statement.target.is(python::Node::Kind::name)) {
-        scope_.assign(statement);
+        scope_->assign(statement, constant_of(statement));
       } else if (statement.kind != Statement::Kind::function) {
         refuse_redefinitions(statement);
       }
@@ -94,17 +155,34 @@ class ModuleReader {
       throw Error(ErrorCode::invalid_program, "two functions are named " + definition.name)
           .at(place);
     }
-    module_.functions.push_back(FunctionReader(scope_.symbols(), origin_).read(definition));
+    const auto due = due_.find(&definition);
+    if (due == due_.end()) return;
+    Function& function = module_.functions[due->second];
+    function = FunctionReader(scope_->symbols(), shared_, origin_).read(definition);
     try {
-      verify(module_.functions.back());
+      verify(function);
     } catch (const Error& error) {
       python::rethrow_in(error, place);
+    }
+    const auto call = first_calls_.find(function.name);
+    try {
+      if (call != first_calls_.end())
+        shared_.callees[function.name] = std::make_shared<const Callee>(function);
+    } catch (Error& error) {
+      throw error.at(call->second);
     }
   }
 
   Location origin_;
   std::vector<Statement> statements_;
-  FileScope scope_;
+  const FileScope start_;
+  std::optional<FileScope> scope_;
+  std::vector<const Statement*> definitions_;
+  std::unordered_map<std::string, size_t> positions_;
+  std::unordered_map<std::string, Location> first_calls_;
+  std::unordered_map<const Statement*, size_t> due_;  ///< The definitions that this pass reads.
+  std::unordered_map<const Statement*, Buffer> constants_;
+  ModuleScope shared_;
   Module module_;
   std::unordered_set<std::string> names_;
 };
@@ -148,10 +226,11 @@ Function find_function(Module&& module, std::string_view name) {
 }
 
 const Function& find_function(const Module& module, std::string_view name) {
-  if (name.empty() && module.functions.size() == 1) return module.functions.front();
+  if (const auto entry = name.empty() ? entry_of(module) : std::nullopt)
+    return module.functions[*entry];
   std::vector<std::string> names;
   for (const Function& function : module.functions) {
-    if (function.name == (name.empty() ? "main" : name)) return function;
+    if (!name.empty() && function.name == name) return function;
     names.push_back(function.name);
   }
   throw Error(ErrorCode::invalid_argument,

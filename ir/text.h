@@ -7,7 +7,8 @@
 
 #include "function.h"
 
-// Programs as TVMScript text, which is parsed and never executed. docs/reference/formats.md has the grammar.
+// Programs as TVMScript text, which is parsed and never executed. docs/reference/formats.md has the
+// grammar.
 
 namespace loopwright {
 
@@ -23,14 +24,14 @@ std::string to_string(const Region& region);
 /// A statement's lines, with what it uses from outside left undeclared.
 std::string to_text(const Stmt& stmt);
 /// Text that reads back as an equal function. A name that clashes with another, or is no Python
-/// identifier, is changed.
+/// identifier, is changed. A function that calls others comes as a module with them.
 std::string to_text(const Function& function);
 std::string to_text(const Module& module);
 
 /// Reads and verifies every `@T.prim_func` of `text`, in any of TVMScript's spellings; other Python
 /// around them is skipped. Errors give their place in `file`. Throws if there is no function.
 Module parse_module(std::string_view text, std::string file = "<text>");
-/// The same, for text with one function, or several of which one is named "main".
+/// The same, for text with one function, or several of which find_function() picks one.
 Function parse_function(std::string_view text, std::string file = "<text>");
 /// Reads an expression over the given variables and buffers, found by name. Nothing is folded.
 Expr parse_expr(std::string_view text, std::span<const Var> vars = {},
@@ -40,7 +41,8 @@ Expr parse_expr(std::string_view text, std::span<const Var> vars = {},
 Module load_module(const std::string& path);
 Function load_function(const std::string& path);
 
-/// The function called `name`. With no name, the only one, or else "main". Throws if there is none.
+/// The function called `name`. With no name, "main", or else the only one that no other calls.
+/// Throws if there is none.
 const Function& find_function(const Module& module, std::string_view name = {});
 Function find_function(Module&& module, std::string_view name = {});
 

@@ -8,8 +8,11 @@
 #include <unordered_map>
 
 #include "ir/analysis/lifetimes.h"
+#include "ir/analysis/pointers.h"
 #include "ir/analysis/sizes.h"
 #include "ir/analysis/view.h"
+#include "ir/analysis/written.h"
+#include "ir/calls/binding.h"
 #include "ir/operators.h"
 #include "ir/text.h"
 #include "ir/text/dim_align.h"
@@ -78,6 +81,7 @@ class Verifier {
     check_declarations(*root);
     for (const Stmt& stmt : root->body) check(stmt);
     check_results();
+    check_constants();
     verify_lifetimes(function_);
   }
 
@@ -110,6 +114,7 @@ class Verifier {
     for (const Param& param : function_.params) {
       if (param.buffer.defined()) declare(param.buffer);
     }
+    for (const Constant& constant : function_.constants) declare(constant.buffer());
     for (const Expr& fact : function_.facts) {
       if (fact.type() != boolean || !fact.is_pure() || foreign_var(fact).defined()) {
         reject("the fact {} is not a condition on sizes and scalar parameters", to_string(fact));
@@ -133,13 +138,52 @@ class Verifier {
   void check_results() const {
     const std::vector<Buffer>& results = function_.results;
     for (const Buffer& result : results) {
-      if (!buffers_.visible(result) || function_.is_param(result)) {
+      if (!buffers_.visible(result) || function_.is_given(result)) {
         reject("the result {} is no temporary or view of the outermost body", result.name());
       }
       if (std::count(results.begin(), results.end(), result) > 1) {
         reject("{} is returned twice", result.name());
       }
     }
+  }
+
+  void check_constants() const {
+    if (function_.constants.empty()) return;
+    const std::unordered_set<Buffer> written = written_owners(function_.root, views_);
+    for (const Constant& constant : function_.constants) {
+      if (written.contains(constant.buffer())) reject_write(constant.buffer());
+    }
+    for (const Buffer& result : function_.results) {
+      if (function_.find_constant(views_.owner(result)) == nullptr) continue;
+      throw Error(ErrorCode::invalid_program,
+                  fmt::format("the result {} is a view of the constant {}", result.name(),
+                              views_.owner(result).name()))
+          .with_help("return a copy of it");
+    }
+  }
+
+  [[noreturn]] void reject_write(const Buffer& constant) const {
+    Stmt writer = function_.root;
+    walk_pruned(function_.root, [&](const Stmt& stmt) {
+      const bool writes = written_owners(stmt, views_).contains(constant);
+      if (writes) writer = stmt;
+      return writes;
+    });
+    const FunctionCall* call = writer.as<FunctionCall>();
+    const bool pointed = call == nullptr && has_pointer(writer) && writer.kind() != StmtKind::block;
+    throw Error(ErrorCode::invalid_program,
+                fmt::format("{} is a constant, and {} it", constant.name(),
+                            call != nullptr ? call->function().name + " writes" : "this may write"))
+        .at(writer.location())
+        .with_help(pointed ? "declare the reads and writes of the block that takes the pointer"
+                           : "write to a copy of it");
+  }
+
+  void check(const FunctionCall& call) {
+    for (const CallArgument& argument : call.arguments) {
+      if (argument.buffer.defined()) buffers_.use(argument.buffer);
+    }
+    bind_call(call, views_);
   }
 
   /// A variable of `expr` that is not in the signature, if there is one.
@@ -317,7 +361,9 @@ class Verifier {
     if (const View* view = stmt.as<View>()) {
       buffers_.use(view->source);
       check(*view);
+      views_.add(stmt);
     }
+    if (const FunctionCall* call = stmt.as<FunctionCall>()) check(*call);
   }
 
   void check(const Stmt& stmt) {
@@ -341,6 +387,7 @@ class Verifier {
   Declarations<Buffer> buffers_;
   absl::flat_hash_set<const void*> blocks_;
   std::unordered_map<Buffer, Origin> origins_;
+  Views views_;
 };
 
 }  // namespace

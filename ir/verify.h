@@ -16,6 +16,9 @@ enum class Stage : uint8_t {
 /// - shapes, strides and facts use only sizes and scalar parameters, whose names are distinct;
 /// - a call can take every size from its arguments;
 /// - views, copies, launches and results are well formed;
+/// - nothing writes a constant, and no call plainly breaks its callee's shapes or facts, or passes
+/// it
+///   a buffer to write that overlaps another argument;
 /// - each heap allocation is freed once on every path, after its last use, or else returned.
 /// Types and ranks are checked when a node is built.
 void verify(const Function& function, Stage stage = Stage::any);

@@ -13,6 +13,7 @@
 
 #include "runtime/error.h"
 #include "runtime/os/file.h"
+#include "runtime/os/mapped_file.h"
 
 namespace loopwright {
 namespace {
@@ -174,6 +175,23 @@ Tensor load_npy(const std::string& path) {
   const std::string bytes = read_if_starts_with(path, kMagic);
   try {
     return parse_npy(bytes);
+  } catch (Error& error) {
+    error.at(Location::in(path));
+    throw;
+  }
+}
+
+Tensor map_npy(const std::string& path) {
+  const MappedFile file = map_file(path);
+  try {
+    std::string_view rest = file.bytes;
+    const Header header = take_header(rest);
+    Tensor stored = Tensor::wrap(const_cast<char*>(rest.data()), header.dtype, *header.shape, {},
+                                 Device::cpu(), file.owner);
+    const bool serves = !*header.fortran_order && !header.big_endian && header.dtype != boolean &&
+                        reinterpret_cast<uintptr_t>(rest.data()) % size_of(header.dtype) == 0 &&
+                        rest.size() >= stored.bytes();
+    return (serves ? stored : parse_npy(file.bytes)).as_read_only();
   } catch (Error& error) {
     error.at(Location::in(path));
     throw;

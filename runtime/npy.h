@@ -13,6 +13,9 @@ namespace loopwright {
 /// like.
 Tensor parse_npy(std::string_view bytes);
 Tensor load_npy(const std::string& path);
+/// A read-only tensor over the pages of a regular file, which must not be changed in place while it
+/// lives. Only bools, and elements in Fortran order, big-endian or misaligned, are copied.
+Tensor map_npy(const std::string& path);
 
 std::string to_npy(const Tensor& tensor);
 /// Writes atomically, as write_file does.

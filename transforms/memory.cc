@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "arith/analyzer.h"
+#include "ir/module.h"
 #include "ir/operators.h"
 #include "ir/traverse.h"
 #include "transforms/detail/passes.h"
@@ -70,6 +71,7 @@ Expr MemoryReport::peak_bytes() const {
 }
 
 MemoryReport memory_report(const Function& function, const Target& target) {
+  if (function.root.contains(StmtKind::call)) return memory_report(inline_calls(function), target);
   std::unordered_map<Buffer, Buffer> declared_as;
   Pipeline pipeline = Pipeline::lowering(target);
   pipeline.stop_after("place_allocations")

@@ -23,6 +23,7 @@ struct Ownership::State {
     for (const Param& param : source.params) {
       if (param.buffer.defined()) buffers.push_back(param.buffer);
     }
+    for (const Constant& constant : source.constants) buffers.push_back(constant.buffer());
     walk(source.root, [&](const Stmt& stmt) {
       if (const Alloc* alloc = stmt.as<Alloc>()) buffers.push_back(alloc->buffer);
       if (const View* view = stmt.as<View>()) buffers.push_back(view->buffer);
@@ -75,7 +76,7 @@ bool Ownership::may_overlap(const Buffer& a, const Buffer& b) const {
   const State& state = *state_;
   if (owner(a) != owner(b)) {
     const auto is_input = [&](const Buffer& buffer) {
-      return state.function.is_param(buffer) && !is_among(buffer, state.written);
+      return state.function.is_given(buffer) && !is_among(buffer, state.written);
     };
     return is_input(owner(a)) && is_input(owner(b));
   }

@@ -8,6 +8,7 @@
 #include <filesystem>
 
 #include "ir/json.h"
+#include "ir/module.h"
 #include "ir/text.h"
 #include "ir/verify.h"
 #include "runtime/os/file.h"
@@ -112,7 +113,7 @@ Pipeline& Pipeline::observe(PassObserver observer) {
 Function Pipeline::run(const Function& function, PassContext& context) const {
   // Each run starts from the observers as they were given, so runs may overlap.
   const std::vector<PassObserver> observers = observers_;
-  Function current = function;
+  Function current = passes_.empty() ? function : inline_calls(function);
   for (const Pass& pass : passes_) {
     if (!pass.run) {
       throw Error(ErrorCode::invalid_argument, fmt::format("pass {} has no function", pass.name));

@@ -78,6 +78,7 @@ class Pipeline {
   Pipeline& verify_each(bool enabled = true);
   Pipeline& observe(PassObserver observer);
 
+  /// Calls are inlined before the first pass, so no pass sees one.
   Function run(const Function& function, PassContext& context) const;
   Function run(const Function& function, const Target& target) const;
 

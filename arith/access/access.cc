@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "arith/access/call_effects.h"
 #include "arith/access/pinned_loops.h"
 #include "ir/analysis/pointers.h"
 #include "ir/analysis/same_exprs.h"
@@ -34,6 +35,13 @@ class EffectFinder {
     if (const Copy* copy = stmt.as<Copy>()) {
       note(effects.reads, copy->source);
       note(effects.writes, copy->destination);
+    }
+    if (const FunctionCall* call = stmt.as<FunctionCall>()) {
+      for (size_t at = 0; const Callee::Effect& effect : call_effects(*call->callee)) {
+        if (effect.reads) note(effects.reads, call->arguments[at].buffer);
+        if (effect.writes) note(effects.writes, call->arguments[at].buffer);
+        ++at;
+      }
     }
     const Block* block = stmt.as<Block>();
     if (block != nullptr) return visit_block(stmt, *block);

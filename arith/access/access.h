@@ -16,7 +16,7 @@ namespace loopwright {
 /// Every access of `body`, in order; only those of the owner `only` if that is defined. An init is
 /// there once for its usual run and, if a reduction loop may be empty, again for that case. A
 /// pointer stands for the regions that the nearest block with declared regions gives its buffer,
-/// or else for all of the buffer, read and written.
+/// or else for all of the buffer, read and written. A call stands for its whole arguments.
 std::vector<Access> collect_accesses(const Body& body, const Views& views, const Buffer& only = {});
 
 /// An access with new variables for its loops, elements and unknowns: one run of it, which a query

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "arith/access/access.h"
+#include "arith/access/call_effects.h"
 #include "arith/reducer/reducer.h"
 #include "ir/analysis/init.h"
 #include "ir/analysis/pointers.h"
@@ -85,11 +86,24 @@ class Collector {
     }
     for_each_child(
         stmt, [&](const Expr& expr) { visit(expr); }, [](const Body&) {});
+    if (const FunctionCall* call = stmt.as<FunctionCall>()) return visit_call(*call);
     if (const Launch* launch = stmt.as<Launch>()) {
       for (const LaunchAxis& axis : launch->axes) {
         here_.loops.push_back({axis.var, {0, purify(axis.extent)}, axis.thread});
       }
       visit(launch->body);
+    }
+  }
+
+  void visit_call(const FunctionCall& call) {
+    const std::vector<Callee::Effect>& effects = call_effects(*call.callee);
+    for (const bool write : {false, true}) {
+      for (size_t at = 0; at < effects.size(); ++at) {
+        if (!(write ? effects[at].writes : effects[at].reads)) continue;
+        const Restore restore(*this);
+        here_.certain = here_.certain && effects[at].overwrites;
+        add_region(Region::whole(call.arguments[at].buffer), write, true);
+      }
     }
   }
 

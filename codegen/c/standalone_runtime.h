@@ -174,4 +174,33 @@ static int lw_run(void* const* args, void** results, void** storage) {
 }
 )";
 
+/// Defines `lw_place_constants`, which gives the addresses of `lw_constants` on the current device.
+inline constexpr std::string_view kStandaloneCudaConstants = R"(
+static void* const* lw_place_constants(void) {
+  static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+  static std::vector<std::vector<void*> > by_device;
+  const size_t count = sizeof lw_constants / sizeof lw_constants[0];
+  void* const* placed = 0;
+  int device = 0;
+  pthread_mutex_lock(&mutex);
+  if (cudaGetDevice(&device) == cudaSuccess) {
+    if ((int)by_device.size() <= device) by_device.resize(device + 1);
+    std::vector<void*>& own = by_device[device];
+    for (size_t at = own.size(); at < count; ++at) {
+      void* pointer = 0;
+      if (cudaMalloc(&pointer, lw_constants[at].bytes + 1) != cudaSuccess) break;
+      if (lw_copy(0, pointer, lw_constants[at].data, lw_constants[at].bytes, LW_TO_DEVICE)) {
+        cudaFree(pointer);
+        break;
+      }
+      own.push_back(pointer);
+    }
+    if (own.size() == count) placed = own.data();
+  }
+  pthread_mutex_unlock(&mutex);
+  if (!placed) lw_refuse("memory or the device failed");
+  return placed;
+}
+)";
+
 }  // namespace loopwright

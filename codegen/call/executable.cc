@@ -7,6 +7,7 @@
 #include <map>
 
 #include "codegen/c/extern_types.h"
+#include "codegen/call/constants.h"
 #include "codegen/cuda/cuda_emitter.h"
 #include "ir/analysis/view.h"
 #include "ir/instructions/bounds_check.h"
@@ -104,8 +105,9 @@ class Interpreted final : public Executable {
 class Native final : public Executable {
  public:
   Native(const GeneratedCode& code, const Binaries& binaries, const Externs& externs,
-         const CudaContext* device)
+         const CudaContext* device, std::vector<void*> constants)
       : device_(device),
+        constants_(std::move(constants)),
         library_(load_library(binaries.host)),
         sites_(std::make_shared<const CheckSites>(check_sites(code.lowered.root))) {
     const std::shared_ptr<CuModuleTag> module =
@@ -123,6 +125,10 @@ class Native final : public Executable {
     for (size_t i = 0; i < invocation.arguments.size(); ++i) {
       if (std::holds_alternative<Tensor>(invocation.arguments[i]))
         packed.addresses[i] = invocation.values[i].as_pointer();
+    }
+    if (!constants_.empty()) {
+      packed.addresses.insert(packed.addresses.begin() + std::ssize(invocation.arguments),
+                              constants_.begin(), constants_.end());
     }
     const auto call = [this](int function, void** args, void* result) {
       call_back(callbacks_[function], args, result);
@@ -205,6 +211,7 @@ class Native final : public Executable {
   }
 
   const CudaContext* device_;
+  std::vector<void*> constants_;
   std::vector<CudaKernel> kernels_;
   SharedLibrary library_;
   std::shared_ptr<const CheckSites> sites_;
@@ -237,6 +244,7 @@ GeneratedCode generate(Function lowered, const Target& target, const Externs& ex
                        bool standalone) {
   check_extern_types(lowered, externs);
   GeneratedCode code = {std::move(lowered)};
+  const Function emitted = with_constants_as_params(code.lowered, target.is_gpu());
   CEmitOptions host = {.vector_bytes = target.vector_bytes(), .standalone = standalone};
   for (const auto& [name, callable] : externs.callables()) host.callbacks.push_back(name);
   if (target.is_gpu()) {
@@ -244,10 +252,10 @@ GeneratedCode generate(Function lowered, const Target& target, const Externs& ex
     for (const Externs::Source& source : externs.sources()) {
       if (source.is_cuda()) linked.push_back(source.text);
     }
-    code.device = emit_cuda(code.lowered, linked);
+    code.device = emit_cuda(emitted, linked);
     host.device = &code.device;
   }
-  code.host = emit_c(code.lowered, host);
+  code.host = emit_c(emitted, host);
   return code;
 }
 
@@ -261,8 +269,9 @@ Binaries build_binaries(const GeneratedCode& code, const Externs& externs,
 }
 
 std::unique_ptr<Executable> make_native(const GeneratedCode& code, const Binaries& binaries,
-                                        const Externs& externs, const CudaContext* device) {
-  return std::make_unique<Native>(code, binaries, externs, device);
+                                        const Externs& externs, const CudaContext* device,
+                                        std::vector<void*> constants) {
+  return std::make_unique<Native>(code, binaries, externs, device, std::move(constants));
 }
 
 }  // namespace loopwright

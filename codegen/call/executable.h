@@ -53,8 +53,10 @@ struct Binaries {
 Binaries build_binaries(const GeneratedCode& code, const Externs& externs,
                         const CudaContext* device);
 
-/// Loads the binaries of `code`. `device` must outlive the result.
+/// Loads the binaries of `code`. `constants` has the address of each constant, where the code runs.
+/// They and `device` must outlive the result.
 std::unique_ptr<Executable> make_native(const GeneratedCode& code, const Binaries& binaries,
-                                        const Externs& externs, const CudaContext* device);
+                                        const Externs& externs, const CudaContext* device,
+                                        std::vector<void*> constants);
 
 }  // namespace loopwright

@@ -119,11 +119,23 @@ const Executable& Kernel::State::executable_for(ParamValues arguments) {
 }
 
 std::unique_ptr<Executable> Kernel::State::build(const Function& lowered,
-                                                 const std::optional<Prebuilt>& prebuilt) const {
+                                                 const std::optional<Prebuilt>& prebuilt) {
   const GeneratedCode code = generate(lowered, target, options.externs);
   const bool fits = prebuilt && prebuilt->made_for == binary_key(code);
+  std::vector<void*> constants;
+  for (const Constant& constant : lowered.constants) constants.push_back(place(constant));
   return make_native(code, fits ? prebuilt->binaries : build_binaries(code, options.externs, gpu()),
-                     options.externs, gpu());
+                     options.externs, gpu(), std::move(constants));
+}
+
+void* Kernel::State::place(const Constant& constant) {
+  const Tensor& data = constant.data();
+  auto& [given, used] = placed_[{data.addresses().begin, data.addresses().end}];
+  if (!used.defined()) {
+    given = data;
+    used = device ? device->upload(data) : data;
+  }
+  return used.raw_data();
 }
 
 }  // namespace loopwright

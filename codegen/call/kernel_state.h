@@ -48,13 +48,17 @@ class Kernel::State {
   /// choice of which those are. The others are built when a call first needs them.
   const Executable& executable_for(ParamValues arguments);
   std::unique_ptr<Executable> build(const Function& lowered,
-                                    const std::optional<Prebuilt>& prebuilt) const;
+                                    const std::optional<Prebuilt>& prebuilt);
+  /// Where generated code finds the elements. A GPU gets them once, for all the host programs.
+  void* place(const Constant& constant);
 
   const SafeFunction safe_;
   const Signature signature_;
   const int threads_;
   std::vector<Remark> remarks_;
   Function lowered_;
+  /// The elements of each constant and the tensor that calls use, by the addresses of the first.
+  std::map<std::pair<uintptr_t, uintptr_t>, std::pair<Tensor, Tensor>> placed_;
   std::unique_ptr<Executable> for_host_tensors_;
   std::mutex mutex_;
   std::map<std::pair<std::vector<bool>, bool>, std::unique_ptr<Executable>> variants_;

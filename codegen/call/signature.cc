@@ -80,6 +80,7 @@ Signature::Signature(const Function& function, std::optional<Device> gpu, std::v
   const std::unordered_set<Buffer> written = written_owners(function.root, Views(function.root));
   for (const Param& param : function.params)
     written_.push_back(param.buffer.defined() && written.contains(param.buffer));
+  for (const Constant& constant : function.constants) constants_.push_back(constant.data());
 }
 
 void Signature::solve(ParamValues arguments, std::span<Scalar> values) const {
@@ -219,6 +220,13 @@ void Signature::check_writable(size_t written, ParamValues arguments) const {
     if (i == written || other == nullptr || !may_overlap(tensor, *other)) continue;
     refuse(name, fmt::format("is written, and overlaps argument \"{}\"", slots_[i].name()), "",
            "pass a clone() of one of them");
+  }
+  for (size_t i = 0; i < constants_.size(); ++i) {
+    if (!may_overlap(tensor, constants_[i])) continue;
+    refuse(
+        name,
+        fmt::format("is written, and overlaps the constant \"{}\"", function_.constants[i].name()),
+        "", "pass a clone() of it");
   }
 }
 

@@ -53,6 +53,7 @@ class Signature {
   std::vector<Param> slots_;
   std::vector<SizeSource> sources_;
   std::vector<bool> written_;
+  std::vector<Tensor> constants_;  ///< The elements of the function's.
 };
 
 }  // namespace loopwright

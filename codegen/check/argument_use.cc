@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "arith/access/coverage.h"
+#include "ir/module.h"
 
 namespace loopwright {
 namespace {
@@ -54,7 +55,7 @@ ArgumentUse proved_use(const Function& function, const Buffer& param) {
 
 ArgumentUse argument_use(const Function& function, const Buffer& param) {
   try {
-    return proved_use(function, param);
+    return proved_use(inline_calls(function), param);
   } catch (const Error& error) {
     // The lets that an index comes through are too many to write out, so nothing is proved.
     if (error.code() != ErrorCode::limit) throw;

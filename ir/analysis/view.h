@@ -14,6 +14,9 @@ class Views {
   Views() = default;
   explicit Views(const Stmt& root);
 
+  /// Takes in one more statement that is a View.
+  void add(const Stmt& view) { views_.emplace(view.as<View>()->buffer, view); }
+
   bool empty() const { return views_.empty(); }
   /// Null if `buffer` is no view.
   const View* find(const Buffer& buffer) const;

@@ -1,6 +1,7 @@
 #include "ir/analysis/written.h"
 
 #include "ir/analysis/pointers.h"
+#include "ir/calls/callee.h"
 #include "ir/traverse.h"
 
 namespace loopwright {
@@ -12,6 +13,11 @@ void collect(const Stmt& stmt, const Views& views, bool declared,
              std::unordered_set<Buffer>& written) {
   if (const auto* write = stmt.as<Store>()) written.insert(views.owner(write->buffer));
   if (const auto* copy = stmt.as<Copy>()) written.insert(views.owner(copy->destination));
+  if (const auto* call = stmt.as<FunctionCall>()) {
+    for (size_t at = 0; at < call->arguments.size(); ++at) {
+      if (call->callee->uses[at].written) written.insert(views.owner(call->arguments[at].buffer));
+    }
+  }
   if (const auto* block = stmt.as<Block>(); block != nullptr && block->writes) {
     declared = true;
     for (const Region& region : *block->writes) written.insert(views.owner(region.buffer));

@@ -26,6 +26,8 @@ constexpr IntrinsicInfo kIntrinsics[] = {
     // See bounds_check.h.
     {.name = "in_bounds", .arguments = "vvvvvv", .check = true},
     {.name = "stop", .effect = true},
+    // See ir/calls/inline.h.
+    {.name = "require", .arguments = "vv", .effect = true},
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstring>
 
+#include "ir/calls/inline.h"
 #include "ir/instructions/bounds_check.h"
 #include "ir/interpreter/evaluate.h"
 #include "ir/interpreter/machine.h"
@@ -80,6 +81,13 @@ Code Machine::translate_call(const Expr& call) {
       if (!within(index(), 0, std::max<Word>(extent(), 0)))
         fail(place.error(index(), extent()), site);
       return 1;
+    });
+  }
+  if (const std::optional<Requirement> required = requirement_of(call)) {
+    return make([this, holds = translate(required->condition), problem = required->problem,
+                 site = site_]() -> Word {
+      if (holds() == 0) fail(Error(ErrorCode::fault, problem), site);
+      return 0;
     });
   }
   const std::vector<Code> operands = translate(call.operands());

@@ -2,11 +2,14 @@
 
 #include <algorithm>
 
+#include "ir/calls/callee.h"
+#include "ir/calls/link.h"
 #include "ir/json.h"
 #include "ir/json/json_field.h"
 #include "ir/json/json_format.h"
 #include "ir/operators.h"
 #include "ir/text.h"
+#include "ir/text/constant_text.h"
 #include "ir/text/spelling.h"
 #include "ir/text/text_symbols.h"
 #include "ir/verify.h"
@@ -46,11 +49,21 @@ Scalar number(DType type, const Field& field) {
   return *result;
 }
 
+/// What the functions of a document may name.
+struct DocumentScope {
+  std::unordered_map<std::string, Constant> constants;
+  std::unordered_map<std::string, std::shared_ptr<const Callee>> callees;
+};
+
 class Reader {
  public:
+  explicit Reader(const DocumentScope& document) : document_(document) {}
+
   Function function(const Field& field) {
-    field.allow({"name", "sizes", "params", "facts", "annotations", "root", "results"});
+    field.allow(
+        {"name", "sizes", "params", "facts", "annotations", "root", "results", "constants"});
     Function out{.name = field["name"].string(), .annotations = annotations_of(field)};
+    out.constants = list(field, "constants", &Reader::listed_constant);
     out.sizes = list(field, "sizes", &Reader::declare_var);
     const Field params = field["params"];
     // A shape may use a scalar that comes after it.
@@ -83,6 +96,13 @@ class Reader {
   void bind(const Field& name, Symbol symbol) {
     if (symbols_.find(name.string()) != nullptr) name.fail(name.string() + " is already in scope");
     symbols_.bind(name.string(), std::move(symbol));
+  }
+
+  Constant listed_constant(const Field& field) {
+    const auto found = document_.constants.find(field.string());
+    if (found == document_.constants.end()) field.fail("there is no constant " + field.string());
+    bind(field, {.buffer = found->second.buffer()});
+    return found->second;
   }
 
   /// Puts a buffer of the root's body back in scope, for the results.
@@ -245,6 +265,8 @@ class Reader {
         return view(field);
       case StmtKind::copy:
         return Copy{buffer(field["destination"]), buffer(field["source"])};
+      case StmtKind::call:
+        return call(field);
       default:
         field.allow({"kind", "name", "axes", "body"});
         return Launch{field["name"].string(), list(field, "axes", &Reader::launch_axis),
@@ -301,14 +323,102 @@ class Reader {
             list(field, "window", &Reader::range), offset ? expr(*offset) : Expr()};
   }
 
+  CallArgument argument(const Field& field) {
+    const Symbol* symbol = field.value().is_string() ? symbols_.find(field.string()) : nullptr;
+    if (symbol != nullptr && symbol->buffer.defined()) return symbol->buffer;
+    return expr(field);
+  }
+
+  FunctionCall call(const Field& field) {
+    field.allow({"kind", "function", "args"});
+    const Field name = field["function"];
+    const auto callee = document_.callees.find(name.string());
+    if (callee == document_.callees.end()) name.fail("there is no function named " + name.string());
+    return {callee->second, list(field, "args", &Reader::argument)};
+  }
+
   LaunchAxis launch_axis(const Field& field) {
     return {thread(field["thread"]), declare_var(field["var"]), expr(field["extent"])};
   }
 
+  const DocumentScope& document_;
   Symbols symbols_;
 };
 
-Module read_document(const Field& document) {
+Constant constant_from_json(const Field& field, const Location& origin) try {
+  field.allow({"name", "dtype", "shape", "data", "file"});
+  const std::string& name = field["name"].string();
+  const Field type = field["dtype"];
+  const DType dtype = known(type, parse_dtype(type.string()), "dtype");
+  const Field extents = field["shape"];
+  Tensor::Shape shape;
+  for (const Field& extent : extents.items()) shape.push_back(extent.integer(0));
+  const std::optional<Field> data = field.find("data");
+  if (const std::optional<Field> file = field.find("file")) {
+    if (data) field.fail(R"(a constant has "data" or a "file", not both)");
+    return read_constant_file(name, dtype, shape, file->string(), origin);
+  }
+  if (!data) return Constant::unbound(name, dtype, shape);
+  const std::vector<Field> items = data->items();
+  const Tensor elements = held_elements(name, dtype, shape, items.size());
+  for (int64_t at = 0; const Field& item : items) elements.set(at++, number(dtype, item));
+  return Constant::copy_of(name, elements);
+} catch (const Error& error) {
+  field.fail(error);
+}
+
+/// The names of the functions that the statements in `value` call.
+void add_called_names(const nlohmann::json& value, int depth, std::vector<std::string>& names) {
+  // Reading refuses what is nested deeper.
+  if (!value.is_structured() || depth > 2 * kMaxStmtDepth + 2) return;
+  if (value.is_array()) {
+    for (const nlohmann::json& item : value) add_called_names(item, depth + 1, names);
+    return;
+  }
+  if (const auto name = value.find("function"); name != value.end() && name->is_string())
+    names.push_back(name->get<std::string>());
+  for (const char* key : {"root", "body", "init", "then", "else"}) {
+    if (const auto inner = value.find(key); inner != value.end())
+      add_called_names(*inner, depth + 1, names);
+  }
+}
+
+/// Reads each function after those that it calls.
+Module read_functions(const std::vector<Field>& fields, DocumentScope& scope) {
+  std::vector<CallNode> nodes;
+  std::unordered_multimap<std::string, size_t> positions;
+  for (const Field& field : fields) {
+    positions.emplace(field["name"].string(), nodes.size());
+    nodes.push_back({field["name"].string()});
+  }
+  std::vector<bool> is_called(fields.size());
+  for (size_t at = 0; at < fields.size(); ++at) {
+    std::vector<std::string> names;
+    add_called_names(fields[at].value(), 0, names);
+    for (const std::string& name : names) {
+      const auto found = positions.find(name);
+      if (found == positions.end()) continue;
+      if (positions.count(name) > 1) fields[at].fail("two functions are named " + name);
+      nodes[at].calls.push_back({found->second});
+      is_called[found->second] = true;
+    }
+  }
+  Module module{std::vector<Function>(fields.size())};
+  for (const std::vector<size_t>& level : call_levels(nodes)) {
+    for (const size_t at : level) {
+      try {
+        const Function& function = module.functions[at] = Reader(scope).function(fields[at]);
+        verify(function);
+        if (is_called[at]) scope.callees[function.name] = std::make_shared<const Callee>(function);
+      } catch (const Error& error) {
+        fields[at].fail(error);
+      }
+    }
+  }
+  return module;
+}
+
+Module read_document(const Field& document, const Location& origin) {
   const std::optional<Field> format = document.find("format");
   if (!format || format->string() != json_format::kName) {
     document.fail(
@@ -319,15 +429,16 @@ Module read_document(const Field& document) {
                 fmt::format("the format's version is {}, and this library reads up to {}", version,
                             json_format::kVersion));
   }
-  Module module;
-  const Field functions = document["functions"];
-  for (const Field& function : functions.items()) {
-    try {
-      verify(module.functions.emplace_back(Reader().function(function)));
-    } catch (const Error& error) {
-      function.fail(error);
+  DocumentScope scope;
+  if (const std::optional<Field> constants = document.find("constants")) {
+    for (const Field& field : constants->items()) {
+      const Constant constant = constant_from_json(field, origin);
+      if (!scope.constants.emplace(constant.name(), constant).second)
+        field.fail("two constants are named " + constant.name());
     }
   }
+  const Field functions = document["functions"];
+  Module module = read_functions(functions.items(), scope);
   if (module.functions.empty()) functions.fail("there is no function");
   return module;
 }
@@ -338,7 +449,7 @@ Module module_from_json(std::string_view json, std::string file) {
   const Location origin = Location::in(std::move(file));
   try {
     const nlohmann::json document = parse_json(json, origin);
-    return read_document(Field(document));
+    return read_document(Field(document), origin);
   } catch (Error& error) {
     error.at(origin);
     throw;

@@ -5,6 +5,8 @@
 #include "ir/json.h"
 #include "ir/json/json_field.h"
 #include "ir/json/json_format.h"
+#include "ir/module.h"
+#include "ir/text/constant_text.h"
 #include "ir/text/spelling.h"
 #include "ir/text/text_names.h"
 
@@ -79,9 +81,11 @@ Json number(const Scalar& value) {
 
 class Writer {
  public:
-  Json function(const Function& function) {
+  Json function(const Function& function, const ConstantNames& constants) {
     Json out = object();
     out["name"] = function.name;
+    for (const Constant& constant : function.constants)
+      out["constants"].push_back(names_.declare(constant.buffer(), constants.of(constant)));
     std::unordered_map<Expr, std::string> scalars;
     for (const Param& param : function.params) {
       if (param.scalar.defined()) scalars[param.scalar] = names_.declare(param.scalar);
@@ -199,7 +203,8 @@ class Writer {
     Json out = object();
     out["kind"] = json_format::kStatements[static_cast<int>(stmt.kind())];
     const size_t mark = names_.open_scope();
-    write_any<For, Block, If, Store, Evaluate, Let, Alloc, Free, View, Copy, Launch>(stmt, out);
+    write_any<For, Block, If, Store, Evaluate, Let, Alloc, Free, View, Copy, Launch, FunctionCall>(
+        stmt, out);
     if (out.contains("body")) names_.close_scope(mark);
     return out;
   }
@@ -288,6 +293,13 @@ class Writer {
     out["body"] = body(launch.body);
   }
 
+  void write(const FunctionCall& call, Json& out) {
+    out["function"] = call.function().name;
+    out["args"] = array(call.arguments, [&](const CallArgument& argument) {
+      return argument.buffer.defined() ? Json(names_.of(argument.buffer)) : expr(argument.scalar);
+    });
+  }
+
   TextNames names_{TextNames::Style::verbatim};
 };
 
@@ -316,22 +328,38 @@ void lay_out(const Json& value, size_t indent, std::string& out) {
   out.append("\n").append(indent, ' ').append(value.is_array() ? "]" : "}");
 }
 
-std::string document(std::span<const Function> functions) {
+Json constant_to_json(const Constant& constant, const std::string& name,
+                      const std::string& folder) {
+  Json out = {
+      {"name", name}, {"dtype", to_string(constant.buffer().dtype())}, {"shape", constant.shape()}};
+  if (constant.kind() == Constant::Kind::file) out["file"] = file_from(constant, folder);
+  if (constant.kind() != Constant::Kind::held) return out;
+  Json& data = out["data"] = Json::array();
+  for (int64_t at = 0; at < constant.data().size(); ++at)
+    data.push_back(number(constant.data().get(at)));
+  return out;
+}
+
+}  // namespace
+
+std::string json_format::document(const Module& module, const std::string& folder) {
+  const ConstantNames names(module, TextNames::Style::verbatim);
   Json out = object();
-  out["format"] = json_format::kName;
-  out["version"] = json_format::kVersion;
-  out["functions"] =
-      array(functions, [](const Function& function) { return Writer().function(function); });
+  out["format"] = kName;
+  out["version"] = kVersion;
+  for (const Constant& constant : names.constants())
+    out["constants"].push_back(constant_to_json(constant, names.of(constant), folder));
+  out["functions"] = array(module.functions, [&](const Function& function) {
+    return Writer().function(function, names);
+  });
   std::string text;
   lay_out(out, 0, text);
   return text += '\n';
 }
 
-}  // namespace
-
 Json attribute_to_json(const Attribute& value) { return attribute(value); }
 
-std::string to_json(const Function& function) { return document({&function, 1}); }
-std::string to_json(const Module& module) { return document(module.functions); }
+std::string to_json(const Function& function) { return to_json(Module{{function}}); }
+std::string to_json(const Module& module) { return json_format::document(link(module), ""); }
 
 }  // namespace loopwright

@@ -30,6 +30,8 @@ decltype(auto) with_fields(const Stmt& stmt, Visit visit) {
       return visit(*stmt.as<View>());
     case StmtKind::copy:
       return visit(*stmt.as<Copy>());
+    case StmtKind::call:
+      return visit(*stmt.as<FunctionCall>());
     case StmtKind::launch:
       break;
   }
@@ -98,6 +100,10 @@ void each_field(Node& node, Visitor& visit) {
   } else if constexpr (std::is_same_v<Fields, Copy>) {
     visit.uses(node.source);
     visit.uses(node.destination);
+  } else if constexpr (std::is_same_v<Fields, FunctionCall>) {
+    for (auto& argument : node.arguments) {
+      argument.buffer.defined() ? visit.uses(argument.buffer) : visit.expr(argument.scalar);
+    }
   } else {
     for (auto& axis : node.axes) {
       visit.expr(axis.extent);

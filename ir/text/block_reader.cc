@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "ir/operators.h"
+#include "ir/text/constant_text.h"
 #include "ir/text/function_reader.h"
 #include "ir/text/spelling.h"
 #include "ir/traverse.h"
@@ -66,6 +67,10 @@ void FunctionReader::with(const Statement& statement, bool last, const Context& 
   const std::string name = statement.value.is(Kind::call) ? builtin_name(statement.value) : "";
   if (name == "launch_thread")
     return context.body.push_back(thread_loop(statement, statement.body));
+  if (is_constant_call(statement.value)) {
+    declare_constant(statement.target, statement.value);
+    return statements(statement.body, {context.body});
+  }
   if (name != "block" && name != "sblock" && name != "init" && name != "launch") {
     throw unsupported(statement.value, name.empty() ? "this with statement" : "with T." + name);
   }

@@ -165,12 +165,15 @@ const Symbol& ExprReader::buffer(const Node& node) {
   if (!node.is(Kind::name)) throw error_at(node, "expected the name of a buffer");
   const Symbol* symbol = symbols_.find(node.text);
   if (symbol != nullptr && symbol->buffer.defined()) return *symbol;
+  if (symbol != nullptr && symbol->unknown) throw *symbol->unknown;
   throw error_at(node, node.text + (symbol == nullptr ? " is not defined" : " is not a buffer"),
                  ErrorCode::invalid_program);
 }
 
 const Symbol& ExprReader::data_of(const Node& node) {
   if (node.is(Kind::attribute) && node.text == "data") return buffer(node.children[0]);
+  const Symbol* named = node.is(Kind::name) ? symbols_.find(node.text) : nullptr;
+  if (named != nullptr && named->is_constant) return *named;
   throw unsupported(node, "storage other than a buffer's own, as in A.data,");
 }
 

@@ -62,13 +62,15 @@ void FileScope::lose(const std::string& name, const python::Binding& binding) {
   symbols_.bind(name, {.unknown = std::make_shared<const Error>(std::move(error))});
 }
 
-void FileScope::assign(const Statement& assignment) {
+void FileScope::assign(const Statement& assignment, const Buffer& constant) {
   if (assignment.value.is(python::Node::Kind::omitted)) return;
   const std::string& name = assignment.target.text;
   const python::Node& value = assignment.value;
   if (passed_ < bindings_.size() && bindings_[passed_].name == name) ++passed_;
-  if (value.is(python::Node::Kind::call) &&
-      python::dotted_name(value.children[0]).ends_with("TypeVar")) {
+  if (constant.defined()) {
+    symbols_.bind(name, {.buffer = constant, .is_constant = true});
+  } else if (value.is(python::Node::Kind::call) &&
+             python::dotted_name(value.children[0]).ends_with("TypeVar")) {
     symbols_.declare_size(Var(name, DType::index, i64));
   } else {
     symbols_.bind(name, evaluate(value));

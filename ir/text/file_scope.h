@@ -24,8 +24,9 @@ class FileScope {
 
   /// Moves on to `statement`, past all that comes before it.
   void reach(const Statement& statement);
-  /// Evaluates the assignment to one name that was just reached.
-  void assign(const Statement& assignment);
+  /// Evaluates the assignment to one name that was just reached. `constant` is the buffer that it
+  /// declares, if any.
+  void assign(const Statement& assignment, const Buffer& constant = {});
 
   /// Calls `read_body` within the class that was just reached, whose names end with it.
   void within_class(const Statement& definition, Callback<void()> read_body);

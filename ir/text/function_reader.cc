@@ -68,6 +68,7 @@ Function FunctionReader::read(const Statement& definition) {
     function_.sizes = std::move(scalar_sizes_);
     for (const Var& size : symbols_.sizes()) function_.sizes.push_back(size);
     if (listed_sizes_) function_.sizes = std::move(*listed_sizes_);
+    list_shared_constants();
     return annotations_to_alignments(function_);
   } catch (const Error& error) {
     python::rethrow_in(error, place(definition));

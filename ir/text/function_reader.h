@@ -7,6 +7,7 @@
 
 #include "ir/function.h"
 #include "ir/text/buffer_reader.h"
+#include "ir/text/module_scope.h"
 
 namespace loopwright {
 
@@ -17,8 +18,8 @@ class FunctionReader {
   using Statement = python::Statement;
 
   /// `globals` has the names of the file that `origin` names.
-  FunctionReader(const Symbols& globals, Location origin)
-      : symbols_(&globals), origin_(std::move(origin)) {}
+  FunctionReader(const Symbols& globals, const ModuleScope& module, Location origin)
+      : module_(module), symbols_(&globals), origin_(std::move(origin)) {}
 
   Function read(const Statement& definition);
 
@@ -52,6 +53,13 @@ class FunctionReader {
   void launch(const Statement& statement, const Context& context);
   LaunchAxis launch_axis(const Node& call, const Node& target);
 
+  // Calls and constants, in module_scope.cc.
+  bool module_statement(const Statement& statement, const Context& context);
+  CallArgument argument(const Node& node, const Param& param, const Statement& statement,
+                        const Context& context);
+  void declare_constant(const Node& target, const Node& call);
+  void list_shared_constants();
+
   // Other statements, in stmt_reader.cc.
   Body body(Statements statements);
   void statements(Statements list, const Context& context);
@@ -70,6 +78,8 @@ class FunctionReader {
 
   Location place(const Statement& statement) const { return python::locate(origin_, statement); }
 
+  const ModuleScope& module_;
+  std::unordered_set<std::string> class_aliases_;
   Symbols symbols_;
   ExprReader exprs_{symbols_};
   BufferReader buffers_{symbols_, exprs_};

@@ -4,6 +4,7 @@
 
 #include "ir/nodes/untyped.h"
 #include "ir/operators.h"
+#include "ir/text/constant_text.h"
 #include "ir/text/function_reader.h"
 #include "ir/text/spelling.h"
 
@@ -78,6 +79,7 @@ void FunctionReader::statements(Statements list, const Context& context) {
 }
 
 void FunctionReader::statement(const Statement& statement, bool last, const Context& context) {
+  if (module_statement(statement, context)) return;
   switch (statement.kind) {
     case Statement::Kind::expression:
       return expression(statement, context);
@@ -144,6 +146,8 @@ void FunctionReader::assignment(const Statement& statement, const Context& conte
   if (declare_sizes(statement) || (name == "match_buffer" && match_parameter(statement))) return;
   if (BufferReader::declares(name)) {
     context.body.push_back(buffers_.local(target_name(target), statement.value, place(statement)));
+  } else if (is_constant_call(statement.value)) {
+    declare_constant(target, statement.value);
   } else if (name == "env_thread") {
     env_threads_[target_name(target)] =
         thread(*match_arguments(statement.value, {"thread_tag", "dtype"}, 1)[0]);
@@ -157,8 +161,9 @@ void FunctionReader::let(const Statement& statement, const Context& context) {
   const Symbol symbol = exprs_.symbol(statement.value);
   Expr value = symbol.value;
   // Python would change the variable, and a second let would only hide it.
-  if (const Symbol* known = symbols_.find(name);
-      known != nullptr && !symbols_.is_unused_declaration(*known)) {
+  if (const Symbol* known = symbols_.find(name); known != nullptr &&
+                                                 !symbols_.is_unused_declaration(*known) &&
+                                                 !module_.constants.contains(known->buffer)) {
     throw unsupported(statement.target, fmt::format("assigning to {} a second time", name))
         .with_help("use another name, or keep the value in a buffer of one element");
   }

@@ -21,8 +21,9 @@ class TextNames {
   /// A free name like `hint`, which stays taken until the scope closes.
   std::string take(std::string_view hint);
   const std::string& declare(const Var& var) { return vars_[var] = take(var.name()); }
-  const std::string& declare(const Buffer& buffer) {
-    return buffers_[buffer] = take(buffer.name());
+  const std::string& declare(const Buffer& buffer) { return declare(buffer, buffer.name()); }
+  const std::string& declare(const Buffer& buffer, std::string_view hint) {
+    return buffers_[buffer] = take(hint);
   }
 
   /// What was never declared has its own name.

@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "ir/module.h"
 #include "ir/text.h"
+#include "ir/text/constant_text.h"
 #include "ir/text/dim_align.h"
 #include "ir/text/expr_printer.h"
 #include "ir/text/spelling.h"
@@ -56,11 +58,18 @@ std::string type_annotation(const Var& var) {
   return "T." + to_string(Type(index ? var.spelled() : var.dtype(), var.type().lanes));
 }
 
+using FunctionNames = std::unordered_map<std::string, std::string>;
+
 class Printer {
  public:
   Printer(std::string& out, int indent) : out_(out), indent_(indent) {}
 
-  void function(const Function& function, std::string_view name) {
+  /// The constants are declared here unless `functions` are given, by their own names.
+  void function(const Function& function, std::string_view name, const ConstantNames& constants,
+                const FunctionNames* functions = nullptr) {
+    functions_ = functions;
+    for (const Constant& constant : function.constants)
+      names_.declare(constant.buffer(), constants.of(constant));
     line("@T.prim_func(s_tir=True)\n");
     line("def ").append(name).append("(");
     const std::unordered_set<Expr> in_shapes = shape_vars(function);
@@ -76,6 +85,8 @@ class Printer {
         out_ += ")\n";
       }
       for (const Expr& fact : function.facts) call_line("T.assume(", fact);
+      for (const Constant& constant : functions ? std::span<const Constant>() : function.constants)
+        line(names_.of(constant.buffer())).append(" = " + constant_call(constant, "") + "\n");
       root(function);
     });
   }
@@ -90,6 +101,7 @@ class Printer {
     if (const Alloc* alloc = stmt.as<Alloc>()) return print(*alloc, in_block);
     if (const View* view = stmt.as<View>()) return print(*view);
     if (const Launch* launch = stmt.as<Launch>()) return print(*launch);
+    if (const FunctionCall* call = stmt.as<FunctionCall>()) return print(*call);
     if (const Copy* copy = stmt.as<Copy>()) {
       line("T.copy(").append(names_.of(copy->destination)).append(", ");
       out_.append(names_.of(copy->source)).append(")\n");
@@ -420,8 +432,20 @@ class Printer {
     });
   }
 
+  void print(const FunctionCall& call) {
+    const std::string& name = call.function().name;
+    line("Module.").append(functions_ != nullptr ? functions_->at(name) : name).append("(");
+    exprs_.list(call.arguments, [&](const CallArgument& argument) {
+      if (argument.buffer.defined()) return void(out_ += names_.of(argument.buffer));
+      argument.scalar.dtype() == DType::index ? exprs_.index(argument.scalar)
+                                              : exprs_.value(argument.scalar);
+    });
+    out_ += ")\n";
+  }
+
   std::string& out_;
   int indent_;
+  const FunctionNames* functions_ = nullptr;
   TextNames names_;
   ExprPrinter exprs_{out_, names_};
   std::unordered_set<Expr> scalars_;
@@ -438,17 +462,30 @@ std::string to_text(const Stmt& stmt) {
 }
 
 std::string to_text(const Function& function) {
+  const Module module = {{function}};
+  if (function.root.contains(StmtKind::call)) return to_text(module);
   std::string text;
-  Printer(text, 0).function(alignments_to_annotations(function), TextNames().take(function.name));
+  Printer(text, 0).function(alignments_to_annotations(function), TextNames().take(function.name),
+                            ConstantNames(module, TextNames::Style::python));
   return text;
 }
 
-std::string to_text(const Module& module) {
-  std::string text = "@I.ir_module\nclass Module:";
-  TextNames names;
-  for (const Function& function : module.functions) {
+std::string to_text(const Module& module) { return module_text(link(module), ""); }
+
+std::string module_text(const Module& module, const std::string& folder) {
+  const ConstantNames constants(module, TextNames::Style::python);
+  std::string text;
+  for (const Constant& constant : constants.constants())
+    text += fmt::format("{} = {}\n", constants.of(constant), constant_call(constant, folder));
+  text += text.empty() ? "@I.ir_module\nclass Module:" : "\n@I.ir_module\nclass Module:";
+  TextNames taken;
+  std::vector<std::string> names;
+  FunctionNames by_own;
+  for (const Function& function : module.functions)
+    by_own.emplace(function.name, names.emplace_back(taken.take(function.name)));
+  for (size_t at = 0; const Function& function : module.functions) {
     text += '\n';
-    Printer(text, 1).function(alignments_to_annotations(function), names.take(function.name));
+    Printer(text, 1).function(alignments_to_annotations(function), names[at++], constants, &by_own);
   }
   return module.functions.empty() ? text + "\n    pass\n" : text;
 }

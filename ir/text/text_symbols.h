@@ -16,8 +16,9 @@ namespace loopwright {
 struct Symbol {
   Expr value;
   Buffer buffer;
-  Expr offset = 0;         ///< Of a strided view, in its storage.
-  bool is_window = false;  ///< Its `data` and `elem_offset` count from its own first element.
+  Expr offset = 0;           ///< Of a strided view, in its storage.
+  bool is_window = false;    ///< Its `data` and `elem_offset` count from its own first element.
+  bool is_constant = false;  ///< The name alone stands for its `data` too.
   /// Set for a name that is declared with no value, as in `n = T.int32()`. It is a size if it is
   /// used, unless a window gives it a value first.
   std::optional<size_t> declaration;

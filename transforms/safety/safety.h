@@ -18,14 +18,16 @@ struct Need {
 };
 
 struct SafeFunction {
-  /// Its facts end with those of `needs`. Its root is the given one, unless code had to be added.
+  /// Its facts end with those of `needs`. Its root is the given one, unless code had to be added or
+  /// calls inlined.
   Function function;
   std::vector<Need> needs;
 };
 
 /// `function` in a form that touches nothing outside its buffers, and in which an element of a
 /// temporary that nothing wrote reads as zero. What the analyzer proves costs no code. Throws
-/// `refused` if an access is proved to leave its buffer, or to read what nothing wrote.
+/// `refused` if an access is proved to leave its buffer, or to read what nothing wrote, or if a
+/// call may not suit its callee.
 SafeFunction make_safe(const Function& function, const Target& target);
 
 }  // namespace loopwright

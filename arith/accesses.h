@@ -39,7 +39,7 @@ struct Access {
   std::vector<Expr> conditions;
   /// It surely touches each of those elements. Otherwise they only include what it touches.
   bool certain = true;
-  /// It is made through a pointer, so its indices cannot be rewritten.
+  /// It is made through a pointer or by a callee, so its indices cannot be rewritten.
   bool opaque = false;
   /// It is part of a block's init.
   bool in_init = false;

@@ -1,5 +1,8 @@
 #include "schedule/schedule.h"
 
+#include <set>
+
+#include "ir/calls/callee.h"
 #include "ir/json/json_format.h"
 #include "ir/text.h"
 #include "runtime/os/file.h"
@@ -83,14 +86,25 @@ std::string Schedule::describe_steps(bool colour) const {
   Module before = state.module();
   std::string report;
   state.replay(trace(), [&](const Step& step) {
+    std::vector<size_t> changed;
+    std::set<std::string> names;
     for (size_t at = 0; at < before.functions.size(); ++at) {
+      if (state.module().functions[at].root.same_as(before.functions[at].root)) continue;
+      changed.push_back(at);
+      names.insert(before.functions[at].name);
+    }
+    for (const size_t at : changed) {
       const Function& after = state.module().functions[at];
-      if (after.root.same_as(before.functions[at].root)) continue;
+      const Function old = std::exchange(before.functions[at], after);
+      bool only_relinked = false;
+      for_each_call(after.root, [&](const Stmt&, const FunctionCall& call) {
+        only_relinked = only_relinked || names.contains(call.function().name);
+      });
+      if (only_relinked) continue;
       const std::string place = step.location.known() ? "  # " + to_string(step.location) : "";
       report += fmt::format("{}{}{}{}{}\n", report.empty() ? "" : "\n", colour ? "\x1b[1m" : "",
                             to_text(step), place, colour ? "\x1b[0m" : "");
-      report += diff_lines(to_text(before.functions[at]), to_text(after), colour);
-      before.functions[at] = after;
+      report += diff_lines(to_text(old), to_text(after), colour);
     }
   });
   return report;

@@ -33,7 +33,8 @@ class Schedule {
   Schedule& operator=(Schedule other) noexcept;
   ~Schedule();
 
-  /// The function as it is now: the one given to work_on(), else "main", else the first.
+  /// The function as it is now: the one given to work_on(), else that of find_function(), else the
+  /// first. Its calls hold their callees as they are now.
   const Function& function() const&;
   Function function() && { return function(); }
   const Module& module() const&;

@@ -97,7 +97,7 @@ std::vector<Buffer> allocated_in(const Stmt& top) {
 bool is_private(Analyzer& analyzer, const Function& function, const Views& views,
                 std::span<const Stmt> path, const Buffer& buffer) {
   const auto returned = [&](const Buffer& result) { return views.owner(result) == buffer; };
-  if (function.is_param(buffer) || used_outside(path, buffer) ||
+  if (function.is_given(buffer) || used_outside(path, buffer) ||
       std::any_of(function.results.begin(), function.results.end(), returned)) {
     return false;
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "arith/access/call_effects.h"
 #include "ir/nodes/fields.h"
 #include "ir/nodes/sketch.h"
 #include "schedule/script/call.h"
@@ -97,6 +98,12 @@ class BufferLister {
   void visit(const Stmt& stmt) {
     if (declared_buffer(stmt).defined()) declarations_.push_back(stmt);
     if (const Copy* copy = stmt.as<Copy>()) add(write_ ? copy->destination : copy->source);
+    if (const FunctionCall* call = stmt.as<FunctionCall>()) {
+      for (size_t at = 0; const Callee::Effect& effect : call_effects(*call->callee)) {
+        if (write_ ? effect.writes : effect.reads) add(call->arguments[at].buffer);
+        ++at;
+      }
+    }
     if (const Store* assignment = stmt.as<Store>()) {
       if (write_) add(assignment->buffer);
       visit(assignment->value);
@@ -216,7 +223,7 @@ Path path_to_declaration(const Function& function, const Buffer& buffer) {
 
 bool escapes(const Function& function, const Views& views, const Buffer& buffer) {
   const Buffer& owner = views.owner(buffer);
-  return function.is_param(owner) ||
+  return function.is_given(owner) ||
          std::any_of(function.results.begin(), function.results.end(),
                      [&](const Buffer& result) { return views.owner(result) == owner; });
 }

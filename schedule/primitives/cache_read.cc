@@ -127,7 +127,7 @@ class ReadCacher {
     Analyzer analyzer = analyzer_before(function_, start);
 
     Nest nest;
-    if (site.size() == 2 && function_.is_param(buffer_)) {
+    if (site.size() == 2 && function_.is_given(buffer_)) {
       for (const Expr& extent : buffer_.shape()) nest.add_whole({0, extent});
     } else {
       Body readers;

@@ -10,6 +10,7 @@
 #include "schedule/legality/mapped_box.h"
 #include "schedule/legality/plain_nest.h"
 #include "schedule/rewrite/buffer_swap.h"
+#include "schedule/rewrite/constant_layout.h"
 #include "schedule/script/call.h"
 
 namespace loopwright::primitives {
@@ -209,6 +210,16 @@ void transform_layout(Call& call) {
   Analyzer analyzer(function);
   const MappedBox mapped =
       map_box(analyzer, map, Region::whole(before).ranges, call.flag("assume_injective_transform"));
+  const auto apply = [&](std::span<const Expr> indices) { return map.apply(indices); };
+  const auto move_to = [&](const Buffer& after) {
+    function.root = move_declarations(redirect_accesses(function.root, before, after, apply),
+                                      before, after, apply);
+  };
+  for (Constant& constant : function.constants) {
+    if (constant.buffer() != before) continue;
+    constant = with_layout(constant, map, mapped.shape, read_padding(call, mapped));
+    return move_to(constant.buffer());
+  }
   const Buffer after(BufferInfo{.name = before.name(),
                                 .dtype = before.dtype(),
                                 .shape = mapped.shape,
@@ -217,9 +228,7 @@ void transform_layout(Call& call) {
   LayoutChange change{before, after, map, read_padding(call, mapped)};
   if (change.padding && !PaddingWriter(call, change, mapped).run()) change.padding.reset();
 
-  const auto apply = [&](std::span<const Expr> indices) { return map.apply(indices); };
-  function.root = move_declarations(redirect_accesses(function.root, before, after, apply), before,
-                                    after, apply);
+  move_to(after);
   for (Param& param : function.params) {
     if (param.buffer != before) continue;
     param.buffer = after;

@@ -26,6 +26,10 @@ Region move_region(const Region& region, const Buffer& to, IndexRewrite map) {
 std::string_view other_use(const Stmt& stmt, const Views& views, const Buffer& buffer) {
   if (stmt.kind() == StmtKind::view) return "has a view";
   if (stmt.kind() == StmtKind::copy) return "is copied as a whole";
+  if (const FunctionCall* call = stmt.as<FunctionCall>()) {
+    if (std::ranges::find(call->arguments, buffer, &CallArgument::buffer) != call->arguments.end())
+      return "is passed to a function";
+  }
   if (stmt.kind() == StmtKind::block &&
       contains(declared_owners(stmt, views), views.owner(buffer))) {
     return "is used by a block that is taken at its declared regions";
@@ -39,9 +43,16 @@ std::string_view other_use(const Stmt& stmt, const Views& views, const Buffer& b
   return pointer ? "is used through a pointer" : "";
 }
 
+void refuse_constant(const Function& function, const Buffer& buffer) {
+  if (function.find_constant(buffer) == nullptr) return;
+  throw refusal("cannot change {}, which is a constant", buffer.name())
+      .with_help("apply it to a cache_read of the buffer");
+}
+
 }  // namespace
 
 void swap_buffer(Function& function, const Buffer& from, const Buffer& to) {
+  refuse_constant(function, from);
   for (Param& param : function.params) {
     if (param.buffer == from) param.buffer = to;
   }
@@ -61,6 +72,7 @@ void require_element_accesses(const Stmt& stmt, const Views& views, const Buffer
 
 void require_temporary(const Function& function, const Views& views, const Buffer& buffer,
                        std::string_view change) {
+  refuse_constant(function, views.owner(buffer));
   if (!escapes(function, views, buffer)) return;
   throw refusal("cannot change {}: the caller sees {}", change, buffer.name())
       .with_help("apply it to a cache_write of the buffer");

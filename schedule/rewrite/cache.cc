@@ -68,7 +68,7 @@ size_t after_declarations(const Body& body) {
 void check_has_values(const Function& function, const BlockId& reader, const Buffer& buffer) {
   const Views views(function.root);
   const Buffer& owner = views.owner(buffer);
-  if (function.is_param(owner)) return;
+  if (function.is_given(owner)) return;
   Analyzer analyzer(function);
   const std::vector<Access> accesses = collect_accesses(function.body(), views, owner);
   for (const Access& read : accesses) {

@@ -6,7 +6,9 @@
 #include <unordered_map>
 
 #include "arith/region.h"
+#include "ir/calls/link.h"
 #include "ir/equal.h"
+#include "ir/module.h"
 #include "ir/verify.h"
 #include "schedule/legality/lookup.h"
 #include "schedule/script/encoding.h"
@@ -133,15 +135,13 @@ Arguments decode(const Step& step, const Names& names, const Function& function)
 }  // namespace
 
 ScheduleState::ScheduleState(Module module, uint64_t seed)
-    : module_(module),
-      original_(std::make_shared<const Module>(std::move(module))),
+    : module_(link(std::move(module))),
+      original_(std::make_shared<const Module>(module_)),
       layout_changes_(module_.functions.size()),
       intrinsics_(std::make_shared<const TensorIntrinsics>()),
       random_(seed) {
   if (module_.functions.empty()) throw bad_argument("a schedule needs a function");
-  for (size_t at = 0; at < module_.functions.size(); ++at) {
-    if (module_.functions[at].name == "main") working_ = at;
-  }
+  working_ = entry_of(module_).value_or(0);
   add_tensor_intrinsics(tensor_intrinsics_of(module_));
 }
 
@@ -198,6 +198,12 @@ Value ScheduleState::run(const Primitive& primitive, const Value::List& argument
     breaks_->push_back(
         {broken->name, in_call(describe_call(primitive, arguments), broken->refusal, location)});
   }
+  if (const auto caller = call.layout_changes.empty() ? std::nullopt : caller_of(module_, target)) {
+    throw refusal("cannot change the layout of the parameter {}, since {} calls {}",
+                  call.layout_changes[0].before.name(), *caller, before.name)
+        .with_help("apply it to a cache_read or a cache_write of the buffer");
+  }
+  std::map<size_t, Function> callers = relinked_callers(module_, target, call.function);
 
   // The step is accepted. The queries that encode() may add cannot fail.
   Step step{.primitive = primitive.name, .decision = call.decision, .location = location};
@@ -210,6 +216,7 @@ Value ScheduleState::run(const Primitive& primitive, const Value::List& argument
   Value result = adopt(call.result, step.results);
   steps_.add(std::move(step));
   module_.functions[target] = std::move(call.function);
+  for (auto& [at, caller] : callers) module_.functions[at] = std::move(caller);
   random_ = call.random;
   loop_check_.kinds_proved = loop_check_.kinds_proved && primitive.built_in;
   for (LayoutChange& change : call.layout_changes) {

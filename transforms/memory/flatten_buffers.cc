@@ -37,6 +37,8 @@ class Flattener {
     for (const Param& param : function_.params) {
       if (param.buffer.defined()) append(body, flat_view_of(param.buffer, {}));
     }
+    for (const Constant& constant : function_.constants)
+      append(body, flat_view_of(constant.buffer(), {}));
     append(body, visit(function_.body()));
     // A view that nothing uses would only clutter the generated code.
     std::erase_if(body, [&](const Stmt& stmt) {

@@ -74,7 +74,7 @@ class Holder {
   /// After the last use in a block, only an extern function can tell whether a buffer lives.
   bool needs_hold(const Stmt& stmt, const Buffer& owner, bool is_used) const {
     const bool is_lent = is_among(owner, lent_);
-    if (!is_used) return is_lent || !function_.is_param(owner);
+    if (!is_used) return is_lent || !function_.is_given(owner);
     if (!is_lent || !calls_extern(stmt)) return false;
     const Body& body = stmt.as<Block>()->body;
     const bool ends_in_call = !body.empty() && (body.back().kind() == StmtKind::evaluate ||

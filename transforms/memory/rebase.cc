@@ -44,7 +44,7 @@ class PointerRebaser {
   Expr visit(const Expr& expr, const Expr& root, const Stmt& stmt) {
     if (expr.op() != Op::pointer && expr.op() != Op::address) return expr;
     const Buffer& buffer = expr.buffer();
-    if (function_.is_param(views_.owner(buffer))) return expr;
+    if (function_.is_given(views_.owner(buffer))) return expr;
     if (const View* view = views_.find(buffer)) {
       // A window moves with its source, and the pointer with the window.
       if (view->offset.defined()) return expr;

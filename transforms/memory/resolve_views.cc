@@ -113,7 +113,7 @@ class ViewResolver {
   /// compacted, and where flattening can cancel them again.
   bool is_worth_resolving(const Buffer& view) {
     const Buffer& owner = views_.owner(view);
-    if (function_.is_param(owner) || is_among(owner, returned_owners(function_, views_))) {
+    if (function_.is_given(owner) || is_among(owner, returned_owners(function_, views_))) {
       return false;
     }
     const Analyzer::Frame frame(analyzer_);

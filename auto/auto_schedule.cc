@@ -1,5 +1,6 @@
 #include "auto/auto_schedule.h"
 
+#include "auto/analysis/callees.h"
 #include "auto/cpu/cpu.h"
 #include "runtime/cpu/host.h"
 
@@ -29,7 +30,9 @@ void auto_schedule(Schedule& schedule, const CpuMachine& machine, const Sizes& h
       machine.l2_bytes < 1 || machine.threads < 1) {
     throw Error(ErrorCode::invalid_argument, "each number of a CpuMachine must be positive");
   }
-  automatic::schedule_for_cpu({schedule, machine, hints});
+  automatic::for_each_function(schedule, hints, false, [&](const Sizes& own) {
+    automatic::schedule_for_cpu({schedule, machine, own});
+  });
 }
 
 void auto_schedule(Schedule& schedule, const Target& target, const Sizes& hints) {

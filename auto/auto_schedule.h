@@ -7,7 +7,8 @@
 
 // Automatic schedules. Each appends ordinary steps to a schedule, so its trace can be read, edited
 // and replayed, and its tile sizes are the decisions of `sample_*` steps. None fails on a valid
-// function: what is not recognized, is already scheduled or is refused stays as it is.
+// function: what is not recognized, is already scheduled or is refused stays as it is. The
+// functions that it calls are scheduled too.
 //
 // `hints` are the sizes that calls are expected to have. They guide the choices, and the result is
 // still right for every size.

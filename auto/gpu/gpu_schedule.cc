@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "auto/analysis/callees.h"
 #include "auto/analysis/graph.h"
 #include "auto/analysis/steps.h"
 #include "auto/auto_schedule.h"
@@ -68,14 +69,16 @@ void auto_schedule(Schedule& schedule, const GpuMachine& machine, const Sizes& h
   if (machine.compute_capability < 1 || machine.shared_bytes < 1 || machine.multiprocessors < 1) {
     throw Error(ErrorCode::invalid_argument, "each number of a GpuMachine must be positive");
   }
-  Schedule before = schedule;
-  automatic::schedule_kernels(schedule, machine, hints, false);
-  if (automatic::can_be_mapped(schedule.function(), machine) ||
-      !automatic::can_be_mapped(before.function(), machine)) {
-    return;
-  }
-  schedule = std::move(before);
-  automatic::schedule_kernels(schedule, machine, hints, true);
+  automatic::for_each_function(schedule, hints, true, [&](const Sizes& own) {
+    Schedule before = schedule;
+    automatic::schedule_kernels(schedule, machine, own, false);
+    if (automatic::can_be_mapped(schedule.function(), machine) ||
+        !automatic::can_be_mapped(before.function(), machine)) {
+      return;
+    }
+    schedule = std::move(before);
+    automatic::schedule_kernels(schedule, machine, own, true);
+  });
 }
 
 }  // namespace loopwright

@@ -162,7 +162,10 @@ class Parser {
     } else {
       skip_until(":");
     }
+    const bool outside = in_program_;
+    in_program_ |= defined.kind == Statement::Kind::function && !defined.decorators.empty();
     suite(defined.body);
+    in_program_ = outside;
     return header.indent;
   }
 
@@ -181,7 +184,9 @@ class Parser {
 
   void simple(Statements& out) {
     const Token& first = in_.peek();
-    if (absl::c_linear_search(kSkippedSimples, first.text)) {
+    if (!in_program_ && (first.is("import") || first.is("from"))) {
+      skip_until(";");
+    } else if (absl::c_linear_search(kSkippedSimples, first.text)) {
       start(out, Statement::Kind::unsupported).name = fmt::format("the statement '{}'", first.text);
       skip_until(";");
     } else if (first.is("return")) {
@@ -226,6 +231,7 @@ class Parser {
 
   ExprParser in_;
   int depth_ = 0;
+  bool in_program_ = false;  ///< In a decorated function, where an import could hide a constant.
 };
 
 void check_size(std::string_view text) {

@@ -4,7 +4,7 @@
 #include "ir/module.h"
 #include "ir/text.h"
 #include "ir/verify.h"
-#include "transforms/gpu/private_names.h"
+#include "transforms/gpu/unproved.h"
 
 namespace loopwright {
 
@@ -28,7 +28,7 @@ std::string emit(const Function& function, const Target& target, const CompileOp
                  std::vector<Remark>* remarks) {
   verify(function);
   const Function safe =
-      make_safe(gpu::without_scope(function, gpu::kOnDeviceScope), target).function;
+      make_safe(gpu::without_role(function, Scope::Role::on_device), target).function;
   if (target.kind() == Target::Kind::interp) return to_text(safe);
   GeneratedCode code =
       generate(lower_with(safe, target, options, remarks), target, options.externs);

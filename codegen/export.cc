@@ -12,7 +12,7 @@
 #include "ir/text.h"
 #include "ir/verify.h"
 #include "runtime/os/shared_library.h"
-#include "transforms/gpu/private_names.h"
+#include "transforms/gpu/unproved.h"
 
 namespace loopwright {
 namespace {
@@ -251,7 +251,7 @@ std::vector<ExportedFile> export_source(const Function& function, const Target& 
   }
   verify(function);
   const Function safe =
-      make_safe(gpu::without_scope(function, gpu::kOnDeviceScope), target).function;
+      make_safe(gpu::without_role(function, Scope::Role::on_device), target).function;
   const GeneratedCode code =
       generate(lower_with(safe, target, options), target, options.externs, true);
   const Wrapper wrapper(safe, code.lowered, symbol, target.is_gpu());

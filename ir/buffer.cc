@@ -19,6 +19,32 @@ Scope::Kind kind_of(std::string_view name) {
   return Scope::Kind::custom;
 }
 
+struct RoleSpelling {
+  Scope::Role role;
+  const char* name;
+  const char* plain;
+};
+constexpr RoleSpelling kRoleSpellings[] = {
+    {Scope::Role::plain, "global", "global"},
+    {Scope::Role::wmma, "wmma", "wmma"},
+    {Scope::Role::on_device, "global.device", "global"},
+    {Scope::Role::fragment, "local.fragment", "local"},
+    {Scope::Role::in_flight, "shared.in_flight", "shared"},
+};
+
+const RoleSpelling& spelling_of(Scope::Role role) {
+  return *std::find_if(std::begin(kRoleSpellings), std::end(kRoleSpellings),
+                       [&](const RoleSpelling& spelling) { return spelling.role == role; });
+}
+
+Scope::Role role_of(std::string_view name) {
+  if (name.starts_with("wmma.")) return Scope::Role::wmma;
+  for (const RoleSpelling& spelling : kRoleSpellings) {
+    if (name == spelling.name) return spelling.role;
+  }
+  return Scope::Role::plain;
+}
+
 /// What is wrong with the buffer, or null.
 const char* find_defect(const BufferInfo& info) {
   if (info.dtype >= DType::index) return "has a type that cannot be stored";
@@ -56,7 +82,15 @@ const char* find_defect(const BufferInfo& info) {
 }  // namespace
 
 Scope::Scope(std::string name)
-    : name_(name.empty() ? "global" : std::move(name)), kind_(kind_of(name_)) {}
+    : name_(name.empty() ? "global" : std::move(name)),
+      kind_(kind_of(name_)),
+      role_(role_of(name_)) {}
+
+Scope::Scope(Role role) : Scope(spelling_of(role).name) {}
+
+Scope Scope::plain() const {
+  return role_ == Role::plain || role_ == Role::wmma ? *this : Scope(spelling_of(role_).plain);
+}
 
 Buffer::Buffer(BufferInfo info) {
   if (info.shape.size() > kMaxRank) {

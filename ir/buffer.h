@@ -20,17 +20,35 @@ class Scope {
     custom,  ///< An accelerator's own memory. It is planned apart, and otherwise acts as shared.
   };
 
+  /// What more than its kind is known of the storage.
+  enum class Role : uint8_t {
+    plain,
+    wmma,       ///< The matrix fragments of a user's intrinsics, as "wmma.accumulator".
+    on_device,  ///< A parameter whose argument is on the GPU already.
+    /// A tensor-core fragment's registers. Their first dimension is the lane, until it is dropped.
+    fragment,
+    /// Shared memory whose every store is followed by a wait before anything else touches it.
+    in_flight,
+  };
+
   /// The part of `name` before a dot gives the kind, so "shared.dyn" is shared.
   Scope(std::string name = "global");
   Scope(const char* name) : Scope(std::string(name)) {}
+  /// The scope that lowering gives to what it has proved that of.
+  explicit Scope(Role role);
 
   Kind kind() const { return kind_; }
+  Role role() const { return role_; }
+  /// The scope of its kind that has no role, if it has one that lowering gives.
+  Scope plain() const;
+  /// For text, JSON and messages.
   const std::string& name() const { return name_; }
   bool operator==(const Scope&) const = default;
 
  private:
   std::string name_;
   Kind kind_;
+  Role role_;
 };
 
 /// Asks that the stride of `axis` be `offset` modulo `factor`, whatever the shape is compacted to.

@@ -177,8 +177,8 @@ class Comparison {
   bool match(const For& a, const For& b) {
     return match(a.range, b.range) && same(a.kind, b.kind, "kinds of loop") &&
            same(a.thread, b.thread, "thread axes") &&
-           same(a.annotations, b.annotations, "annotations") && bind(a.var, b.var) &&
-           match(a.body, b.body);
+           same(a.annotations, b.annotations, "annotations") && same(a.marks, b.marks, "marks") &&
+           bind(a.var, b.var) && match(a.body, b.body);
   }
   bool match(const Block& a, const Block& b) {
     return match(a.predicate, b.predicate) && match(a.iters, b.iters, "iterators") &&

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,6 +21,12 @@ struct Param {
   Var scalar;
 };
 
+/// The names of the parameters that a call copies to a GPU, and back.
+struct TransferPlan {
+  std::vector<std::string> uploads;
+  std::vector<std::string> downloads;
+};
+
 /// A whole program, at any stage from the builder to the emitter.
 struct Function {
   std::string name = {};
@@ -36,6 +43,9 @@ struct Function {
   Annotations annotations = {};
   /// The constants that its own body may read.
   std::vector<Constant> constants = {};
+  /// What an early pass found for a late one. It can be found again from the body, so it is neither
+  /// stored nor compared.
+  std::optional<TransferPlan> transfers = {};
 
   const Body& body() const { return root.as<Block>()->body; }
   /// The size, or the tensor parameter, of that name. They throw if there is none.

@@ -8,6 +8,7 @@
 #include "ir/analysis/view.h"
 #include "ir/calls/callee.h"
 #include "ir/nodes/fields.h"
+#include "ir/nodes/loop_marks.h"
 #include "ir/nodes/node_pool.h"
 #include "ir/nodes/sketch.h"
 #include "ir/nodes/typing.h"
@@ -56,6 +57,7 @@ void check(const For& loop) {
   check_range(loop.range);
   require((loop.kind == LoopKind::thread_bound) == (loop.thread != Thread::none),
           "a loop has a thread axis exactly when it is bound to one");
+  require(loop.marks.pipeline_stages >= 1, "a loop has at least one stage");
 }
 
 void check(const Block& block) {
@@ -203,6 +205,7 @@ struct NodeOf : SketchedNode {
 
 template <class Fields>
 std::shared_ptr<const detail::StmtNode> Stmt::make(Fields fields, Location location) {
+  if constexpr (std::is_same_v<Fields, For>) take_in_marks(fields);
   try {
     const Summarizer sums = summarize(fields);
     check(fields);

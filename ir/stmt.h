@@ -110,6 +110,26 @@ constexpr bool is_virtual_axis(Thread t) { return t >= Thread::virtual_x; }
 std::string_view to_string(Thread thread);
 std::optional<Thread> parse_thread(std::string_view name);
 
+/// The tensor-core instruction that computes a nest.
+enum class WarpInstruction : uint8_t { none, mma_sync, ldmatrix, mma_fill };
+
+/// On a CPU, each vector that is loaded from the buffer of that name also prefetches what lies that
+/// many bytes further on.
+struct Prefetch {
+  std::string buffer;
+  int64_t bytes = 0;
+  bool operator==(const Prefetch&) const = default;
+};
+
+/// What steps ask of a loop's lowering. None changes what the loop computes, and lowering proves
+/// each anew. Stored programs spell them as annotations, which a loop takes in when it is built.
+struct LoopMarks {
+  int64_t pipeline_stages = 1;  ///< Its fetches run one less than this many iterations ahead.
+  WarpInstruction instruction = WarpInstruction::none;
+  std::vector<Prefetch> prefetches = {};  ///< They replace those of the loops around it.
+  bool operator==(const LoopMarks&) const = default;
+};
+
 /// A loop. A function binds each variable once, so the variable is also the loop's stable id.
 struct For {
   static constexpr StmtKind kKind = StmtKind::loop;
@@ -119,6 +139,10 @@ struct For {
   LoopKind kind = LoopKind::serial;
   Thread thread = Thread::none;  ///< Set exactly when the kind is thread_bound.
   Annotations annotations = {};
+  LoopMarks marks = {};
+
+  /// Whether it has an annotation or a mark, which would be lost with the loop.
+  bool is_tagged() const { return !annotations.empty() || marks != LoopMarks(); }
 };
 
 /// The stable id of a block. Each one that is default-constructed is distinct.

@@ -34,8 +34,8 @@ struct ChildSetter : FieldVisitor {
 
 // These copy all but the bodies, which are about to be replaced and may be long.
 For without_bodies(const For& loop) {
-  const auto& [var, range, body, kind, thread, annotations] = loop;
-  return {var, range, {}, kind, thread, annotations};
+  const auto& [var, range, body, kind, thread, annotations, marks] = loop;
+  return {var, range, {}, kind, thread, annotations, marks};
 }
 Block without_bodies(const Block& block) {
   const auto& [name, iters, body, init, predicate, reads, writes, trusted, annotations, id] = block;

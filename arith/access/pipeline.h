@@ -9,8 +9,6 @@
 
 namespace loopwright {
 
-/// The loop annotation that holds the number of stages.
-inline constexpr const char* kPipelineStagesKey = "loopwright.pipeline_stages";
 inline constexpr int64_t kMaxPipelineStages = 16;
 
 /// The start of a loop's body that may run iterations ahead of the rest.

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <string_view>
 #include <vector>
 
 #include "arith/analyzer.h"
@@ -12,12 +11,6 @@
 // nothing is taken on trust.
 
 namespace loopwright {
-
-/// The loop annotation that marks a nest, and its values.
-inline constexpr const char* kWarpInstructionKey = "loopwright.warp_instruction";
-inline constexpr std::string_view kMmaSync = "mma_sync";
-inline constexpr std::string_view kLdMatrix = "ldmatrix";
-inline constexpr std::string_view kMmaFill = "mma_fill";
 
 inline constexpr int kFirstMmaCapability = 80;
 inline constexpr int kTileRows = 16;

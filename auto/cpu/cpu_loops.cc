@@ -3,7 +3,7 @@
 
 #include "auto/analysis/steps.h"
 #include "auto/cpu/cpu.h"
-#include "ir/instructions/prefetch.h"
+#include "ir/nodes/loop_marks.h"
 
 namespace loopwright::automatic {
 namespace {

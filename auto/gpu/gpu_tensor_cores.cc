@@ -12,6 +12,7 @@
 #include "arith/access/warp_tiles.h"
 #include "auto/analysis/graph.h"
 #include "auto/analysis/steps.h"
+#include "ir/nodes/loop_marks.h"
 #include "schedule/legality/lookup.h"
 
 namespace loopwright::automatic {
@@ -120,7 +121,7 @@ class TensorCoreRule {
     for (const size_t at : {0, 1}) fetch(operands[at], static_cast<int>(reads[at]));
     for (const size_t at : {0, 1}) load_fragments(operands[at], static_cast<int>(reads[at]));
     s_.decompose_reduction(block_, k_fetch_);
-    s_.tensorize(instruction_, std::string(kMmaSync));
+    s_.tensorize(instruction_, std::string(to_string(WarpInstruction::mma_sync)));
     s_.software_pipeline(k_fetch_, plan_.stages);
   }
 
@@ -237,7 +238,7 @@ class TensorCoreRule {
       const auto [row_tile, row] = s_.split(loops.end()[-2], kTileRows);
       const auto [column_tile, column] = s_.split(loops.back(), plan_.k_step);
       s_.reorder(row_tile, column_tile, row, column);
-      s_.tensorize(row, std::string(kLdMatrix));
+      s_.tensorize(row, std::string(to_string(WarpInstruction::ldmatrix)));
     });
   }
 

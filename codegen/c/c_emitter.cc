@@ -8,7 +8,6 @@
 #include "codegen/c/c_function_emitter.h"
 #include "codegen/source/unrolling.h"
 #include "ir/analysis/written.h"
-#include "ir/instructions/prefetch.h"
 #include "ir/operators.h"
 #include "runtime/call/abi.h"
 
@@ -57,7 +56,7 @@ CProgram CEmitter::program() {
   const std::vector<Param> params = entry_params(function());
   for (const Param& param : params) {
     param.buffer.defined() ? declare(param.buffer) : declare(param.scalar);
-    if (param.buffer.defined() && param.buffer.scope().name() == kDeviceScope)
+    if (param.buffer.defined() && param.buffer.scope().role() == Scope::Role::on_device)
       on_device_.insert(param.buffer);
   }
   Interface interface = interface_of(params, function().root);
@@ -102,10 +101,10 @@ std::string CEmitter::thunks(const std::vector<Expr>& calls) {
 
 void CEmitter::statement(const Stmt& stmt) {
   if (const auto* loop = stmt.as<For>()) {
-    const Attribute* outer = prefetch_;
-    if (const Attribute* own = loop->annotations.find(kPrefetchKey)) prefetch_ = own;
+    const std::span<const Prefetch> outer = prefetches_;
+    if (!loop->marks.prefetches.empty()) prefetches_ = loop->marks.prefetches;
     for_loop(stmt, *loop);
-    prefetch_ = outer;
+    prefetches_ = outer;
     return;
   }
   if (is_stop(stmt)) return line("return 1;");

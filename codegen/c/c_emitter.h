@@ -34,7 +34,4 @@ std::string emit_thunks(const std::vector<Expr>& calls);
 /// The parameters of `function`, and then the sizes that are not among them.
 std::vector<Param> entry_params(const Function& function);
 
-/// The scope of a parameter that is on the GPU already.
-inline constexpr const char* kDeviceScope = "global.device";
-
 }  // namespace loopwright

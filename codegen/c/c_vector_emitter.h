@@ -37,8 +37,8 @@ class CVectorEmitter : public Emitter {
   /// The variables that hold `var` in generated code: itself, or the pieces of a vector.
   std::vector<Var> pieces_of(const Var& var) const;
 
-  /// The prefetch annotation of the innermost loop that has one; null if none has.
-  const Attribute* prefetch_ = nullptr;
+  /// Those of the innermost loop that has any.
+  std::span<const Prefetch> prefetches_;
 
  private:
   /// The bytes of the widest lanes that the statement computes with.
@@ -50,7 +50,7 @@ class CVectorEmitter : public Emitter {
   void vector_store(const Stmt& stmt, const Store& store);
   void store_piece(const Buffer& buffer, const Expr& offset, const Expr& value);
 
-  /// Writes the prefetches that `prefetch_` asks for, beside the loads that `value` is sure to
+  /// Writes the prefetches that `prefetches_` asks for, beside the loads that `value` is sure to
   /// make.
   void prefetch_for(const Expr& value);
 

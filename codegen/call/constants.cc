@@ -30,7 +30,7 @@ Function with_constants_as_params(Function lowered, bool on_device) {
     Buffer buffer = constant.buffer();
     if (on_device) {
       BufferInfo info = buffer.info();
-      info.scope = kDeviceScope;
+      info.scope = Scope(Scope::Role::on_device);
       info.alignment = Tensor::kAlignment;
       buffer = moved[constant.buffer()] = Buffer(std::move(info));
     }

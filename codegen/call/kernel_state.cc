@@ -9,7 +9,7 @@
 #include "runtime/cache/kernel_cache.h"
 #include "runtime/cpu/host.h"
 #include "runtime/cpu/thread_pool.h"
-#include "transforms/gpu/private_names.h"
+#include "transforms/gpu/unproved.h"
 
 namespace loopwright {
 namespace {
@@ -52,7 +52,7 @@ Function with_params_on_device(Function function, const std::vector<bool>& on_de
     if (!on_device[i]) continue;
     const Buffer old = function.params[i].buffer;
     BufferInfo info = old.info();
-    info.scope = kDeviceScope;
+    info.scope = Scope(Scope::Role::on_device);
     if (aligned) info.alignment = std::max(info.alignment, kWidestAccess);
     const Buffer moved(std::move(info));
     function.params[i] = moved;
@@ -66,7 +66,7 @@ Function with_params_on_device(Function function, const std::vector<bool>& on_de
 
 Kernel::State::State(Function given, Target wanted, CompileOptions chosen,
                      const std::optional<Prebuilt>& prebuilt)
-    : function(gpu::without_scope(std::move(given), gpu::kOnDeviceScope)),
+    : function(gpu::without_role(std::move(given), Scope::Role::on_device)),
       target(std::move(wanted)),
       options(std::move(chosen)),
       simulator(simulator_for(target, options)),

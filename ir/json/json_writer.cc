@@ -6,6 +6,7 @@
 #include "ir/json/json_field.h"
 #include "ir/json/json_format.h"
 #include "ir/module.h"
+#include "ir/nodes/loop_marks.h"
 #include "ir/text/constant_text.h"
 #include "ir/text/spelling.h"
 #include "ir/text/text_names.h"
@@ -220,7 +221,7 @@ class Writer {
     out["extent"] = expr(loop.range.extent);
     out["mode"] = to_string(loop.kind);
     if (loop.thread != Thread::none) out["thread"] = to_string(loop.thread);
-    annotate(out, loop.annotations);
+    annotate(out, spelled_annotations(loop));
     out["body"] = body(loop.body);
   }
 

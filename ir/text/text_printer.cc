@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "ir/module.h"
+#include "ir/nodes/loop_marks.h"
 #include "ir/text.h"
 #include "ir/text/constant_text.h"
 #include "ir/text/dim_align.h"
@@ -19,7 +20,7 @@ namespace {
 using python::quote;
 
 bool is_plain(const For& loop) {
-  return loop.kind == LoopKind::serial && loop.annotations.empty() && loop.range.min.is_constant(0);
+  return loop.kind == LoopKind::serial && !loop.is_tagged() && loop.range.min.is_constant(0);
 }
 
 bool is_static(const Buffer& buffer) {
@@ -271,7 +272,7 @@ class Printer {
     exprs_.list(loops, [&](const For* loop) { out_ += names_.declare(loop->var); });
     if (loops.size() > 1) {
       out_ += " in T.grid(";
-    } else if (outer.kind == LoopKind::serial && outer.annotations.empty()) {
+    } else if (outer.kind == LoopKind::serial && !outer.is_tagged()) {
       out_ += " in range(";
     } else {
       out_.append(" in T.").append(to_string(outer.kind)).append("(");
@@ -279,9 +280,9 @@ class Printer {
     exprs_.list(loops, [&](const For* loop) { exprs_.bounds(loop->range); });
     if (outer.thread != Thread::none)
       out_.append(", thread=").append(quote(to_string(outer.thread)));
-    if (!outer.annotations.empty()) {
+    if (outer.is_tagged()) {
       out_ += ", annotations=";
-      annotations(outer.annotations);
+      annotations(spelled_annotations(outer));
     }
     out_ += ')';
     for (const For* loop : loops) loop_ranges_[loop->var] = loop->range;

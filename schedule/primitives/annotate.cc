@@ -1,5 +1,4 @@
-#include "arith/access/pipeline.h"
-#include "arith/access/warp_tiles.h"
+#include "ir/nodes/loop_marks.h"
 #include "ir/text/dim_align.h"
 #include "schedule/script/call.h"
 
@@ -21,8 +20,12 @@ void edit_annotations(Call& call, Callback<void(Annotations&)> edit) {
     }
     return path.back().with(std::move(fields));
   };
-  const For* loop = path.back().as<For>();
-  call.replace(path, {loop != nullptr ? edited(*loop) : edited(*path.back().as<Block>())});
+  if (const Block* block = path.back().as<Block>()) return call.replace(path, {edited(*block)});
+  // A step names a mark as a stored program spells it.
+  For loop = *path.back().as<For>();
+  loop.annotations = spelled_annotations(loop);
+  loop.marks = {};
+  call.replace(path, {edited(std::move(loop))});
 }
 
 void annotate(Call& call) {

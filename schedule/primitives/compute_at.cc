@@ -59,7 +59,8 @@ void check_values_are_not_carried(Motion& motion, const Buffer& buffer) {
 }
 
 bool is_shared_by(const Scope& scope, Thread thread) {
-  if (scope.name() == "warp") return thread == Thread::thread_x;
+  if (scope.kind() == Scope::Kind::warp && scope.role() != Scope::Role::wmma)
+    return thread == Thread::thread_x;
   const bool per_block = scope.kind() == Scope::Kind::shared || scope.kind() == Scope::Kind::custom;
   return per_block && (is_thread_axis(thread) || is_virtual_axis(thread));
 }

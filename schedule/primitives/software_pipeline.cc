@@ -16,7 +16,7 @@ void software_pipeline(Call& call) {
     throw bad_argument("`stages` must be from 1 to {}, not {}", kMaxPipelineStages, stages);
   }
   For loop = loop_at(path);
-  loop.annotations.erase(kPipelineStagesKey);
+  loop.marks.pipeline_stages = stages;
   if (stages > 1) {
     if (loop.kind != LoopKind::serial && loop.kind != LoopKind::unrolled) {
       throw refusal("needs a loop whose iterations run in order, and {} is none", loop.var.name());
@@ -29,7 +29,6 @@ void software_pipeline(Call& call) {
               "the loop must start by filling a shared buffer that only this iteration uses, from "
               "what the loop does not write: apply cache_read and compute_at first");
     }
-    loop.annotations.set(kPipelineStagesKey, stages);
   }
   call.replace(path, {path.back().with(std::move(loop))});
 }

@@ -13,6 +13,7 @@
 #include "ir/analysis/init.h"
 #include "ir/analysis/sizes.h"
 #include "ir/equal.h"
+#include "ir/nodes/loop_marks.h"
 #include "ir/text.h"
 #include "schedule/legality/lookup.h"
 #include "schedule/legality/operand_window.h"
@@ -383,30 +384,30 @@ Path first_real_loop(Path path) {
 }
 
 /// See warp_tiles.h.
-void mark_warp_instruction(Call& call, const std::string& name) {
+void mark_warp_instruction(Call& call, WarpInstruction instruction) {
   const Path path = first_real_loop(call.block_or_loop("block_or_loop"));
   Analyzer analyzer(call.function);
   enter_path(analyzer, path);
   const Stmt nest = as_one(simplify(analyzer, plain_loops({path.back()})));
   try {
-    if (name == kMmaSync) match_product(analyzer, nest);
-    if (name == kLdMatrix) match_load(analyzer, nest);
-    if (name == kMmaFill) match_fill(analyzer, nest);
+    if (instruction == WarpInstruction::mma_sync) match_product(analyzer, nest);
+    if (instruction == WarpInstruction::ldmatrix) match_load(analyzer, nest);
+    if (instruction == WarpInstruction::mma_fill) match_fill(analyzer, nest);
   } catch (const Error& error) {
-    throw refusal("finds that the nest differs from what {} computes", name)
+    throw refusal("finds that the nest differs from what {} computes", to_string(instruction))
         .with_witness(error.message())
         .with_help(error.help());
   }
   For loop = loop_at(path);
-  loop.annotations.set(kWarpInstructionKey, name);
+  loop.marks.instruction = instruction;
   call.replace(path, {path.back().with(std::move(loop))});
 }
 
 void tensorize(Call& call) {
   const std::string& name = call.text("tensor_intrin");
-  if (!call.intrinsics.contains(name) &&
-      (name == kMmaSync || name == kLdMatrix || name == kMmaFill)) {
-    return mark_warp_instruction(call, name);
+  const WarpInstruction built_in = parse_warp_instruction(name);
+  if (built_in != WarpInstruction::none && !call.intrinsics.contains(name)) {
+    return mark_warp_instruction(call, built_in);
   }
   const TensorIntrinsic& intrinsic = chosen_intrinsic(call);
   Path path = call.block_or_loop("block_or_loop");

@@ -88,7 +88,7 @@ void check_plain_loop(const For& loop) {
                   to_string(loop.thread))
         .with_help("bind loops after reshaping them");
   }
-  if (!loop.annotations.empty()) {
+  if (loop.is_tagged()) {
     throw refusal("would lose the annotations of loop {}", loop.var.name())
         .with_help("annotate loops after reshaping them, or unannotate this one first");
   }

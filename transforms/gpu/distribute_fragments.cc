@@ -17,8 +17,8 @@
 #include "transforms/gpu/fragment.h"
 #include "transforms/gpu/independence.h"
 #include "transforms/gpu/passes.h"
-#include "transforms/gpu/private_names.h"
 #include "transforms/gpu/temporaries.h"
+#include "transforms/gpu/unproved.h"
 #include "transforms/memory/layout.h"
 
 namespace loopwright::gpu {
@@ -26,16 +26,15 @@ namespace {
 
 constexpr int kMatrixRowBytes = 16;
 
-bool is_marked(const Stmt& stmt, std::string_view instruction) {
+bool is_marked(const Stmt& stmt, WarpInstruction instruction) {
   const For* loop = stmt.as<For>();
-  const Attribute* mark = loop != nullptr ? loop->annotations.find(kWarpInstructionKey) : nullptr;
-  return mark != nullptr && *mark == Attribute(std::string(instruction));
+  return loop != nullptr && loop->marks.instruction == instruction;
 }
 
 bool holds_product(const Stmt& root) {
   bool found = false;
   walk_pruned(root, [&](const Stmt& stmt) {
-    found = found || is_marked(stmt, kMmaSync);
+    found = found || is_marked(stmt, WarpInstruction::mma_sync);
     return !found && stmt.contains(StmtKind::loop);
   });
   return found;
@@ -74,7 +73,7 @@ class Distributor {
     }
     visit_with_facts(site_.analyzer, {kernel_}, [&](std::span<const Stmt> rest) {
       check_warp_width(rest[0]);
-      if (!is_marked(rest[0], kMmaSync)) return;
+      if (!is_marked(rest[0], WarpInstruction::mma_sync)) return;
       const MatrixProduct product = match_product(site_.analyzer, rest[0]);
       add_fragment(product.c, false);
       add_fragment(product.a, false);
@@ -135,8 +134,8 @@ class Distributor {
       throw obstacle("{} is used outside unbound loops over its rows and columns",
                      to_string(element));
     }
-    if (is_marked(stmt, kMmaSync)) return product(stmt);
-    if (is_marked(stmt, kLdMatrix)) {
+    if (is_marked(stmt, WarpInstruction::mma_sync)) return product(stmt);
+    if (is_marked(stmt, WarpInstruction::ldmatrix)) {
       if (std::optional<Stmt> load = matrix_load(stmt)) return *load;
     }
     if (loop != nullptr && !holds_product(stmt)) {
@@ -347,7 +346,7 @@ Stmt distribute(Site& site, const Stmt& stmt) {
       if (error.code() != ErrorCode::refused) throw;
       reason = error.message();
     }
-  } else if (!is_marked(stmt, kMmaSync)) {
+  } else if (!is_marked(stmt, WarpInstruction::mma_sync)) {
     return site.descend(stmt, [&](const Body& body) {
       return flat_map(body, [&](const Stmt& child) {
         Body result = {distribute(site, child)};
@@ -364,7 +363,7 @@ Stmt distribute(Site& site, const Stmt& stmt) {
 
 Function distribute_fragments(const Function& function, PassContext& context) {
   refuse_private_intrinsics(function);
-  Function plain = without_scope(function, kFragmentScope);
+  Function plain = without_role(function, Scope::Role::fragment);
   if (!holds_product(plain.root)) return plain;
   plain = without_blocks(plain, context);
   Site site(plain, context);

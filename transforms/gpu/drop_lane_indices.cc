@@ -6,7 +6,6 @@
 #include "transforms/gpu/fragment.h"
 #include "transforms/gpu/nest.h"
 #include "transforms/gpu/passes.h"
-#include "transforms/gpu/private_names.h"
 #include "transforms/gpu/reshape.h"
 
 namespace loopwright::gpu {
@@ -17,7 +16,7 @@ namespace {
 void check_instruction(const Launch& launch, const Stmt& stmt) {
   if (threads_together(stmt) != kWarpSize) return;
   const Expr& call = stmt.as<Evaluate>()->value;
-  const bool loads = call.name() == kLdMatrix;
+  const bool loads = call.name() == "ldmatrix";
   if (!loads && !call.name().starts_with("mma_")) return;
   const Expr width = extent_of(launch.axes, Thread::thread_x);
   if (width.as_int().value_or(1) % kWarpSize != 0) {
@@ -41,10 +40,10 @@ void check_instruction(const Launch& launch, const Stmt& stmt) {
 Function drop_lane_indices(const Function& function, PassContext& /*context*/) {
   Body body = function.body();
   for (const Buffer& buffer : allocated_in(function.root)) {
-    if (buffer.scope().name() != kFragmentScope) continue;
+    if (buffer.scope().role() != Scope::Role::fragment) continue;
     BufferInfo info = buffer.info();
     info.shape.erase(info.shape.begin());
-    info.scope = "local";
+    info.scope = info.scope.plain();
     body = with_leading_indices(body, buffer, Buffer(std::move(info)), {});
   }
   walk(function.root, [](const Stmt& stmt) {

@@ -2,7 +2,6 @@
 
 #include "ir/operators.h"
 #include "transforms/gpu/nest.h"
-#include "transforms/gpu/private_names.h"
 
 namespace loopwright::gpu {
 namespace {
@@ -22,7 +21,7 @@ Fragment::Fragment(const Tile& tile, bool is_rhs)
   registers_ = Buffer(BufferInfo{.name = tile.buffer.name(),
                                  .dtype = tile.buffer.dtype(),
                                  .shape = std::move(shape),
-                                 .scope = kFragmentScope,
+                                 .scope = Scope(Scope::Role::fragment),
                                  .alignment = kRegisterBytes});
 }
 

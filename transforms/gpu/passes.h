@@ -6,7 +6,7 @@
 
 namespace loopwright::gpu {
 
-/// Notes in the function's annotations which parameters must be uploaded and downloaded. It runs
+/// Notes in Function::transfers which parameters must be uploaded and downloaded. It runs
 /// early, while the accesses are easy to analyse.
 Function plan_transfers(const Function& function, PassContext& context);
 

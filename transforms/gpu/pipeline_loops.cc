@@ -16,8 +16,8 @@
 #include "ir/operators.h"
 #include "transforms/gpu/nest.h"
 #include "transforms/gpu/passes.h"
-#include "transforms/gpu/private_names.h"
 #include "transforms/gpu/reshape.h"
+#include "transforms/gpu/unproved.h"
 
 namespace loopwright::gpu {
 namespace {
@@ -59,13 +59,12 @@ class Pipeliner {
     const Stmt stmt =
         map_with_facts(analyzer_, original, [&](const Stmt& child) { return visit(child); });
     if (original.kind() == StmtKind::launch) axes_.clear();
-    const Attribute* stages = loop ? loop->annotations.find(kPipelineStagesKey) : nullptr;
-    if (stages == nullptr || stages->kind() != Attribute::Kind::integer) return {stmt};
+    if (loop == nullptr || loop->marks.pipeline_stages == 1) return {stmt};
     For plain = *stmt.as<For>();
-    plain.annotations.erase(kPipelineStagesKey);
+    const int64_t stages = std::exchange(plain.marks.pipeline_stages, 1);
     const int64_t useful =
         std::min(kMaxPipelineStages, plain.range.extent.as_int().value_or(kMaxPipelineStages));
-    return pipeline(stmt.with(std::move(plain)), std::min(stages->as_int(), useful), uniform);
+    return pipeline(stmt.with(std::move(plain)), std::min(stages, useful), uniform);
   }
 
  private:
@@ -119,8 +118,8 @@ class Pipeliner {
     Body result;
     for (const Buffer& buffer : fetches.buffers) {
       const bool in_flight = async_ && is_written_once(loop, fetches.statements, buffer);
-      const Buffer slots =
-          with_dimensions(in_flight ? with_scope(buffer, kInFlightScope) : buffer, {stages});
+      const Buffer slots = with_dimensions(
+          in_flight ? with_scope(buffer, Scope(Scope::Role::in_flight)) : buffer, {stages});
       result.push_back(stmt.with(Alloc{slots}));
       for (Body* part : {&fetch, &use}) {
         *part = with_leading_indices(*part, buffer, slots, {loop.var % stages});
@@ -183,7 +182,7 @@ bool is_zero_bits(const Expr& value) {
 
 Stmt as_async_copy(const Stmt& stmt, const Views& views) {
   const Store* store = stmt.as<Store>();
-  if (store == nullptr || store->buffer.scope().name() != kInFlightScope) return stmt;
+  if (store == nullptr || store->buffer.scope().role() != Scope::Role::in_flight) return stmt;
   const Expr& value = store->value;
   const bool padded = value.op() == Op::if_then_else && value.operand(0).type().lanes == 1 &&
                       value.operand(0).is_pure() && is_zero_bits(value.operand(2));
@@ -207,7 +206,7 @@ Stmt as_async_copy(const Stmt& stmt, const Views& views) {
 }  // namespace
 
 Function pipeline_loops(const Function& function, PassContext& context) {
-  Function result = without_scope(function, kInFlightScope);
+  Function result = without_role(function, Scope::Role::in_flight);
   result.root = Pipeliner(result, context).visit(result.root)[0];
   return result;
 }

@@ -9,14 +9,13 @@
 #include "ir/operators.h"
 #include "transforms/gpu/nest.h"
 #include "transforms/gpu/passes.h"
-#include "transforms/gpu/private_names.h"
 #include "transforms/memory/layout.h"
 
 namespace loopwright::gpu {
 namespace {
 
 bool is_on_device(const Param& param) {
-  return param.buffer.defined() && param.buffer.scope().name() == kOnDeviceScope;
+  return param.buffer.defined() && param.buffer.scope().role() == Scope::Role::on_device;
 }
 bool is_on_host(const Param& param) { return param.buffer.defined() && !is_on_device(param); }
 
@@ -171,41 +170,34 @@ std::vector<Buffer> hand_over_results(const Function& function, Body& body) {
 Function plan_transfers(const Function& function, PassContext& /*context*/) {
   const Views views(function.root);
   Analyzer analyzer(function);
-  std::vector<Attribute> uploads;
-  std::vector<Attribute> downloads;
+  TransferPlan plan;
   for (const Param& param : function.params) {
     if (!is_on_host(param)) continue;
     const std::vector<Access> accesses = collect_accesses(function.body(), views, param.buffer);
     if (!accesses.empty() && !is_overwritten(analyzer, param.buffer, accesses)) {
-      uploads.emplace_back(param.name());
+      plan.uploads.push_back(param.name());
     }
     if (std::any_of(accesses.begin(), accesses.end(),
                     [](const Access& access) { return access.write; })) {
-      downloads.emplace_back(param.name());
+      plan.downloads.push_back(param.name());
     }
   }
   Function planned = function;
-  planned.annotations.set(kUploads, Attribute::list(std::move(uploads)));
-  planned.annotations.set(kDownloads, Attribute::list(std::move(downloads)));
+  planned.transfers = std::move(plan);
   return planned;
 }
 
 Function insert_transfers(const Function& function, PassContext& context) {
-  const bool is_planned =
-      function.annotations.find(kUploads) && function.annotations.find(kDownloads);
-  Function result = is_planned ? function : plan_transfers(function, context);
-  const auto is_listed = [&](const char* list, const Param& param) {
-    return absl::c_linear_search(result.annotations.find(list)->items(), Attribute(param.name()));
-  };
+  Function result = function.transfers ? function : plan_transfers(function, context);
+  const TransferPlan plan = *std::exchange(result.transfers, std::nullopt);
   Body body = fetch_host_values(function.body(), function.name + "_value_kernel");
   for (const Param& param : function.params) {
     if (!is_on_host(param)) continue;
-    body = use_device_copy(std::move(body), param.buffer, is_listed(kUploads, param),
-                           is_listed(kDownloads, param));
+    body = use_device_copy(std::move(body), param.buffer,
+                           absl::c_linear_search(plan.uploads, param.name()),
+                           absl::c_linear_search(plan.downloads, param.name()));
   }
   result.results = hand_over_results(function, body);
-  result.annotations.erase(kUploads);
-  result.annotations.erase(kDownloads);
   return result.with_body(std::move(body));
 }
 

@@ -73,7 +73,7 @@ class GuardHoister {
 
   Body visit_loop(const Stmt& stmt, For loop) {
     Body result;
-    if (loop.kind != LoopKind::parallel && loop.annotations.empty()) {
+    if (loop.kind != LoopKind::parallel && !loop.is_tagged()) {
       result = lift_first_iteration(loop);
     }
     std::vector<Expr> outside;
@@ -94,7 +94,7 @@ class GuardHoister {
     const std::optional<Expr> over = excess(guard);
     const std::optional<Expr> step = over ? slope(*over, loop.var) : std::nullopt;
     const int64_t factor = step ? step->as_int().value_or(0) : 0;
-    if (factor == 0 || !loop.annotations.empty()) return false;
+    if (factor == 0 || loop.is_tagged()) return false;
     // The guard is factor * var + rest <= 0.
     const Expr rest = substitute(*over, {{loop.var, 0}});
     Expr start = loop.range.min;

@@ -61,7 +61,7 @@ class BlockRemover {
       loop.kind = LoopKind::serial;
       loop.thread = Thread::none;
     }
-    if (loop.range.extent.is_constant(1) && loop.annotations.empty() &&
+    if (loop.range.extent.is_constant(1) && !loop.is_tagged() &&
         loop.kind != LoopKind::thread_bound) {
       Body body = bind(loop.var, loop.range.min, stmt.location());
       append(body, visit(loop.body));

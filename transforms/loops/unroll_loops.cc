@@ -15,8 +15,7 @@ Body unroll(const Stmt& stmt, int64_t max_statements) {
   if (loop == nullptr || !loop->range.min.is_pure()) return {stmt};
   const std::optional<int64_t> extent = loop->range.extent.as_int();
   if (!extent) return {stmt};
-  const bool trivial =
-      *extent <= 1 && loop->kind != LoopKind::thread_bound && loop->annotations.empty();
+  const bool trivial = *extent <= 1 && loop->kind != LoopKind::thread_bound && !loop->is_tagged();
   if (!trivial && (loop->kind != LoopKind::unrolled || stmt.contains(StmtKind::launch) ||
                    *extent > max_statements / (count_statements(loop->body) + 1))) {
     return {stmt};

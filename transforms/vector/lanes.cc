@@ -305,8 +305,7 @@ class Widener {
     const Buffer& owner = context_.views.owner(element.buffer);
     if (owner.scope().kind() == Scope::Kind::local) return;
     // A tensor that is on the device already may start anywhere. Others are copied or allocated.
-    const int alignment =
-        owner.scope().name() == "global" ? kDeviceAlignment : owner.info().alignment;
+    const int alignment = owner.scope() == Scope() ? kDeviceAlignment : owner.info().alignment;
     const Expr offset = context_.views.storage_offset(element.buffer, {index.operand(0)});
     const Expr aligned = offset.is_pure() ? analyzer_.simplify(offset % lanes_ == 0) : offset;
     if (alignment < lanes_ * size_of(element.buffer.dtype()) || !offset.is_pure() ||

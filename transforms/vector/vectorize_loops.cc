@@ -147,7 +147,8 @@ class Vectorizer {
       body.push_back(stmt.with(For{.var = outer,
                                    .range = {0, count},
                                    .body = piece(stmt, outer * lanes, lanes),
-                                   .annotations = loop.annotations}));
+                                   .annotations = loop.annotations,
+                                   .marks = loop.marks}));
     }
     const Expr whole = count * lanes;
     if (const std::optional<Body> masked = masked_tail(stmt, whole, lanes)) {

@@ -1,4 +1,4 @@
-#include "transforms/gpu/private_names.h"
+#include "transforms/gpu/unproved.h"
 
 #include <fmt/core.h>
 
@@ -8,12 +8,11 @@
 
 namespace loopwright::gpu {
 
-Function without_scope(Function function, std::string_view name) {
+Function without_role(Function function, Scope::Role role) {
   std::unordered_map<Buffer, Buffer> plain;
   const auto replace = [&](const Buffer& buffer) {
-    if (buffer.scope().name() != name) return buffer;
-    const Scope scope(std::string(name.substr(0, name.find('.'))));
-    return plain.try_emplace(buffer, with_scope(buffer, scope)).first->second;
+    if (buffer.scope().role() != role) return buffer;
+    return plain.try_emplace(buffer, with_scope(buffer, buffer.scope().plain())).first->second;
   };
   for (Param& param : function.params) {
     if (param.buffer.defined()) param.buffer = replace(param.buffer);

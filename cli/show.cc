@@ -7,6 +7,7 @@
 #include "ir/text.h"
 #include "outputs.h"
 #include "program.h"
+#include "transforms/safety/safety.h"
 
 namespace loopwright::cli {
 namespace {
@@ -24,6 +25,17 @@ void check_usage(const ShowOptions& options) {
   }
 }
 
+/// With the checks that compiling adds. A program that would be refused can still be shown.
+Function as_compiled(const Function& function, PassContext& context) {
+  try {
+    return make_safe(function, context.target).function;
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::refused) throw;
+    context.remark("this program cannot be compiled: " + error.message(), error.location());
+    return function;
+  }
+}
+
 Function run_passes(const Function& function, const ShowOptions& options, const Target& target) {
   Pipeline pipeline = options.lowered ? Pipeline::lowering(target) : Pipeline::of(options.passes);
   if (!options.dump.empty()) {
@@ -36,7 +48,8 @@ Function run_passes(const Function& function, const ShowOptions& options, const 
     pipeline.observe(dump_to(options.dump, options.json ? DumpFormat::json : DumpFormat::text));
   }
   PassContext context(target);
-  Function result = pipeline.run(function, context);
+  Function result =
+      pipeline.run(options.lowered ? as_compiled(function, context) : function, context);
   report(context.remarks);
   for (const PassTime& time : options.time_passes ? context.times : std::vector<PassTime>()) {
     fmt::print(stderr, "{:9.3f} ms  {}\n", time.seconds * 1e3, time.pass);

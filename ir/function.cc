@@ -100,6 +100,8 @@ bool Function::is_given(const Buffer& buffer) const {
 Function specialize(const Function& function, const Sizes& sizes) {
   if (sizes.empty()) return function;
   Function result = function;
+  if (function.unscheduled)
+    result.unscheduled = std::make_shared<const Function>(specialize(*function.unscheduled, sizes));
   const Substitution values = remove_sizes(result, sizes);
   result.facts = remaining_facts(function, values);
 

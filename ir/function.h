@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -46,6 +47,9 @@ struct Function {
   /// What an early pass found for a late one. It can be found again from the body, so it is neither
   /// stored nor compared.
   std::optional<TransferPlan> transfers = {};
+  /// What a Schedule started from. A step may hide an access that is out of bounds, so compiling
+  /// judges this too. It is neither compared nor stored.
+  std::shared_ptr<const Function> unscheduled = {};
 
   const Body& body() const { return root.as<Block>()->body; }
   /// The size, or the tensor parameter, of that name. They throw if there is none.

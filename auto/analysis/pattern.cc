@@ -58,7 +58,8 @@ class OperandReader {
     }
     for (const Stmt& stmt : body) {
       const Expr& value = stmt.as<Let>() ? stmt.as<Let>()->value : stmt.as<Store>()->value;
-      if ((value.summary().flags & ~detail::Summary::kLoad) != 0) return false;
+      if ((value.summary().flags & ~(detail::Summary::kLoad | detail::Summary::kCheck)) != 0)
+        return false;
       read_loads(value, false);
       pattern_.cost += cost_of(value);
     }

@@ -30,11 +30,30 @@ Access whole_access(const Buffer& buffer) {
   return all;
 }
 
+/// Whether the read is a reduction's, of the element that its init sets.
+bool follows_its_init(const Access& read) {
+  const Store* update = read.stmt.as<Store>();
+  if (read.write || read.in_init || update == nullptr || !read.block.defined()) return false;
+  const Expr element = update->buffer.load(update->indices);
+  bool is_only_read = update->buffer == read.buffer;
+  walk(update->value, [&](const Expr& node) {
+    if (node.op() == Op::load && node.buffer() == read.buffer)
+      is_only_read &= identical(node, element);
+  });
+  return is_only_read && std::ranges::any_of(read.block.as<Block>()->init, [&](const Stmt& stmt) {
+           const Store* init = stmt.as<Store>();
+           return init != nullptr && identical(init->buffer.load(init->indices), element);
+         });
+}
+
 ArgumentUse proved_use(const Function& function, const Buffer& param) {
   const Views views(function.root);
   std::vector<Access> accesses = collect_accesses({function.root}, views, param);
   if (has_only_write_pointers(function, views, param))
     std::erase_if(accesses, [](const Access& access) { return access.opaque && !access.write; });
+  // Where data decides a range or an element, the analysis cannot see that.
+  std::erase_if(accesses,
+                [](const Access& access) { return !access.certain && follows_its_init(access); });
   // The caller reads what is returned, after all else.
   for (const Buffer& result : function.results) {
     if (views.owner(result) != param) continue;

@@ -9,6 +9,7 @@
 #include "schedule/legality/motion.h"
 #include "schedule/legality/place.h"
 #include "schedule/primitives/placement.h"
+#include "schedule/rewrite/checked_index.h"
 #include "schedule/rewrite/fold_move.h"
 #include "schedule/script/call.h"
 
@@ -29,6 +30,16 @@ Stmt with_new_reads(const Stmt& stmt, const Buffer& gone, const std::vector<Buff
     for (const Buffer& input : inputs) block.reads->push_back(Region::whole(input));
   }
   return stmt.with(std::move(block));
+}
+
+/// Whether the loads that `value` is sure to make are in bounds.
+Expr loads_stay_inside(const Expr& value) {
+  const bool is_lazy = value.op() == Op::if_then_else || value.op() == Op::let ||
+                       op_info(value.op()).group == OpClass::logical;
+  if (value.is_pure() || is_lazy) return true;
+  Expr inside = value.op() == Op::load ? is_within(value.operands(), value.buffer().shape()) : true;
+  for (const Expr& operand : value.operands()) inside = inside && loads_stay_inside(operand);
+  return inside;
 }
 
 /// A read of an element is replaced by the expression that wrote it. That keeps the result if what
@@ -60,7 +71,11 @@ class Inliner {
     if (depth < declaration_.size()) check_reads_are_written(users);
 
     Function result = function_;
-    result.root = inline_in(removed(path_)[0]);
+    result.root = removed(path_)[0];
+    result.root =
+        inline_in(with_checked_indices(result, store_.buffer, [&](std::span<const Expr> element) {
+          return loads_stay_inside(value_of(element));
+        }));
     return without_temporary(result, store_.buffer);
   }
 

@@ -10,6 +10,7 @@
 #include "schedule/legality/mapped_box.h"
 #include "schedule/legality/plain_nest.h"
 #include "schedule/rewrite/buffer_swap.h"
+#include "schedule/rewrite/checked_index.h"
 #include "schedule/rewrite/constant_layout.h"
 #include "schedule/script/call.h"
 
@@ -212,6 +213,9 @@ void transform_layout(Call& call) {
       map_box(analyzer, map, Region::whole(before).ranges, call.flag("assume_injective_transform"));
   const auto apply = [&](std::span<const Expr> indices) { return map.apply(indices); };
   const auto move_to = [&](const Buffer& after) {
+    function.root = with_checked_indices(function, before, [&](std::span<const Expr> indices) {
+      return is_within(map.apply(indices), after.shape());
+    });
     function.root = move_declarations(redirect_accesses(function.root, before, after, apply),
                                       before, after, apply);
   };

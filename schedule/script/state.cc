@@ -142,6 +142,9 @@ ScheduleState::ScheduleState(Module module, uint64_t seed)
       random_(seed) {
   if (module_.functions.empty()) throw bad_argument("a schedule needs a function");
   working_ = entry_of(module_).value_or(0);
+  for (Function& function : module_.functions) {
+    if (!function.unscheduled) function.unscheduled = std::make_shared<const Function>(function);
+  }
   add_tensor_intrinsics(tensor_intrinsics_of(module_));
 }
 

@@ -147,6 +147,67 @@ def f(A: T.Buffer((8,), "float32"), B: T.Buffer((8,), "float32")):
                      {"every element of t"}));
 }
 
+Function scheduled_by(std::string_view program, std::string_view steps) {
+  Schedule schedule(parse_function(program));
+  schedule.apply_text(steps);
+  return schedule.function();
+}
+
+TEST(Bounds, AStepThatGuardsABadAccessDoesNotMakeItGood) {
+  const Function padded = scheduled_by(R"(
+@T.prim_func
+def f(a: T.handle, b: T.handle):
+    n, m = T.int32(), T.int32()
+    A = T.match_buffer(a, (m,), "float32")
+    B = T.match_buffer(b, (n,), "float32")
+    for i in range(n):
+        with T.block("B"):
+            v = T.axis.spatial(n, i)
+            B[v] = A[v] + 1.0
+)",
+                                       "sch.reindex(\"B\", (\"read\", 0))");
+  const Kernel kernel = compile(padded, Target::interp());
+  EXPECT_TRUE(throws([&] { kernel(Tensor::zeros(f32, {3}), Tensor::zeros(f32, {4})); },
+                     ErrorCode::invalid_argument, {"needs n <= m"}));
+  EXPECT_TRUE(throws(
+      [&] {
+        emit(specialize(padded, {{"n", 4}, {"m", 3}}), Target::cpu());
+      },
+      ErrorCode::refused, {"i = 3"}));
+}
+
+TEST(Bounds, AnIndexFromDataStaysCheckedWhenItsBufferIsReplaced) {
+  constexpr std::string_view kSquares = R"(
+@T.prim_func
+def f(I: T.Buffer((2,), "int32"), B: T.Buffer((2,), "int32")):
+    squares = T.alloc_buffer((10,), "int32")
+    for i in range(10):
+        with T.block("squares"):
+            v = T.axis.spatial(10, i)
+            squares[v] = v * v
+    for i in range(2):
+        with T.block("B"):
+            v = T.axis.spatial(2, i)
+            B[v] = squares[I[v]]
+)";
+  for (const char* step : {"sch.compute_inline(\"squares\")",
+                           "sch.transform_layout(\"B\", \"squares\", lambda i: (i // 4, i % 4))"}) {
+    // The check is part of the program, so it survives being stored.
+    const Function stored = parse_function(to_text(scheduled_by(kSquares, step)));
+    for (const Target& target : {Target::interp(), Target::cpu()}) {
+      const Kernel kernel = compile(stored, target);
+      const Tensor b = Tensor::zeros(i32, {2});
+      EXPECT_TRUE(throws(
+          [&] {
+            kernel(Tensor::of<int32_t>({2}, {3, 11}), b);
+          },
+          ErrorCode::fault, {"of squares", "index is 11"}));
+      kernel(Tensor::of<int32_t>({2}, {3, 9}), b);
+      EXPECT_THAT(b.to_vector<int32_t>(), testing::ElementsAre(9, 81));
+    }
+  }
+}
+
 TEST(Bounds, ASavedKernelKeepsItsChecks) {
   const TemporaryFolder folder;
   save_kernel(folder / "rows", compile(look_up_rows(), Target::cpu()));

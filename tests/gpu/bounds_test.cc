@@ -57,6 +57,33 @@ TEST_P(GpuBounds, ACheckedRowIsStillReadInVectors) {
   EXPECT_EQ(occurrences(source, "x4*)&Table["), 1) << source;
 }
 
+TEST_P(GpuBounds, ACheckedFetchIsStillPipelined) {
+  const Function pipelined =
+      scheduled(program(R"(
+def f(X: T.Buffer((9, 32), "float32"), I: T.Buffer((4,), "int32"), Y: T.Buffer((4,), "float32")):
+    rows = T.alloc_buffer((4, 32), "float32", scope="shared")
+    for k in range(4):
+        for t in T.thread_binding(4, thread="threadIdx.x"):
+            for j in T.vectorized(8):
+                rows[t, k * 8 + j] = X[I[t], k * 8 + j]
+        for t in T.thread_binding(4, thread="threadIdx.x"):
+            for j in range(8):
+                Y[t] = Y[t] + rows[3 - t, k * 8 + j]
+)"),
+                "sch.software_pipeline(sch.get_child_loops(\"root\")[0], 3)");
+  EXPECT_GT(occurrences(cuda_source(pipelined), "lw_copy_async<16>("), 1) << gpu_remarks(pipelined);
+  const Kernel kernel = build(pipelined);
+  const Tensor x = Tensor::of<float>({9, 32}, std::vector<float>(9 * 32, 1));
+  const Tensor y = Tensor::zeros(f32, {4});
+  kernel(x, Tensor::of<int32_t>({4}, {8, 0, 3, 3}), y);
+  EXPECT_EQ(y.to_vector<float>(), std::vector<float>(4, 32));
+  EXPECT_TRUE(throws(
+      [&] {
+        kernel(x, Tensor::of<int32_t>({4}, {8, 9, 3, 3}), y);
+      },
+      ErrorCode::fault, {"read of X", "index is 9"}));
+}
+
 TEST_P(GpuBounds, ATemporaryReadsZeros) {
   const Tensor out = Tensor::empty(f32, {8192});
   build(mark_places())(Tensor::of<int32_t>({2}, {4, 4000}), out);

@@ -180,6 +180,15 @@ def f(a: T.handle, b: T.handle):
   EXPECT_NO_THROW(run_seeded(safe, {{"n", 2}, {"m", 2}, {"k", 0}}));
 }
 
+TEST(Safety, FactsOnProductsAndScalarsCanBeRead) {
+  using testing::ElementsAre;
+  EXPECT_THAT(needs_of(over_sizes("\n    for i, j in T.grid(n, n):\n        B[i * n + j] = A[i]")),
+              ElementsAre("n * n <= m"));
+  EXPECT_THAT(
+      needs_of(over_sizes("\n    for i in range(3):\n        I[at + i] = 0", ", at: T.int32")),
+      testing::Each(testing::Not(testing::HasSubstr("%"))));
+}
+
 TEST(Safety, AScalarCannotOverflowItsWayPastAFact) {
   const Function safe = make_safe(over_sizes(R"(
     for i in range(m):
@@ -211,6 +220,9 @@ TEST(Safety, ACheckLeavesTheLoopsThatItDoesNotVaryWith) {
             B[i, j * 3 + k] = A[I[i], j * 3 + k])"),
             "i");
   EXPECT_EQ(loops("\n    for i, j in T.grid(8, 4):\n        B[i, j] = A[i, I[i] + j]"), "iend");
+  EXPECT_EQ(
+      loops("\n    for i in range(8):\n        for j in range(I[i]):\n            B[i, j] = 1.0"),
+      "iend");
   EXPECT_EQ(loops(R"(
     for i, j in T.grid(8, 8):
         B[i, j] = A[I[i], j]

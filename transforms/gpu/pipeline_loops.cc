@@ -180,12 +180,22 @@ bool is_zero_bits(const Expr& value) {
   return identical(value, constant(value.dtype(), 0));
 }
 
+/// A pure condition, or the check of an index from global memory.
+bool can_guard_a_copy(const Expr& condition, const Views& views) {
+  bool can = (condition.summary().flags & detail::Summary::kCheck) != 0 && !condition.has_effect();
+  walk(condition, [&](const Expr& node) {
+    can &=
+        node.op() != Op::load || views.owner(node.buffer()).scope().kind() == Scope::Kind::global;
+  });
+  return can || condition.is_pure();
+}
+
 Stmt as_async_copy(const Stmt& stmt, const Views& views) {
   const Store* store = stmt.as<Store>();
   if (store == nullptr || store->buffer.scope().role() != Scope::Role::in_flight) return stmt;
   const Expr& value = store->value;
   const bool padded = value.op() == Op::if_then_else && value.operand(0).type().lanes == 1 &&
-                      value.operand(0).is_pure() && is_zero_bits(value.operand(2));
+                      can_guard_a_copy(value.operand(0), views) && is_zero_bits(value.operand(2));
   const Expr& load = padded ? value.operand(1) : value;
   const int bytes = value.type().lanes * size_of(value.dtype());
   if (load.op() != Op::load || (bytes != 4 && bytes != 8 && bytes != 16) ||

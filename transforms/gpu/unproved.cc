@@ -33,7 +33,9 @@ void refuse_private_intrinsics(const Function& function) {
     const bool has_effect = (stmt.summary().flags & detail::Summary::kEffect) != 0;
     if (!has_effect || stmt.kind() == StmtKind::launch) return false;
     const auto check = [&](const Expr& call) {
-      if (call.op() != Op::intrinsic || call.name() == "sync_threads") return;
+      if (call.op() != Op::intrinsic || !call.has_effect() || call.name() == "sync_threads" ||
+          call.name() == "stop")
+        return;
       throw Error(ErrorCode::invalid_program,
                   fmt::format("only a lowered kernel may call the intrinsic {}", call.name()))
           .at(stmt.location())

@@ -81,6 +81,15 @@ class BoundsChecker {
                    [&] { return fmt::format("the {} of {}", action, region.buffer.name()); });
   }
 
+  /// What is known where `condition` holds, from the checks that it states.
+  void add_passed_checks(const Expr& condition, const Stmt& scope) {
+    if (!has_flag(condition.summary(), detail::Summary::kCheck)) return;
+    for (const Expr& part : conjuncts(condition)) {
+      if (const std::optional<BoundsCheck> check = BoundsCheck::of(part))
+        trail_.add_checked(in_range(check->index, {0, check->extent}), scope);
+    }
+  }
+
   // ---- Statements.
 
   Body visit(const Body& body, const Stmt& parent) {
@@ -132,6 +141,7 @@ class BoundsChecker {
       } else if (const If* branch = header.as<If>()) {
         trail_.add_condition(&body == &branch->then_body ? branch->condition : !branch->condition,
                              stmt);
+        if (&body == &branch->then_body) add_passed_checks(stmt.as<If>()->condition, stmt);
       } else {
         for (const LaunchAxis& axis : header.as<Launch>()->axes)
           trail_.add_loop(axis.var, {0, axis.extent}, stmt);
@@ -259,6 +269,8 @@ class BoundsChecker {
         return visit_pointer(expr);
       case Op::call_extern:
       case Op::intrinsic: {
+        if (const std::optional<BoundsCheck> check = BoundsCheck::of(expr))
+          return visit_check(expr, *check);
         Expr test = true;
         const Expr call = visit_call(expr, test);
         if (test.is_constant(1)) return call;
@@ -274,6 +286,14 @@ class BoundsChecker {
     }
   }
 
+  /// One that the program states is proved or moved like the others.
+  Expr visit_check(const Expr& call, const BoundsCheck& check) {
+    const Limit limit = {visit(check.index), visit(check.extent)};
+    if (call.has_effect()) return BoundsCheck{limit.index, limit.extent, check.site}.call();
+    ++checks_;
+    return enforcer_.enforce_stated(limit, check.site);
+  }
+
   /// What comes after the first operand, or after a let's value, depends on it.
   Expr visit_lazy(const Expr& expr) {
     const Stmt scope = expr.has_effect() ? Stmt(Evaluate{expr}) : Stmt();
@@ -285,6 +305,7 @@ class BoundsChecker {
       } else if (!done.empty() && !operand.is_pure()) {
         const bool negated = expr.op() == Op::logical_or || done.size() == 2;
         trail_.add_condition(negated ? !done[0] : done[0], scope);
+        if (!negated) add_passed_checks(expr.operand(0), scope);
       }
       return done.emplace_back(visit(operand));
     });

@@ -15,6 +15,7 @@
 #include "ir/instructions/bounds_check.h"
 #include "ir/operators.h"
 #include "transforms/loops/bodies.h"
+#include "transforms/loops/monotone.h"
 
 namespace loopwright::safety {
 namespace {
@@ -29,10 +30,21 @@ struct Nest {
   Expr index;
   Expr extent;
 
-  Nest(const Trail& trail, size_t from, const Limit& limit)
-      : index(trail.resolved(limit.index, from)), extent(trail.resolved(limit.extent, from)) {
+  Nest(Trail& trail, size_t from, const Limit& limit) {
+    const Var lane("lane");
+    index = trail.resolved(trail.lane_of(limit.index, lane), from);
+    // A table of pages is read at a quotient, which the inner loops often leave alone.
+    index = trail.resolved(rewrite(index,
+                                   [&](const Expr& node) {
+                                     if (node.op() != Op::load) return node;
+                                     return map_operands(node, [&](const Expr& at) {
+                                       return at.is_pure() ? trail.simplify(at) : at;
+                                     });
+                                   }),
+                           from);
+    extent = trail.resolved(limit.extent, from);
     const auto add = [&](const Expr& condition) {
-      const Expr plain = trail.resolved(condition, from);
+      const Expr plain = trail.resolved(trail.lane_of(condition, lane), from);
       if (plain.is_pure()) return guards.push_back(plain);
       tests = tests && plain;
     };
@@ -45,6 +57,8 @@ struct Nest {
            {trail.resolved(step.range.min, from), trail.resolved(step.range.extent, from)}});
     }
     add(limit.when);
+    if (const int lanes = trail.lanes_around(limit.index); lanes > 1)
+      loops.push_back({lane, {0, lanes}});
   }
 
   Expr failure() const { return tests && !in_range(index, {0, extent}); }
@@ -61,8 +75,11 @@ bool can_precede(Trail& trail, const Nest& nest, const Stmt& stmt) {
   const auto is_fixed = [](const AccessLoop& loop) {
     return loop.range.min.is_pure() && loop.range.extent.is_pure();
   };
-  if (trail.may_change(failure, stmt) ||
-      !std::all_of(nest.loops.begin(), nest.loops.end(), is_fixed)) {
+  // The range of the outermost loop is evaluated at that place anyway.
+  const Range& outermost = nest.loops[0].range;
+  if (trail.may_change(failure, stmt) || outermost.min.has_effect() ||
+      outermost.extent.has_effect() ||
+      !std::all_of(nest.loops.begin() + 1, nest.loops.end(), is_fixed)) {
     return false;
   }
   bool in_scope = true;
@@ -77,6 +94,14 @@ bool can_precede(Trail& trail, const Nest& nest, const Stmt& stmt) {
 bool ends_suffice(Trail& trail, const Nest& nest, const AccessLoop& loop) {
   if (uses(nest.tests && all_of(nest.guards), loop.var) || nest.shapes_a_loop(loop.var))
     return false;
+  const std::optional<Expr> step = slope(nest.index, loop.var);
+  // Data could make the last index overflow, and so come back into bounds.
+  if (trail.depends_on_data(loop.range.extent) && !(step && step->is_constant(1)) &&
+      !trail.proves(loop.range.extent <= int64_t{1} << 32)) {
+    return false;
+  }
+  if (step && !uses(nest.extent, loop.var)) return true;
+  if (!loop.range.min.is_pure() || !loop.range.extent.is_pure()) return false;
   const Expr holds = in_range(nest.index, {0, nest.extent});
   const auto at = [&](const Expr& value) { return substitute(holds, {{loop.var, value}}); };
   // A new variable, since the trail may know more of the loop's own than its range.
@@ -104,8 +129,11 @@ void thin_out(Trail& trail, Analyzer& facts, Nest& nest) {
     std::vector<Expr> guards = nest.guards;
     const auto own = std::stable_partition(
         guards.begin(), guards.end(), [&](const Expr& guard) { return !uses(guard, loop.var); });
-    const std::optional<Expr> runs = eliminate(
-        facts, {&loop.var, 1}, in_range(loop.var, loop.range) && all_of({own, guards.end()}));
+    const std::optional<Expr> runs =
+        own == guards.end()
+            ? loop.range.extent > 0
+            : eliminate(facts, {&loop.var, 1},
+                        in_range(loop.var, loop.range) && all_of({own, guards.end()}));
     if (!runs) continue;
     guards.erase(own, guards.end());
     guards.push_back(*runs);
@@ -126,6 +154,22 @@ Body in_loops(const Nest& nest, const Stmt& innermost) {
   return duplicate(body);
 }
 
+/// The nest with the loop along which its loads are contiguous innermost, if it can move there.
+Nest in_memory_order(Nest nest) {
+  Expr last;
+  walk(nest.index, [&](const Expr& node) {
+    if (node.op() == Op::load && !node.operands().empty()) last = node.operands().back();
+  });
+  const auto is_outer = [&](const AccessLoop& loop) {
+    const std::optional<Expr> step = last.defined() ? slope(last, loop.var) : std::nullopt;
+    return !step || !step->is_constant(1) || nest.shapes_a_loop(loop.var);
+  };
+  std::vector<AccessLoop> loops = nest.loops;
+  std::stable_partition(loops.begin(), loops.end(), is_outer);
+  nest.loops = std::move(loops);
+  return nest;
+}
+
 /// Where there are loops, they first only gather whether anything fails. That takes no branch, so
 /// it becomes vector code.
 Body code_of(const Nest& nest, const CheckSite& site) {
@@ -134,8 +178,8 @@ Body code_of(const Nest& nest, const CheckSite& site) {
   if (nest.loops.empty()) return in_loops(nest, test);
   const Buffer failed("failed", i32, {1}, "local");
   Body code = {test.with(Alloc{failed}), test.with(Store{failed, {0}, constant(i32, 0)})};
-  append(code,
-         in_loops(nest, test.with(Store{failed, {0}, failed(0) | cast(i32, nest.failure())})));
+  append(code, in_loops(in_memory_order(nest),
+                        test.with(Store{failed, {0}, failed(0) | cast(i32, nest.failure())})));
   code.push_back(test.with(If{failed(0) != 0, in_loops(nest, test)}));
   return code;
 }
@@ -144,7 +188,6 @@ Body code_of(const Nest& nest, const CheckSite& site) {
 
 std::optional<EarlyCheck> check_early(Trail& trail, Analyzer& facts, const Limit& limit,
                                       const CheckSite& site) {
-  if (trail.lanes_around(limit.index) > 1) return std::nullopt;
   std::optional<std::pair<Stmt, Nest>> best;
   for (size_t at = trail.size(); at-- > 0;) {
     if (trail[at].kind != Kind::loop) continue;
@@ -156,7 +199,11 @@ std::optional<EarlyCheck> check_early(Trail& trail, Analyzer& facts, const Limit
     const bool is_kept = keeps(nest, loop->var);
     // The threads share the work of a check that varies with their loop.
     if (is_kept && loop->kind == LoopKind::parallel) break;
-    if (!is_kept || loop->kind == LoopKind::vectorized) best.emplace(stmt, std::move(nest));
+    // Longer loops pay better for gathering the outcome first.
+    const bool has_loops = best && !best->second.loops.empty();
+    if (!is_kept || has_loops || loop->kind == LoopKind::vectorized ||
+        trail.lanes_around(limit.index) > 1)
+      best.emplace(stmt, std::move(nest));
   }
   if (!best) return std::nullopt;
   const Nest& nest = best->second;

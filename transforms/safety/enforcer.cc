@@ -31,6 +31,17 @@ bool is_computed_with(const Expr& fact, const Var& var) {
   return found;
 }
 
+/// An index that is computed in int32 or int64, as if nothing overflowed.
+Expr without_wrapping(const Expr& expr) {
+  const bool is_wide = expr.dtype() == DType::index || expr.dtype() == i32 || expr.dtype() == i64;
+  if (is_wide && expr.op() == Op::cast && is_integer(expr.operand(0).dtype()))
+    return without_wrapping(expr.operand(0));
+  if (!is_wide || (expr.op() != Op::add && expr.op() != Op::sub && expr.op() != Op::mul))
+    return to_index(expr);
+  const Expr left = without_wrapping(expr.operand(0));
+  return make_op(expr.op(), {left, without_wrapping(expr.operand(1))});
+}
+
 }  // namespace
 
 std::vector<Expr> Enforcer::Guard::with_held(std::vector<Expr> indices) const {
@@ -47,28 +58,39 @@ Enforcer::Guard Enforcer::enforce(std::span<const Limit> limits, size_t from,
   Guard guard;
   for (const Limit& limit : limits) {
     if (trail_.proves(limit.holds())) continue;
-    const CheckSite site = {subject() + " " + bound_of(limit), location};
-    if (settle_before_the_call(limit, site)) continue;
-    guard.checked = guard.checked && limit.holds();
-    // The interpreter checks every access itself.
-    if (target_.kind() == Target::Kind::interp) continue;
-    std::optional<EarlyCheck> early =
-        (target_.is_gpu() ? check_early_in_thread : check_early)(trail_, facts_, limit, site);
-    if (!early) {
-      guard.test = guard.test && test_in_place(limit, from, site);
-      continue;
-    }
-    const auto is_same = [&](const EarlyCheck& other) {
-      return other.before.same_as(early->before) && identical(other.failure, early->failure);
-    };
-    auto check = std::find_if(early_.begin(), early_.end(), is_same);
-    if (check == early_.end()) check = early_.insert(check, *std::move(early));
-    if (!check->passed.defined()) continue;
-    // Where `when` is false the check has not passed, and need not.
-    guard.test = guard.test && (!limit.when || check->passed);
-    guard.held.emplace_back(limit.index, check->index);
+    enforce_unproved(limit, from, {subject() + " " + bound_of(limit), location}, guard);
   }
   return guard;
+}
+
+Expr Enforcer::enforce_stated(const Limit& limit, const CheckSite& site) {
+  Guard guard;
+  if (!trail_.proves(limit.holds())) enforce_unproved(limit, trail_.size(), site, guard);
+  const bool is_left = target_.kind() == Target::Kind::interp && !guard.checked.is_constant(1);
+  return is_left ? BoundsCheck{limit.index, limit.extent, site}.call() : guard.test;
+}
+
+void Enforcer::enforce_unproved(const Limit& limit, size_t from, const CheckSite& site,
+                                Guard& guard) {
+  if (settle_before_the_call(limit, site)) return;
+  guard.checked = guard.checked && limit.holds();
+  // The interpreter checks every access itself.
+  if (target_.kind() == Target::Kind::interp) return;
+  std::optional<EarlyCheck> early =
+      (target_.is_gpu() ? check_early_in_thread : check_early)(trail_, facts_, limit, site);
+  if (!early) {
+    guard.test = guard.test && test_in_place(limit, from, site);
+    return;
+  }
+  const auto is_same = [&](const EarlyCheck& other) {
+    return other.before.same_as(early->before) && identical(other.failure, early->failure);
+  };
+  auto check = std::find_if(early_.begin(), early_.end(), is_same);
+  if (check == early_.end()) check = early_.insert(check, *std::move(early));
+  if (!check->passed.defined()) return;
+  // Where `when` is false the check has not passed, and need not.
+  guard.test = guard.test && (!limit.when || check->passed);
+  guard.held.emplace_back(limit.index, check->index);
 }
 
 Body Enforcer::take_checks_before(const Stmt& loop) {
@@ -96,8 +118,9 @@ bool Enforcer::settle_before_the_call(const Limit& limit, const CheckSite& site)
                        ? "mend the index or the shape, or guard it with `if` or T.if_then_else"
                        : "widen the domain, or guard the block with T.where");
   }
-  if (!judgement.avoided.defined() || facts_.proves(!judgement.avoided)) return false;
-  for (const Expr& fact : conjuncts(judgement.avoided)) {
+  const Expr avoided = fact_for(limit, *mishap, judgement.avoided);
+  if (!avoided.defined() || facts_.proves(!avoided)) return false;
+  for (const Expr& fact : conjuncts(avoided)) {
     // The fact is found in exact arithmetic, and a call evaluates it in 64 bits.
     for (const Param& param : function_.params) {
       if (!param.scalar.defined() || !is_computed_with(fact, param.scalar)) continue;
@@ -107,6 +130,26 @@ bool Enforcer::settle_before_the_call(const Limit& limit, const CheckSite& site)
     add_need(fact, site);
   }
   return true;
+}
+
+Expr Enforcer::fact_for(const Limit& limit, const Mishap& mishap, const Expr& exact) {
+  if ((exact.defined() && exact.is_constant(1)) || limit.index.type().lanes > 1) return exact;
+  // A call that is in bounds only thanks to an overflow is not worth a fact that nobody can read.
+  Limit plain = limit;
+  plain.index = without_wrapping(trail_.resolved(limit.index));
+  if (exact.defined() && identical(plain.index, trail_.resolved(limit.index))) return exact;
+  const std::optional<Mishap> unwrapped = trail_.iterations_where(!plain.holds());
+  Expr fact = judge(facts_, function_, *unwrapped).avoided;
+  if (!fact.defined())
+    fact = holds_at_corners(facts_, plain.index, trail_.resolved(limit.extent),
+                            *trail_.iterations_where(limit.when));
+  if (!fact.defined()) return exact;
+  if (identical(plain.index, trail_.resolved(limit.index))) return fact;
+  for (const Expr& candidate : {fact, fact && trail_.resolved(limit.extent) <= INT32_MAX}) {
+    if (uses_loops(candidate, mishap)) continue;
+    if (facts_.proves(!candidate || !mishap.condition)) return candidate;
+  }
+  return exact;
 }
 
 void Enforcer::add_need(const Expr& fact, const CheckSite& site) {

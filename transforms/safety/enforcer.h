@@ -30,13 +30,19 @@ class Enforcer {
   Guard enforce(std::span<const Limit> limits, size_t from, Callback<std::string()> subject,
                 const Location& location);
 
+  /// What is left of a check that the program states.
+  Expr enforce_stated(const Limit& limit, const CheckSite& site);
+
   /// The checks that go before `loop`.
   Body take_checks_before(const Stmt& loop);
   const std::vector<Need>& needs() const { return needs_; }
 
  private:
+  void enforce_unproved(const Limit& limit, size_t from, const CheckSite& site, Guard& guard);
   /// Whether the limit now holds in every call that is accepted.
   bool settle_before_the_call(const Limit& limit, const CheckSite& site);
+  /// The condition on the sizes and scalars for the limit, in its plainest form; or undefined.
+  Expr fact_for(const Limit& limit, const Mishap& mishap, const Expr& exact);
   void add_need(const Expr& fact, const CheckSite& site);
   Expr test_in_place(const Limit& limit, size_t from, const CheckSite& site);
 

@@ -8,6 +8,7 @@
 #include "arith/int_set.h"
 #include "ir/operators.h"
 #include "ir/text.h"
+#include "transforms/loops/monotone.h"
 
 namespace loopwright::safety {
 namespace {
@@ -59,6 +60,8 @@ void add_alternatives(const Expr& condition, bool negated, std::vector<Expr>& al
 /// The negation of `happens`, without the alternatives that the others include, as `n <= m`
 /// includes `n == 0`.
 Expr plain_negation(Analyzer& facts, const Expr& happens) {
+  if (happens.op() == Op::logical_or)
+    return plain_negation(facts, happens.operand(0)) && plain_negation(facts, happens.operand(1));
   std::vector<Expr> alternatives;
   add_alternatives(happens, true, alternatives);
   const auto any_but = [&](size_t left_out) {
@@ -95,6 +98,38 @@ Judgement judge(Analyzer& facts, const Function& function, const Mishap& mishap)
                                                   : parameters_of(mishap).empty();
   if (always) judgement.witness = first_point(facts, mishap, usual);
   return judgement;
+}
+
+bool uses_loops(const Expr& expr, const Mishap& mishap) {
+  return std::ranges::any_of(mishap.loops,
+                             [&](const AccessLoop& loop) { return uses(expr, loop.var); });
+}
+
+Expr holds_at_corners(Analyzer& facts, const Expr& index, const Expr& extent, const Mishap& runs) {
+  Expr in_box = true;
+  Expr filled = true;
+  for (const AccessLoop& loop : runs.loops) {
+    if (uses_loops(loop.range.min + loop.range.extent, runs)) return {};
+    in_box = in_box && in_range(loop.var, loop.range);
+    filled = filled && loop.range.extent > 0;
+  }
+  if (uses_loops(extent, runs) || !facts.proves(!in_box || runs.condition)) return {};
+  Expr lowest = index;
+  Expr highest = index;
+  for (const AccessLoop& loop : runs.loops) {
+    const std::optional<Expr> step = slope(index, loop.var);
+    if (!step) return {};
+    const bool rises = facts.proves(!in_box || *step >= 0);
+    if (!rises && !facts.proves(!in_box || *step <= 0)) return {};
+    const Expr last = loop.range.min + loop.range.extent - 1;
+    lowest = substitute(lowest, {{loop.var, rises ? loop.range.min : last}});
+    highest = substitute(highest, {{loop.var, rises ? last : loop.range.min}});
+  }
+  Expr inside = true;
+  for (const Expr& end : {facts.simplify(lowest) >= 0, facts.simplify(highest + 1) <= extent}) {
+    if (!facts.proves(!filled || end)) inside = inside && end;
+  }
+  return facts.proves(filled || inside) ? inside : facts.simplify(!filled) || inside;
 }
 
 std::string describe_witness(const Mishap& mishap, const Substitution& witness) {

@@ -30,6 +30,13 @@ struct Judgement {
 /// `facts` knows no more than the facts of `function`.
 Judgement judge(Analyzer& facts, const Function& function, const Mishap& mishap);
 
+/// For products of sizes, which cannot be eliminated: the condition that `index` is within `extent`
+/// in all the iterations `runs`. Undefined unless those are a box, along each side of which the
+/// index only rises or only falls.
+Expr holds_at_corners(Analyzer& facts, const Expr& index, const Expr& extent, const Mishap& runs);
+
+bool uses_loops(const Expr& expr, const Mishap& mishap);
+
 /// As "at i = 4, j = 0, with n = 4", or nothing if there are no variables.
 std::string describe_witness(const Mishap& mishap, const Substitution& witness);
 

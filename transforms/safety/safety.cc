@@ -7,14 +7,27 @@
 namespace loopwright {
 
 SafeFunction make_safe(const Function& function, const Target& target) {
-  const SafeFunction inlined = safety::inline_checked_calls(function);
-  SafeFunction safe = safety::check_bounds(inlined.function, target);
-  safe.needs.insert(safe.needs.begin(), inlined.needs.begin(), inlined.needs.end());
+  std::vector<Need> needs;
+  const auto collect = [&](const SafeFunction& step) {
+    needs.insert(needs.end(), step.needs.begin(), step.needs.end());
+    return step.function;
+  };
+
+  // A step may guard or remove a bad access. The program is no better for that.
+  Function given = function;
+  if (function.unscheduled && !function.unscheduled->root.same_as(function.root)) {
+    Function original = *function.unscheduled;
+    original.facts = function.facts;
+    given.facts = collect(make_safe(original, Target::interp())).facts;
+  }
+  given.unscheduled = nullptr;
+
+  Function inlined = collect(safety::inline_checked_calls(given));
+  Function safe = collect(safety::check_bounds(inlined, target));
   // The checks would hide from the analysis that a write is sure to happen.
-  Function unchecked = safe.function;
-  unchecked.root = inlined.function.root;
-  safe.function.root = safety::with_clearings(safe.function.root, safety::clearings_of(unchecked));
-  return safe;
+  inlined.facts = safe.facts;
+  safe.root = safety::with_clearings(safe.root, safety::clearings_of(inlined));
+  return {std::move(safe), std::move(needs)};
 }
 
 }  // namespace loopwright

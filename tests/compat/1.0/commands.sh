@@ -28,7 +28,7 @@ prints '__global__' emit "${sized[@]}" --schedule auto --target=cuda
 "$lw" export "${sized[@]}" --target cpu --name fill --output exported
 test -s exported/fill.h -a -s exported/fill.c
 "$lw" run constructs.json --target interp --size n=2 --size pitch=4 --scalar gain=2 --link mark.c --out X=x.npy --out Y=y.npy
-"$lw" run constructs.tir --target cpu --in X=x.npy --scalar gain=2 --link mark.c --threads 2 --check --out Y=again.npy
+"$lw" run constructs.tir --target cpu --in X=x.npy --in Flags=random --scalar gain=2 --link mark.c --threads 2 --check --out Y=again.npy
 cmp y.npy again.npy
 prints '"median_seconds"' bench "${sized[@]}" --target cpu --json
 "$lw" tune "${sized[@]}" --target cpu --budget 0.01 -o best.schedule

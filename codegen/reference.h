@@ -22,7 +22,7 @@ struct ThoroughOptions {
 ///     Reference(schedule.reference(), arguments).check(compile(schedule.function(), target));
 ///
 /// Integers must be equal, and so must infinities and NaNs. A float may be off by what reordering
-/// the function's reductions and fusing its multiply-adds explain; docs/guides/running.md has the rule.
+/// its reductions and fusing its multiply-adds explain; docs/guides/running.md has the rule.
 class Reference {
  public:
   /// Runs `function` on copies of `arguments`, which are on the CPU: in the interpreter, or

@@ -27,8 +27,8 @@ Expr to_data(const Expr& value);
 /// `value` as it is stored in a buffer of `type`: an index first takes its spelled type.
 Expr convert(DType type, const Expr& value);
 
-/// Applies `op`, after converting the operands to a common type (see docs/reference/ir.md) and broadcasting
-/// scalars beside vectors. Nothing is folded.
+/// Applies `op`, after converting the operands to a common type (see docs/reference/ir.md) and
+/// broadcasting scalars beside vectors. Nothing is folded.
 Expr apply_unfolded(Op op, std::vector<Expr> operands);
 /// The same, then folds constants and exact identities such as `i + 0` and `True and c`.
 Expr apply_op(Op op, std::vector<Expr> operands);

@@ -66,7 +66,7 @@ TEST_F(Launcher, AFaultOrAFullDeviceIsNamedAndLeaksNothing) {
       [&] {
         kernel(x_, Tensor::of<int32_t>({3}, {0, 3, 1}), y_);
       },
-      ErrorCode::fault, {"gather", "out of bounds", "Twice"}));
+      ErrorCode::fault, {"read of Twice", "out of bounds", "index is 3"}));
   EXPECT_TRUE(throws(
       [&] {
         kernel.call(make_arguments(kernel.function(), {{{"n", 100000}}}));

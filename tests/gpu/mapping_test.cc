@@ -150,15 +150,16 @@ def flip(A: T.Buffer((2000,), "int32"), B: T.Buffer((2000,), "int32")):
   EXPECT_TRUE(agrees(across));
   EXPECT_EQ(occurrences(gpu_remarks(across), "\"S\" (8000 bytes) is global"), 1);
 
-  const Function bound = scheduled(across, R"(
+  constexpr std::string_view kTwoKernels = R"(
 for_s = sch.split(sch.get_loops("S")[0], [None, 100])
 for_b = sch.split(sch.get_loops("B")[0], [None, 100])
 sch.bind(for_s[0], "blockIdx.x")
 sch.bind(for_s[1], "threadIdx.x")
 sch.bind(for_b[0], "blockIdx.x")
 sch.bind(for_b[1], "threadIdx.x")
-)");
-  EXPECT_TRUE(throws([&] { cuda_source(bound); }, ErrorCode::refused, {"\"S\"", "8000 bytes"}));
+)";
+  EXPECT_TRUE(throws([&] { scheduled(across, kTwoKernels); }, ErrorCode::refused,
+                     {"bind", "S in \"shared\"", "later kernel"}));
 
   const Function huge = program(R"(
 def flip(A: T.Buffer((2, 50000), "int32"), B: T.Buffer((2, 50000), "int32")):

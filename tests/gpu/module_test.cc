@@ -46,8 +46,8 @@ Buffer times_weights(FunctionBuilder& f, const std::string& name, const Buffer& 
 Function small_network(const Tensor& weights = Tensor::random(f32, {32, 32}, 3)) {
   FunctionBuilder layer("layer");
   const Var n = layer.size("n");
-  const Buffer product =
-      times_weights(layer, "P", layer.input("X", f32, {n, 32}), layer.input("K", f32, {32, 32}));
+  const Buffer input = layer.input("X", f32, {n, 32});
+  const Buffer product = times_weights(layer, "P", input, layer.input("K", f32, {32, 32}));
   const Buffer bias = layer.constant(Constant::copy_of("bias", Tensor::random(f32, {32}, 4)));
   layer.output(layer.compute(
       "Y", {n, 32}, [&](const Expr& i, const Expr& j) { return tanh(product(i, j) + bias(j)); }));

@@ -270,7 +270,7 @@ TEST(Safety, ClearsOnlyWhatIsReadOfATemporaryThatMayBeUnwritten) {
 /// Small programs whose indices are often out of bounds, for some data or some sizes.
 class CarelessProgram {
  public:
-  explicit CarelessProgram(uint32_t seed) : random_(seed) {
+  CarelessProgram(uint32_t seed, bool on_threads) : random_(seed), on_threads_(on_threads) {
     text_ = "\n    W = T.decl_buffer((n // 2, 2), \"float32\", data=A.data)";
     for (int count = 1 + below(2); count > 0; --count) statement(1);
   }
@@ -306,8 +306,11 @@ class CarelessProgram {
     const std::string var = "v" + std::to_string(names_++);
     const int kind = depth > 3 ? 5 + below(4) : depth == 1 ? 0 : below(9);
     if (kind < 3) {
+      const std::string extent = one_of({"n", "m", "3", "4", "I[0]", atom()});
       text_ +=
-          fmt::format("for {} in range({}):", var, one_of({"n", "m", "3", "4", "I[0]", atom()}));
+          on_threads_ && depth == 1
+              ? fmt::format("for {} in T.thread_binding({}, thread='threadIdx.x'):", var, extent)
+              : fmt::format("for {} in range({}):", var, extent);
       vars_.push_back(var);
       for (int count = 1 + below(2); count > 0; --count) statement(depth + 1);
       vars_.pop_back();
@@ -329,6 +332,7 @@ class CarelessProgram {
   }
 
   std::mt19937 random_;
+  bool on_threads_;
   std::string text_;
   std::vector<std::string> vars_;
   int names_ = 0;
@@ -356,12 +360,13 @@ Ending ending_of(const Function& function, const Sizes& sizes, uint32_t seed) {
 // The interpreter is the oracle. On the safe function it must never be the one to find the fault.
 TEST(Safety, FailsExactlyTheCallsThatWouldLeaveABuffer) {
   int refused = 0, failed = 0, passed = 0;
-  for (uint32_t seed = 0; seed < 600; ++seed) {
-    const Function function = CarelessProgram(seed).function();
+  for (uint32_t seed = 0; seed < 3000; ++seed) {
+    const bool on_gpu = seed % 3 == 0;
+    const Function function = CarelessProgram(seed, on_gpu).function();
     SCOPED_TRACE(to_text(function));
     std::optional<Function> safe;
     try {
-      safe = make_safe(function, seed % 4 == 0 ? Target::sim() : Target::cpu()).function;
+      safe = make_safe(function, on_gpu ? Target::sim() : Target::cpu()).function;
       verify(*safe);
     } catch (const Error& error) {
       ASSERT_EQ(error.code(), ErrorCode::refused) << error.what();

@@ -90,6 +90,18 @@ bool can_precede(Trail& trail, const Nest& nest, const Stmt& stmt) {
   return in_scope;
 }
 
+/// Whether the nest makes a load that only a check before `loop` keeps in bounds. It then has to
+/// stay behind that check.
+bool relies_on_check_before(const Stmt& loop, const Nest& nest, const Trail& trail,
+                            std::span<const EarlyCheck> earlier) {
+  const Expr all = all_of(nest.guards) && nest.failure();
+  return std::ranges::any_of(earlier, [&](const EarlyCheck& check) {
+    return check.before.same_as(loop) &&
+           ((check.buffer.defined() && trail.reads(all, check.buffer)) ||
+            (check.passed.defined() && uses(all, check.passed)));
+  });
+}
+
 /// Whether the limit holds in all iterations of `loop` if it does in the first and the last.
 bool ends_suffice(Trail& trail, const Nest& nest, const AccessLoop& loop) {
   if (uses(nest.tests && all_of(nest.guards), loop.var) || nest.shapes_a_loop(loop.var))
@@ -187,7 +199,7 @@ Body code_of(const Nest& nest, const CheckSite& site) {
 }  // namespace
 
 std::optional<EarlyCheck> check_early(Trail& trail, Analyzer& facts, const Limit& limit,
-                                      const CheckSite& site) {
+                                      const CheckSite& site, std::span<const EarlyCheck> earlier) {
   std::optional<std::pair<Stmt, Nest>> best;
   for (size_t at = trail.size(); at-- > 0;) {
     if (trail[at].kind != Kind::loop) continue;
@@ -195,6 +207,7 @@ std::optional<EarlyCheck> check_early(Trail& trail, Analyzer& facts, const Limit
     const For* loop = stmt.as<For>();
     Nest nest(trail, at, limit);
     if (loop == nullptr || !can_precede(trail, nest, stmt)) break;
+    const bool is_last = relies_on_check_before(stmt, nest, trail, earlier);
     thin_out(trail, facts, nest);
     const bool is_kept = keeps(nest, loop->var);
     // The threads share the work of a check that varies with their loop.
@@ -204,16 +217,18 @@ std::optional<EarlyCheck> check_early(Trail& trail, Analyzer& facts, const Limit
     if (!is_kept || has_loops || loop->kind == LoopKind::vectorized ||
         trail.lanes_around(limit.index) > 1)
       best.emplace(stmt, std::move(nest));
+    if (is_last) break;
   }
   if (!best) return std::nullopt;
   const Nest& nest = best->second;
   Expr failure = all_of(nest.guards) && nest.failure();
   for (const AccessLoop& loop : nest.loops) failure = in_range(loop.var, loop.range) && failure;
-  return EarlyCheck{best->first, code_of(nest, site), failure};
+  return EarlyCheck{best->first, code_of(nest, site), failure, limit.buffer};
 }
 
 std::optional<EarlyCheck> check_early_in_thread(Trail& trail, Analyzer& facts, const Limit& limit,
-                                                const CheckSite& site) {
+                                                const CheckSite& site,
+                                                std::span<const EarlyCheck> earlier) {
   if (trail.lanes_around(limit.index) > 1) return std::nullopt;
   std::optional<std::pair<Stmt, Nest>> best;
   bool can_go_on = true;
@@ -227,6 +242,7 @@ std::optional<EarlyCheck> check_early_in_thread(Trail& trail, Analyzer& facts, c
       EarlyCheck check = {best->first,
                           {},
                           runs && !in_range(nest.index, {0, nest.extent}),
+                          limit.buffer,
                           Var("passed", boolean),
                           Var("index")};
       const Expr passes = runs && BoundsCheck{check.index, nest.extent, site}.call();
@@ -239,7 +255,8 @@ std::optional<EarlyCheck> check_early_in_thread(Trail& trail, Analyzer& facts, c
     can_go_on = can_precede(trail, nest, stmt);
     if (can_go_on) thin_out(trail, facts, nest);
     can_go_on = can_go_on && nest.loops.empty();
-    if (can_go_on) best.emplace(stmt, std::move(nest));
+    if (can_go_on) best.emplace(stmt, nest);
+    can_go_on = can_go_on && !relies_on_check_before(stmt, nest, trail, earlier);
   }
   // Lowering is left to bind the loops of this nest, and must find nothing between them.
   return std::nullopt;

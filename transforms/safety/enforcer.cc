@@ -77,7 +77,7 @@ void Enforcer::enforce_unproved(const Limit& limit, size_t from, const CheckSite
   // The interpreter checks every access itself.
   if (target_.kind() == Target::Kind::interp) return;
   std::optional<EarlyCheck> early =
-      (target_.is_gpu() ? check_early_in_thread : check_early)(trail_, facts_, limit, site);
+      (target_.is_gpu() ? check_early_in_thread : check_early)(trail_, facts_, limit, site, early_);
   if (!early) {
     guard.test = guard.test && test_in_place(limit, from, site);
     return;

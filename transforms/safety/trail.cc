@@ -47,6 +47,14 @@ bool Trail::depends_on_data(const Expr& expr) const {
                      [&](const Var& var) { return from_data_.contains(var); });
 }
 
+bool Trail::reads(const Expr& expr, const Buffer& buffer) const {
+  bool found = false;
+  walk(expr, [&](const Expr& node) {
+    found |= node.op() == Op::load && views_.owner(node.buffer()) == views_.owner(buffer);
+  });
+  return found;
+}
+
 bool Trail::may_change(const Expr& expr, const Stmt& stmt) {
   return !settled(expr, stmt).same_as(expr);
 }

@@ -56,6 +56,8 @@ class Trail {
   bool proves(const Expr& condition) { return analyzer_.proves(settled(condition, {})); }
   Expr simplify(const Expr& expr) { return analyzer_.simplify(expr); }
   bool depends_on_data(const Expr& expr) const;
+  /// Whether `expr` loads from the storage that `buffer` is in.
+  bool reads(const Expr& expr, const Buffer& buffer) const;
   /// Whether `stmt` may write a buffer that `expr` reads, or `expr` has an effect.
   bool may_change(const Expr& expr, const Stmt& stmt);
 

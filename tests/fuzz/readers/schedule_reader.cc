@@ -1,6 +1,6 @@
-// The input's first byte picks a program of docs/reference/primitives.md, and the rest is a schedule file or
-// a JSON trace. Accepted steps must give a valid function that reads back from both formats, and a
-// trace that replays to it.
+// The input's first byte picks a program of docs/reference/primitives.md, and the rest is a
+// schedule file or a JSON trace. Accepted steps must give a valid function that reads back from
+// both formats, and a trace that replays to it.
 
 #include "ir/verify.h"
 #include "round_trip.h"

@@ -94,10 +94,16 @@ std::vector<Linear> ProductLemmas::cofactors(AtomId shared,
     }
     add_direction(bases, group);
     add_direction(shifted, group + test->value.factor_of(shared));
-    // A quotient by n is compared with 9 if something is compared with 9 * n.
-    const int64_t count = group.is_constant() ? std::abs(test->value.factor_of(shared)) : 0;
+    // A quotient by n is compared with 9 * m if something is compared with 9 * m * n. Directions
+    // have lost that factor.
+    Linear count = group.is_constant() ? Linear(test->value.factor_of(shared)) : group;
+    const int64_t scale = count.is_constant() ? count.constant() : count.terms()[0].factor;
+    if (scale < 0) count = -count;
     for (const auto& [multiple, rest] : multiples) {
-      if (count > 1 && terms_[rest].is_division()) add_direction(shifted, Linear::of(rest) - count);
+      if (std::abs(scale) > 1 && count.terms().size() < 2 && count.factor_of(rest) == 0 &&
+          terms_[rest].is_division()) {
+        add_direction(shifted, Linear::of(rest) - count);
+      }
     }
     if (cofactors_used == test->value.terms().size()) {
       if (test->limits.has_lo()) add_direction(result, test->value - test->limits.lo);

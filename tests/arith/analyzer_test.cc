@@ -199,6 +199,15 @@ TEST(Products, SufficeToFuseLoopsWhoseExtentsAreSums) {
   EXPECT_TRUE(scene.proves("f // (n - 2) != g // (n - 2) or f % (n - 2) != g % (n - 2) or f == g"));
 }
 
+TEST(Products, SufficeToFuseConstantExtentsWithSizes) {
+  Scene scene;
+  scene.loop("f", "9 * n").loop("g", "2 * m * n");
+  EXPECT_TRUE(scene.proves("f // n // 3 < 3"));
+  EXPECT_FALSE(scene.proves("f // n < 8"));
+  EXPECT_TRUE(scene.proves("g // n // m < 2"));
+  EXPECT_FALSE(scene.proves("g // n < m"));
+}
+
 TEST(Products, SufficeToFlatten) {
   Scene scene;
   scene.loop("i", "m").loop("j", "n").loop("k", "p").loop("a", "m").loop("b", "n").loop("r", "p");

@@ -208,6 +208,38 @@ def f(I: T.Buffer((2,), "int32"), B: T.Buffer((2,), "int32")):
   }
 }
 
+TEST(Bounds, TheInitOfAnEmptyReductionIsCheckedToo) {
+  const Kernel kernel = compile(scheduled_by(R"(
+@T.prim_func
+def f(a: T.handle, I: T.Buffer((2,), "int32"), B: T.Buffer((3,), "float32"), C: T.Buffer((1,), "float32")):
+    n = T.int32()
+    A = T.match_buffer(a, (n,), "float32")
+    for i, k in T.grid(2, n):
+        with T.block("B"):
+            vi, vk = T.axis.remap("SR", [i, k])
+            with T.init():
+                B[I[vi]] = 5.0
+            B[I[vi]] = B[I[vi]] + A[vk]
+    for k in range(3):
+        with T.block("C"):
+            vk = T.axis.reduce(3, k)
+            with T.init():
+                C[0] = 0.0
+            C[0] = C[0] + B[vk]
+)",
+                                             "sch.vectorize(sch.get_loops(\"C\")[0])"),
+                                Target::cpu());
+  const Tensor none = Tensor::zeros(f32, {0});
+  const Tensor c = Tensor::zeros(f32, {1});
+  EXPECT_TRUE(throws(
+      [&] {
+        kernel(none, Tensor::of<int32_t>({2}, {0, 3}), Tensor::zeros(f32, {3}), c);
+      },
+      ErrorCode::fault, {"write of B", "index is 3"}));
+  kernel(none, Tensor::of<int32_t>({2}, {0, 2}), Tensor::zeros(f32, {3}), c);
+  EXPECT_EQ(c.get(0).as_float(), 10);
+}
+
 TEST(Bounds, ASavedKernelKeepsItsChecks) {
   const TemporaryFolder folder;
   save_kernel(folder / "rows", compile(look_up_rows(), Target::cpu()));

@@ -40,6 +40,19 @@ Body with_held_position(const Stmt& stmt) {
   return body;
 }
 
+/// Once an init is an `if`, a vectorized loop around it would seem to carry a dependence.
+Body with_inits_expanded(const Stmt& root) {
+  return expand_inits(rewrite({root}, [](const Stmt& stmt) -> Body {
+    const For* loop = stmt.as<For>();
+    if (loop == nullptr || loop->kind != LoopKind::vectorized ||
+        !has_flag(stmt.summary(), detail::Summary::kInit))
+      return {stmt};
+    For serial = *loop;
+    serial.kind = LoopKind::serial;
+    return {stmt.with(std::move(serial))};
+  }));
+}
+
 class BoundsChecker {
  public:
   BoundsChecker(const Function& function, const Target& target)
@@ -49,15 +62,16 @@ class BoundsChecker {
         limits_(views_),
         enforcer_(function, target, trail_) {}
 
-  /// Nothing if an init needs a check only for when its reduction is empty: it has no place yet.
-  std::optional<SafeFunction> run() {
+  SafeFunction run() {
     SafeFunction safe = {function_};
     safe.function.root = visit(function_.root)[0];
-    if (guards_empty_reduction_) return std::nullopt;
     safe.needs = enforcer_.needs();
     for (const Need& need : safe.needs) safe.function.facts.push_back(need.fact);
     return safe;
   }
+
+  /// The loops whose inits need checks for when they are empty. Those have no place yet.
+  const std::vector<Stmt>& unguarded_loops() const { return unguarded_loops_; }
 
  private:
   /// The checks of the pointers among the arguments of a call.
@@ -161,7 +175,7 @@ class BoundsChecker {
     trail_.add_condition(loop.range.extent <= 0, stmt);
     const int checks = checks_;
     visit(empty_reduction_inits(path_), stmt);
-    guards_empty_reduction_ |= checks_ != checks;
+    if (checks_ != checks) unguarded_loops_.push_back(stmt);
   }
 
   Stmt visit_block(const Stmt& stmt, const Block& given) {
@@ -388,7 +402,7 @@ class BoundsChecker {
   std::vector<Buffer> declared_;  ///< The owners whose pointers a block around stands for.
   std::optional<Call> call_;
   int checks_ = 0;  ///< Grows with each access that is checked at run time.
-  bool guards_empty_reduction_ = false;
+  std::vector<Stmt> unguarded_loops_;
 };
 
 }  // namespace
@@ -399,9 +413,20 @@ SafeFunction check_bounds(const Function& function, const Target& target) {
     plain.root = map_bodies(function.root,
                             [](const Body& body) { return rewrite(body, with_held_position); });
   }
-  if (std::optional<SafeFunction> safe = BoundsChecker(plain, target).run()) return *safe;
-  plain.root = map_bodies(plain.root, expand_inits);
-  return *BoundsChecker(plain, target).run();
+  BoundsChecker first(plain, target);
+  SafeFunction safe = first.run();
+  if (first.unguarded_loops().empty()) return safe;
+  Function expanded = plain;
+  expanded.root = map_bodies(plain.root, [&](const Body& body) {
+    return flat_map(body, [&](const Stmt& stmt) {
+      const auto is_inside = [&](const Stmt& loop) {
+        return !path_to(stmt, loop.as<For>()->var).empty();
+      };
+      return std::ranges::any_of(first.unguarded_loops(), is_inside) ? with_inits_expanded(stmt)
+                                                                     : Body{stmt};
+    });
+  });
+  return BoundsChecker(expanded, target).run();
 }
 
 }  // namespace loopwright::safety

@@ -208,6 +208,23 @@ TEST(Safety, AScalarCannotOverflowItsWayPastAFact) {
   }
 }
 
+TEST(Safety, NorCanAProductOfScalars) {
+  const Var rows("rows", DType::index, i64), width("width", DType::index, i64), i("i"), j("j");
+  const Buffer b("B", i32, {12});
+  const Function fill =
+      Function{.name = "fill", .params = {b, rows, width}, .sizes = {rows, width}}.with_body(
+          {For{i, {0, rows}, {For{j, {0, width}, {store(b, {i * width + j}, 1)}}}}});
+  const Function safe = make_safe(fill, Target::interp()).function;
+  EXPECT_NO_THROW(run_seeded(safe, {{"rows", 3}, {"width", 4}}));
+  for (const int64_t size : {int64_t{4}, int64_t{1} << 32}) {
+    EXPECT_TRUE(throws(
+        [&] {
+          run_seeded(safe, {{"rows", size}, {"width", size}});
+        },
+        ErrorCode::invalid_argument));
+  }
+}
+
 TEST(Safety, ACheckLeavesTheLoopsThatItDoesNotVaryWith) {
   const auto loops = [](std::string_view body, const Target& target = Target::cpu()) {
     return loops_around_check(make_safe(over_eights(body), target).function.root);

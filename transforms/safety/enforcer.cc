@@ -31,6 +31,20 @@ bool is_computed_with(const Expr& fact, const Var& var) {
   return found;
 }
 
+/// That the products of `var` and other variables in `fact` are far from overflowing, innermost
+/// first. Floats cannot overflow at these sizes.
+std::vector<Expr> products_fit(const Expr& fact, const Var& var) {
+  std::vector<Expr> conditions;
+  walk(fact, [&](const Expr& node) {
+    if (node.op() != Op::mul || !uses(node, var) || node.operand(0).as_int() ||
+        node.operand(1).as_int())
+      return;
+    const Expr product = cast(f64, node.operand(0)) * cast(f64, node.operand(1));
+    conditions.insert(conditions.begin(), abs(product) <= constant(f64, kLargestScalar));
+  });
+  return conditions;
+}
+
 /// An index that is computed in int32 or int64, as if nothing overflowed.
 Expr without_wrapping(const Expr& expr) {
   const bool is_wide = expr.dtype() == DType::index || expr.dtype() == i32 || expr.dtype() == i64;
@@ -126,6 +140,7 @@ bool Enforcer::settle_before_the_call(const Limit& limit, const CheckSite& site)
       if (!param.scalar.defined() || !is_computed_with(fact, param.scalar)) continue;
       const Expr value = to_index(param.scalar);
       add_need(value >= -kLargestScalar && value <= kLargestScalar, site);
+      for (const Expr& fits : products_fit(fact, param.scalar)) add_need(fits, site);
     }
     add_need(fact, site);
   }

@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "arith/access/facts.h"
+#include "codegen/cuda/chosen_loads.h"
 #include "codegen/cuda/cuda_intrinsics.h"
 #include "codegen/cuda/cuda_vector_emitter.h"
 #include "codegen/cuda/index_width.h"
@@ -181,6 +182,7 @@ class CudaEmitter final : public CudaVectorEmitter {
   /// promises it only for what it does not write.
   std::string signature(const DeviceKernel& kernel, const Stmt& code) {
     const std::unordered_set<Buffer> written = written_owners(code, views());
+    const std::unordered_set<Buffer> chosen = chosen_beside_written(code, views(), written);
     bool has_barrier = false;
     walk(code, [&](const Stmt& stmt) { has_barrier |= gpu::threads_together(stmt) == 0; });
     std::unordered_map<Buffer, int> pointers;
@@ -197,7 +199,8 @@ class CudaEmitter final : public CudaVectorEmitter {
       }
       const Buffer& owner = views().owner(param.buffer);
       const bool is_written = written.contains(owner);
-      const bool is_alone = !is_written || (pointers[owner] == 1 && !has_barrier);
+      const bool is_alone =
+          !chosen.contains(owner) && (!is_written || (pointers[owner] == 1 && !has_barrier));
       params.push_back(fmt::format("{}{}* {}{}", is_written ? "" : "const ",
                                    type_name(param.buffer.dtype()), is_alone ? "__restrict__ " : "",
                                    declare(param.buffer)));

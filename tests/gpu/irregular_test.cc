@@ -78,6 +78,22 @@ def bytes(X: T.Buffer((256,), "{}"), Y: T.Buffer((256,), "int8")):
   }
 }
 
+TEST_P(Irregular, AChoiceBetweenAnInputAndWhatWasJustStored) {
+  EXPECT_TRUE(agrees(program(R"(
+def best(X: T.Buffer((16,), "float32"), Top: T.Buffer((16,), "float32"), At: T.Buffer((16,), "int32")):
+    for i, k in T.grid(16, 2):
+        with T.sblock("Top"):
+            v, r = T.axis.remap("SR", [i, k])
+            with T.init():
+                At[v] = -1
+                Top[v] = T.float32(-1000)
+            at: T.int32 = T.Select(Top[v] >= X[v], At[v], T.Cast("int32", r))
+            top: T.float32 = T.Select(Top[v] >= X[v], Top[v], X[v])
+            At[v] = at
+            Top[v] = top
+)")));
+}
+
 TEST_P(Irregular, ATransposeThatAlsoReadsFarAway) {
   const Function function = program(R"(
 def turn(x: T.handle, y: T.handle):

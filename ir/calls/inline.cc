@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "ir/analysis/held_values.h"
 #include "ir/calls/callee.h"
 #include "ir/module.h"
 #include "ir/operators.h"
@@ -61,17 +62,6 @@ class Inliner {
                       : stmt);
   } catch (Error& error) {
     throw error.at(stmt.location());
-  }
-
-  /// What the statement reads from memory goes into variables, so its expressions can be repeated.
-  static Stmt with_held_values(const Stmt& stmt, const std::string& name, Body& out) {
-    const auto hold = [&](const Expr& expr) -> Expr {
-      if (expr.is_pure()) return expr;
-      const Var var(name, expr.type());
-      out.push_back(stmt.with(Let{var, expr}));
-      return var;
-    };
-    return map_children(stmt, hold, [](const Body& none) { return none; });
   }
 
   /// Whether the shape of a buffer may use `expr`.

@@ -1,6 +1,7 @@
 #include <unordered_set>
 
 #include "arith/analyzer.h"
+#include "ir/analysis/held_values.h"
 #include "ir/operators.h"
 #include "transforms/detail/passes.h"
 #include "transforms/loops/bodies.h"
@@ -9,22 +10,6 @@
 
 namespace loopwright {
 namespace {
-
-/// A view is evaluated where it is declared. Once what it reads from memory is held in variables,
-/// its expressions can be repeated at each access.
-Body with_pure_position(const Stmt& stmt) {
-  if (stmt.kind() != StmtKind::view) return {stmt};
-  Body body;
-  const auto hold = [&](const Expr& expr) -> Expr {
-    if (expr.is_pure()) return expr;
-    const Var var(stmt.as<View>()->buffer.name() + "_start", expr.type());
-    body.push_back(stmt.with(Let{var, expr}));
-    return var;
-  };
-  const Stmt view = map_children(stmt, hold, [](const Body& none) { return none; });
-  body.push_back(view);
-  return body;
-}
 
 bool divides_by_variable(const Expr& expr) {
   bool found = false;
@@ -143,7 +128,7 @@ Function resolve_views(const Function& function, PassContext& /*context*/) {
   // Declared regions matter only to pointers. Elsewhere they would keep views and shapes alive.
   const Function bare = held.with_body(rewrite(held.body(), [](const Stmt& stmt) -> Body {
     const Block* block = stmt.as<Block>();
-    if (block == nullptr) return with_pure_position(stmt);
+    if (block == nullptr) return with_held_position(stmt);
     if (has_pointer(stmt) || (!block->reads && !block->writes && !block->trusted)) return {stmt};
     Block inferred = *block;
     inferred.reads = inferred.writes = std::nullopt;

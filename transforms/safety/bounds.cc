@@ -7,6 +7,7 @@
 
 #include <algorithm>
 
+#include "ir/analysis/held_values.h"
 #include "ir/analysis/init.h"
 #include "ir/analysis/pointers.h"
 #include "ir/instructions/bounds_check.h"
@@ -25,20 +26,6 @@ bool has_flag(const detail::Summary& summary, detail::Summary::Flag flag) {
 }
 
 Expr zero_of(Type type) { return broadcast(cast(type.dtype, Expr(0)), type.lanes); }
-
-/// A view is placed where it is declared, so what it reads from memory is held in variables.
-Body with_held_position(const Stmt& stmt) {
-  if (stmt.kind() != StmtKind::view) return {stmt};
-  Body body;
-  const auto hold = [&](const Expr& expr) -> Expr {
-    if (expr.is_pure()) return expr;
-    body.push_back(stmt.with(Let{Var(stmt.as<View>()->buffer.name() + "_start"), expr}));
-    return body.back().as<Let>()->var;
-  };
-  const Stmt view = map_children(stmt, hold, [](const Body& none) { return none; });
-  body.push_back(view);
-  return body;
-}
 
 /// Once an init is an `if`, a vectorized loop around it would seem to carry a dependence.
 Body with_inits_expanded(const Stmt& root) {

@@ -60,6 +60,20 @@ void swap_buffer(Function& function, const Buffer& from, const Buffer& to) {
   function.root = replace_buffer(function.root, from, to);
 }
 
+Buffer written_buffer(const Call& call) {
+  return call.buffer("buffer_index", call.block("block").back(), BufferRef::Side::write).buffer;
+}
+
+std::vector<Stmt> views_into(const Function& function, const Views& views, const Buffer& owner) {
+  std::vector<Stmt> found;
+  walk_pruned(function.root, [&](const Stmt& stmt) {
+    const View* view = stmt.as<View>();
+    if (view != nullptr && views.owner(view->buffer) == owner) found.push_back(stmt);
+    return stmt.contains(StmtKind::view);
+  });
+  return found;
+}
+
 void require_element_accesses(const Stmt& stmt, const Views& views, const Buffer& buffer) {
   walk_pruned(stmt, [&](const Stmt& inner) {
     if (!uses(inner, buffer)) return false;

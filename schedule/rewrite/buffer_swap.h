@@ -10,6 +10,12 @@ namespace loopwright {
 /// Replaces `from` by a buffer of the same rank and dtype, in the signature too.
 void swap_buffer(Function& function, const Buffer& from, const Buffer& to);
 
+/// The argument "buffer_index", among those that the argument "block" writes.
+Buffer written_buffer(const Call& call);
+
+/// The statements that declare views of `owner`.
+std::vector<Stmt> views_into(const Function& function, const Views& views, const Buffer& owner);
+
 /// Refuses unless `stmt` reaches `buffer` by loads and stores alone, so that they can be rewritten.
 void require_element_accesses(const Stmt& stmt, const Views& views, const Buffer& buffer);
 

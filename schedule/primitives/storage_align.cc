@@ -1,5 +1,3 @@
-// Where a temporary lives and how its rows are spaced. Neither changes an element.
-
 #include "schedule/legality/dataflow.h"
 #include "schedule/legality/lookup.h"
 #include "schedule/rewrite/buffer_swap.h"
@@ -7,20 +5,6 @@
 
 namespace loopwright::primitives {
 namespace {
-
-Buffer written_buffer(const Call& call) {
-  return call.buffer("buffer_index", call.block("block").back(), BufferRef::Side::write).buffer;
-}
-
-std::vector<Stmt> views_into(const Function& function, const Views& views, const Buffer& owner) {
-  std::vector<Stmt> found;
-  walk_pruned(function.root, [&](const Stmt& stmt) {
-    const View* view = stmt.as<View>();
-    if (view != nullptr && views.owner(view->buffer) == owner) found.push_back(stmt);
-    return stmt.contains(StmtKind::view);
-  });
-  return found;
-}
 
 /// Whether some code counts on the strides that `owner` has now.
 bool strides_are_fixed(const Function& function, const Views& views, const Buffer& owner) {
@@ -45,23 +29,6 @@ bool strides_are_fixed(const Function& function, const Views& views, const Buffe
     walk_exprs(user, look_at);
   }
   return fixed;
-}
-
-void set_scope(Call& call) {
-  const Views views(call.function.root);
-  const Buffer owner = views.owner(written_buffer(call));
-  const Scope scope = call.scope("storage_scope");
-  if (owner.scope() == scope) return;
-  require_temporary(call.function, views, owner, "the scope");
-  std::vector<Buffer> names = {owner};
-  for (const Stmt& view : views_into(call.function, views, owner)) {
-    names.push_back(view.as<View>()->buffer);
-  }
-  for (const Buffer& buffer : names) {
-    BufferInfo info = buffer.info();
-    info.scope = scope;
-    swap_buffer(call.function, buffer, Buffer(std::move(info)));
-  }
 }
 
 void storage_align(Call& call) {
@@ -89,32 +56,9 @@ void storage_align(Call& call) {
   swap_buffer(call.function, buffer, Buffer(std::move(info)));
 }
 
-void swizzle(Call& call) {
-  constexpr int64_t kMaxBit = 20;
-  const Buffer buffer = written_buffer(call);
-  const int64_t bits = call.integer("bits");
-  const int64_t base = call.integer("base");
-  const int64_t shift = call.integer("shift");
-  if (bits < 0 || base < 0 || shift < bits || base > kMaxBit || shift > kMaxBit) {
-    throw bad_argument("it needs 0 <= bits <= shift <= {0} and 0 <= base <= {0}", kMaxBit);
-  }
-  const Views views(call.function.root);
-  require_temporary(call.function, views, buffer, "the layout");
-  require_element_accesses(call.function.root, views, buffer);
-  if (!buffer.info().strides.empty()) {
-    throw refusal("cannot swizzle {}: its declaration fixes its strides", buffer.name());
-  }
-  BufferInfo info = buffer.info();
-  info.swizzle = {};
-  if (bits > 0) {
-    info.swizzle = {static_cast<int>(bits), static_cast<int>(base), static_cast<int>(shift)};
-  }
-  swap_buffer(call.function, buffer, Buffer(std::move(info)));
-}
-
 }  // namespace
 
-std::vector<Primitive> declared_in_storage() {
+std::vector<Primitive> declared_in_storage_align() {
   using enum ValueKind;
   return {
       {.name = "storage_align",
@@ -125,18 +69,6 @@ std::vector<Primitive> declared_in_storage() {
                       {"factor", integer},
                       {"offset", integer}},
        .run = storage_align},
-      {.name = "swizzle",
-       .summary = "Permutes the storage of a temporary, to spread it over banks.",
-       .parameters = {{"block", block},
-                      {"buffer_index", buffer},
-                      {"bits", integer},
-                      {"base", integer},
-                      {"shift", integer}},
-       .run = swizzle},
-      {.name = "set_scope",
-       .summary = "Moves a temporary that the block writes to another scope.",
-       .parameters = {{"block", block}, {"buffer_index", buffer}, {"storage_scope", text}},
-       .run = set_scope},
   };
 }
 

@@ -1,11 +1,10 @@
-// The steps that are taken on trust.
+// The steps that take a block at its word for the regions that it touches.
 
 #include <algorithm>
 
 #include "arith/region.h"
 #include "schedule/legality/lookup.h"
 #include "schedule/legality/mapped_box.h"
-#include "schedule/rewrite/buffer_swap.h"
 #include "schedule/script/call.h"
 
 namespace loopwright::primitives {
@@ -51,35 +50,6 @@ size_t checked_position(const std::vector<Region>& regions, int64_t position) {
   return position;
 }
 
-void unsafe_set_dtype(Call& call) {
-  Function& function = call.function;
-  const Buffer before =
-      call.buffer("buffer_index", call.block("block").back(), BufferRef::Side::write).buffer;
-  const std::optional<DType> dtype = parse_dtype(call.text("dtype"));
-  if (!dtype || *dtype >= DType::index) {
-    throw bad_argument("\"{}\" is no type of element", call.text("dtype"));
-  }
-  if (*dtype == before.dtype()) return;
-  const Views views(function.root);
-  require_temporary(function, views, before, "the dtype");
-  require_element_accesses(function.root, views, views.owner(before));
-  BufferInfo info = before.info();
-  info.dtype = *dtype;
-  const Buffer after(std::move(info));
-
-  const Stmt loads = rewrite_exprs(function.root, [&](const Expr& node) {
-    return node.buffer() == before ? cast(before.dtype(), after.load(node.operands())) : node;
-  });
-  const Body stores = rewrite({loads}, [&](const Stmt& stmt) {
-    const Store* store = stmt.as<Store>();
-    if (store == nullptr || store->buffer != before) return Body{stmt};
-    return Body{stmt.with(Store{after, store->indices, cast(*dtype, store->value)})};
-  });
-  function.root = move_declarations(stores[0], before, after, [](std::span<const Expr> indices) {
-    return std::vector<Expr>(indices.begin(), indices.end());
-  });
-}
-
 void unsafe_hide_buffer_access(Call& call) {
   const Path path = call.block("block");
   Block block = trusted_block(call.function, path);
@@ -117,13 +87,9 @@ void annotate_buffer_access(Call& call) {
 
 }  // namespace
 
-std::vector<Primitive> declared_in_unsafe() {
+std::vector<Primitive> declared_in_trusted_regions() {
   using enum ValueKind;
   return {
-      {.name = "unsafe_set_dtype",
-       .summary = "Stores a temporary in another type, on trust.",
-       .parameters = {{"block", block}, {"buffer_index", buffer}, {"dtype", text}},
-       .run = unsafe_set_dtype},
       {.name = "unsafe_hide_buffer_access",
        .summary = "Hides some of a block's regions from the analyses, on trust.",
        .parameters = {{"block", block}, {"buf_type", text}, {"buf_index_array", integers}},

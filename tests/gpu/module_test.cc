@@ -189,6 +189,25 @@ TEST(Modules, WhatACalleeNeedsIsProvedCheckedOrRefused) {
   }
 }
 
+TEST(Modules, ARequirementIsNotMetByOverflow) {
+  const Function function = parse_function(R"(
+@I.ir_module
+class Module:
+    @T.prim_func
+    def put(Y: T.Buffer((4,), "float32"), at: T.int64):
+        T.assume(0 <= T.Cast("index", at) * 4 and T.Cast("index", at) * 4 < 4)
+        Y[0] = 1.0
+
+    @T.prim_func
+    def main(Y: T.Buffer((4,), "float32"), at: T.int64):
+        Module.put(Y, at)
+)");
+  const Kernel kernel = compile(function, Target::cpu());
+  const Tensor y = Tensor::zeros(f32, {4});
+  EXPECT_NO_THROW(kernel(y, int64_t{0}));
+  EXPECT_TRUE(throws([&] { kernel(y, int64_t{1} << 62); }, ErrorCode::invalid_argument, {"put"}));
+}
+
 TEST(Modules, AnArgumentCannotOverwriteAConstant) {
   const Tensor weights = Tensor::zeros(f32, {4});
   FunctionBuilder f("f");

@@ -50,11 +50,8 @@ class BoundsChecker {
         enforcer_(function, target, trail_) {}
 
   SafeFunction run() {
-    SafeFunction safe = {function_};
-    safe.function.root = visit(function_.root)[0];
-    safe.needs = enforcer_.needs();
-    for (const Need& need : safe.needs) safe.function.facts.push_back(need.fact);
-    return safe;
+    const Stmt root = visit(function_.root)[0];
+    return enforcer_.needs().stated_with(root);
   }
 
   /// The loops whose inits need checks for when they are empty. Those have no place yet.
@@ -136,17 +133,10 @@ class BoundsChecker {
     const Stmt result = map_bodies(header, [&](const Body& body) {
       if (body.empty()) return body;
       const Trail::Frame frame(trail_);
-      if (const For* loop = header.as<For>()) {
-        visit_empty_reductions(*loop);
-        trail_.add_loop(loop->var, loop->range, stmt);
-      } else if (const If* branch = header.as<If>()) {
-        trail_.add_condition(&body == &branch->then_body ? branch->condition : !branch->condition,
-                             stmt);
-        if (&body == &branch->then_body) add_passed_checks(stmt.as<If>()->condition, stmt);
-      } else {
-        for (const LaunchAxis& axis : header.as<Launch>()->axes)
-          trail_.add_loop(axis.var, {0, axis.extent}, stmt);
-      }
+      if (const For* loop = header.as<For>()) visit_empty_reductions(*loop);
+      trail_.enter(header, body, stmt);
+      if (const If* branch = header.as<If>(); branch != nullptr && &body == &branch->then_body)
+        add_passed_checks(stmt.as<If>()->condition, stmt);
       return visit(body, stmt);
     });
     path_.pop_back();

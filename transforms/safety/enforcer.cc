@@ -11,38 +11,12 @@
 namespace loopwright::safety {
 namespace {
 
-/// No buffer is this long, and sums of such numbers are far from overflowing.
-constexpr int64_t kLargestScalar = int64_t{1} << 40;
-
 std::string bound_of(const Limit& limit) {
   if (!limit.buffer.defined()) return "is out of bounds of its domain";
   if (limit.dimension == Limit::kStorage)
     return fmt::format("is out of bounds of the storage of {}", limit.buffer.name());
   return fmt::format("is out of bounds in dimension {} of {}", limit.dimension,
                      limit.buffer.name());
-}
-
-/// Whether `var` is an operand of anything but comparisons and casts.
-bool is_computed_with(const Expr& fact, const Var& var) {
-  bool found = false;
-  walk(fact, [&](const Expr& node) {
-    found |= op_info(node.op()).group == OpClass::numeric && uses(node, var);
-  });
-  return found;
-}
-
-/// That the products of `var` and other variables in `fact` are far from overflowing, innermost
-/// first. Floats cannot overflow at these sizes.
-std::vector<Expr> products_fit(const Expr& fact, const Var& var) {
-  std::vector<Expr> conditions;
-  walk(fact, [&](const Expr& node) {
-    if (node.op() != Op::mul || !uses(node, var) || node.operand(0).as_int() ||
-        node.operand(1).as_int())
-      return;
-    const Expr product = cast(f64, node.operand(0)) * cast(f64, node.operand(1));
-    conditions.insert(conditions.begin(), abs(product) <= constant(f64, kLargestScalar));
-  });
-  return conditions;
 }
 
 /// An index that is computed in int32 or int64, as if nothing overflowed.
@@ -90,8 +64,8 @@ void Enforcer::enforce_unproved(const Limit& limit, size_t from, const CheckSite
   guard.checked = guard.checked && limit.holds();
   // The interpreter checks every access itself.
   if (target_.kind() == Target::Kind::interp) return;
-  std::optional<EarlyCheck> early =
-      (target_.is_gpu() ? check_early_in_thread : check_early)(trail_, facts_, limit, site, early_);
+  std::optional<EarlyCheck> early = (target_.is_gpu() ? check_early_in_thread : check_early)(
+      trail_, needs_.facts(), limit, site, early_);
   if (!early) {
     guard.test = guard.test && test_in_place(limit, from, site);
     return;
@@ -119,7 +93,7 @@ Body Enforcer::take_checks_before(const Stmt& loop) {
 bool Enforcer::settle_before_the_call(const Limit& limit, const CheckSite& site) {
   const std::optional<Mishap> mishap = trail_.iterations_where(!limit.holds());
   if (!mishap) return false;
-  const Judgement judgement = judge(facts_, function_, *mishap);
+  const Judgement judgement = judge(needs_.facts(), function_, *mishap);
   if (judgement.witness) {
     const Expr lane = limit.index.type().lanes > 1 ? Expr(mishap->loops.back().var) : Expr(0);
     const auto value_of = [&](const Expr& expr) {
@@ -133,18 +107,7 @@ bool Enforcer::settle_before_the_call(const Limit& limit, const CheckSite& site)
                        : "widen the domain, or guard the block with T.where");
   }
   const Expr avoided = fact_for(limit, *mishap, judgement.avoided);
-  if (!avoided.defined() || facts_.proves(!avoided)) return false;
-  for (const Expr& fact : conjuncts(avoided)) {
-    // The fact is found in exact arithmetic, and a call evaluates it in 64 bits.
-    for (const Param& param : function_.params) {
-      if (!param.scalar.defined() || !is_computed_with(fact, param.scalar)) continue;
-      const Expr value = to_index(param.scalar);
-      add_need(value >= -kLargestScalar && value <= kLargestScalar, site);
-      for (const Expr& fits : products_fit(fact, param.scalar)) add_need(fits, site);
-    }
-    add_need(fact, site);
-  }
-  return true;
+  return needs_.require(avoided, site);
 }
 
 Expr Enforcer::fact_for(const Limit& limit, const Mishap& mishap, const Expr& exact) {
@@ -154,23 +117,17 @@ Expr Enforcer::fact_for(const Limit& limit, const Mishap& mishap, const Expr& ex
   plain.index = without_wrapping(trail_.resolved(limit.index));
   if (exact.defined() && identical(plain.index, trail_.resolved(limit.index))) return exact;
   const std::optional<Mishap> unwrapped = trail_.iterations_where(!plain.holds());
-  Expr fact = judge(facts_, function_, *unwrapped).avoided;
+  Expr fact = judge(needs_.facts(), function_, *unwrapped).avoided;
   if (!fact.defined())
-    fact = holds_at_corners(facts_, plain.index, trail_.resolved(limit.extent),
+    fact = holds_at_corners(needs_.facts(), plain.index, trail_.resolved(limit.extent),
                             *trail_.iterations_where(limit.when));
   if (!fact.defined()) return exact;
   if (identical(plain.index, trail_.resolved(limit.index))) return fact;
   for (const Expr& candidate : {fact, fact && trail_.resolved(limit.extent) <= INT32_MAX}) {
     if (uses_loops(candidate, mishap)) continue;
-    if (facts_.proves(!candidate || !mishap.condition)) return candidate;
+    if (needs_.facts().proves(!candidate || !mishap.condition)) return candidate;
   }
   return exact;
-}
-
-void Enforcer::add_need(const Expr& fact, const CheckSite& site) {
-  if (facts_.proves(fact)) return;
-  facts_.assume(fact);
-  needs_.push_back({fact, site});
 }
 
 Expr Enforcer::test_in_place(const Limit& limit, size_t from, const CheckSite& site) {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "transforms/safety/early_check.h"
-#include "transforms/safety/safety.h"
+#include "transforms/safety/needs.h"
 
 namespace loopwright::safety {
 
@@ -13,7 +13,7 @@ namespace loopwright::safety {
 class Enforcer {
  public:
   Enforcer(const Function& function, const Target& target, Trail& trail)
-      : function_(function), target_(target), trail_(trail), facts_(function) {}
+      : function_(function), target_(target), trail_(trail), needs_(function) {}
 
   struct Guard {
     /// The access may be made only where this holds. Evaluating it reports a failure.
@@ -35,7 +35,7 @@ class Enforcer {
 
   /// The checks that go before `loop`.
   Body take_checks_before(const Stmt& loop);
-  const std::vector<Need>& needs() const { return needs_; }
+  const Needs& needs() const { return needs_; }
 
  private:
   void enforce_unproved(const Limit& limit, size_t from, const CheckSite& site, Guard& guard);
@@ -43,14 +43,12 @@ class Enforcer {
   bool settle_before_the_call(const Limit& limit, const CheckSite& site);
   /// The condition on the sizes and scalars for the limit, in its plainest form; or undefined.
   Expr fact_for(const Limit& limit, const Mishap& mishap, const Expr& exact);
-  void add_need(const Expr& fact, const CheckSite& site);
   Expr test_in_place(const Limit& limit, size_t from, const CheckSite& site);
 
   const Function& function_;
   const Target& target_;
   Trail& trail_;
-  Analyzer facts_;  ///< Knows the function's facts and the needs.
-  std::vector<Need> needs_;
+  Needs needs_;
   std::vector<EarlyCheck> early_;
 };
 

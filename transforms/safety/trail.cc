@@ -10,6 +10,19 @@
 
 namespace loopwright::safety {
 
+void Trail::enter(const Stmt& stmt, const Body& body, const Stmt& scope) {
+  if (const For* loop = stmt.as<For>()) {
+    add_loop(loop->var, loop->range, scope);
+  } else if (const If* branch = stmt.as<If>()) {
+    add_condition(&body == &branch->then_body ? branch->condition : !branch->condition, scope);
+  } else if (const Block* block = stmt.as<Block>()) {
+    add_condition(block->predicate, scope);
+    for (const BlockIter& iter : block->iters) add_value(iter.var, iter.binding, scope);
+  } else if (const Launch* launch = stmt.as<Launch>()) {
+    for (const LaunchAxis& axis : launch->axes) add_loop(axis.var, {0, axis.extent}, scope);
+  }
+}
+
 void Trail::add_loop(const Var& var, const Range& range, const Stmt& scope) {
   steps_.push_back({.kind = Step::Kind::loop, .var = var, .range = range, .loop = scope});
   analyzer_.bind(var, {settled(range.min, scope), settled(range.extent, scope)});

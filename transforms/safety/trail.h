@@ -42,6 +42,8 @@ class Trail {
 
   Trail(const Function& function, const Views& views) : views_(views), analyzer_(function) {}
 
+  /// Adds the steps that lead from `stmt` into `body`, which is one of its own.
+  void enter(const Stmt& stmt, const Body& body, const Stmt& scope);
   void add_loop(const Var& var, const Range& range, const Stmt& scope);
   void add_value(const Var& var, const Expr& value, const Stmt& scope);
   void add_condition(const Expr& condition, const Stmt& scope);

@@ -9,6 +9,15 @@
 namespace loopwright {
 namespace {
 
+/// As `x = x + y * 0` becomes. It is no reduction any more, so threads would seem to race on it.
+bool rewrites_itself(const Store& store) {
+  const auto is_pure = [](const Expr& index) { return index.is_pure(); };
+  return store.value.op() == Op::load && store.value.buffer() == store.buffer &&
+         std::ranges::all_of(store.indices, is_pure) &&
+         std::ranges::equal(store.value.operands(), store.indices,
+                            [](const Expr& a, const Expr& b) { return identical(a, b); });
+}
+
 class StmtSimplifier {
  public:
   explicit StmtSimplifier(Analyzer& analyzer) : analyzer_(analyzer) {}
@@ -37,6 +46,8 @@ class StmtSimplifier {
     if (const For* loop = head.as<For>(); loop != nullptr && may_run_only_inits(head, *loop)) {
       return {simplify_reduction_loop(head, *loop)};
     }
+    if (const Store* store = head.as<Store>(); store != nullptr && rewrites_itself(*store))
+      return {};
     const Stmt whole = simplify_bodies(head);
     const If* branch = whole.as<If>();
     if (branch != nullptr && branch->then_body.empty() && branch->else_body.empty() &&

@@ -58,7 +58,34 @@ std::vector<Path> concurrent_loops(const Function& function, const Function& oth
   return found;
 }
 
-/// The threads of a block may hand values over, where a barrier keeps them in order.
+/// Whether `index`, one of those of `access`, is proved to differ between two iterations of a loop.
+bool moves_with(Analyzer& analyzer, const Access& access, const Expr& index, const Var& var,
+                const Range& range) {
+  if (!uses(index, var)) return false;
+  const Analyzer::Frame frame(analyzer);
+  enter_access(analyzer, access);
+  const Expr next = substitute(index, {{var, var + 1}});
+  return analyzer.satisfy(in_range(var + 1, range) && next != index).answer == Answer::yes;
+}
+
+/// Whether `access` is proved to move with its first loop, or may do so with data.
+bool is_scattered(Analyzer& analyzer, const Access& access) {
+  const AccessLoop& loop = access.loops[0];
+  const auto moves = [&](const Expr& index) {
+    const auto is_used = [&](const Var& unknown) { return uses(index, unknown); };
+    return std::ranges::any_of(access.unknowns, is_used) ||
+           moves_with(analyzer, access, index, loop.var, loop.range);
+  };
+  return std::ranges::any_of(access.indices, moves);
+}
+
+/// The threads of a loop combine their updates only where all have the same element.
+bool threads_combine(Analyzer& analyzer, const Access& a, const Access& b) {
+  return always_commute(a, b) && !is_scattered(analyzer, a) && !is_scattered(analyzer, b);
+}
+
+}  // namespace
+
 std::optional<Conflict> conflict_between_threads(const Function& function, const Path& path) {
   std::optional<Conflict> race;
   const auto barriers_suffice = [&](const Buffer& buffer) {
@@ -68,13 +95,15 @@ std::optional<Conflict> conflict_between_threads(const Function& function, const
     std::erase_if(accesses, [&](const Access& access) {
       return access.loops.empty() || !access.loops[0].var.same_as(loop_at(path).var);
     });
-    race = find_reordering(analyzer, accesses, always_commute);
+    race = find_reordering(analyzer, accesses, [&](const Access& a, const Access& b) {
+      return threads_combine(analyzer, a, b);
+    });
     return !race;
   };
-  return carried_conflict(function, path, {.allow_reductions = true, .ignore = barriers_suffice})
-             ? race
-             : std::nullopt;
+  return carried_conflict(function, path, {.ignore = barriers_suffice}) ? race : std::nullopt;
 }
+
+namespace {
 
 /// A conflict for which lowering would refuse the loop. Where there is only a doubt, a processor
 /// runs it in order. A GPU cannot, and no simplification lifts a doubt about data.
@@ -129,12 +158,7 @@ std::optional<Error> misnested_bind(const Function& function, const Path& path) 
   for (const Access& access : collect_accesses({*around}, views)) {
     const auto is_inner = [&](const AccessLoop& loop) { return loop.var.same_as(inner.var); };
     const auto moves = [&](const Expr& index) {
-      if (!uses(index, outer.var)) return false;
-      const Analyzer::Frame frame(analyzer);
-      enter_access(analyzer, access);
-      const Expr next = substitute(index, {{outer.var, outer.var + 1}});
-      return analyzer.satisfy(in_range(outer.var + 1, outer.range) && next != index).answer ==
-             Answer::yes;
+      return moves_with(analyzer, access, index, outer.var, outer.range);
     };
     if (std::none_of(access.loops.begin(), access.loops.end(), is_inner)) continue;
     const auto moving = std::find_if(access.indices.begin(), access.indices.end(), moves);

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "arith/accesses.h"
 #include "ir/function.h"
 #include "runtime/error.h"
 
@@ -26,5 +27,9 @@ struct LoopCheck {
 /// broken.
 std::optional<BrokenLoop> find_broken_loop(const Function& before, const Function& after,
                                            LoopCheck check = {});
+
+/// A race between the threads of a block, if the loop at the end of `path` is bound to them. They
+/// may hand values over, where a barrier keeps them in order, and reduce into one element.
+std::optional<Conflict> conflict_between_threads(const Function& function, const Path& path);
 
 }  // namespace loopwright

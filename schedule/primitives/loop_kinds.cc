@@ -1,3 +1,4 @@
+#include "schedule/legality/broken_loop.h"
 #include "schedule/legality/lookup.h"
 #include "schedule/legality/ordering.h"
 #include "schedule/script/call.h"
@@ -6,7 +7,6 @@ namespace loopwright::primitives {
 namespace {
 
 void check_independent(const Function& function, const Path& path, bool allow_reductions) {
-  if (loop_at(path).range.extent.is_constant(1)) return;
   const std::optional<Conflict> conflict =
       carried_conflict(function, path, {.allow_reductions = allow_reductions});
   if (!conflict) return;
@@ -17,10 +17,25 @@ void check_independent(const Function& function, const Path& path, bool allow_re
                            : fmt::format("keep {} serial", name));
 }
 
+void check_threads(const Function& function, const Path& path) {
+  if (!carried_conflict(function, path)) return;
+  check_independent(function, path, true);
+  if (const std::optional<Conflict> conflict = conflict_between_threads(function, path)) {
+    throw conflict_error(*conflict, "the two would run at the same time")
+        .with_help(fmt::format("keep {} serial: threads reduce only into an element that is the "
+                               "same for all of them, and whose index is not read from data",
+                               loop_at(path).var.name()));
+  }
+}
+
 void set_kind(Call& call, LoopKind kind, Thread thread = Thread::none) {
   const Path path = call.loop("loop");
-  if (kind != LoopKind::unrolled) {
-    check_independent(call.function, path, kind == LoopKind::vectorized || is_thread_axis(thread));
+  if (kind != LoopKind::unrolled && !loop_at(path).range.extent.is_constant(1)) {
+    if (is_thread_axis(thread)) {
+      check_threads(call.function, path);
+    } else {
+      check_independent(call.function, path, kind == LoopKind::vectorized);
+    }
   }
   For loop = loop_at(path);
   loop.kind = kind;

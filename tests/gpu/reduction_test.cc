@@ -104,6 +104,17 @@ def any(A: T.Buffer((3, 40), "int32"), B: T.Buffer((3,), "bool")):
 )")));
 }
 
+TEST_P(Reductions, OfNothingButZerosAreNoRace) {
+  EXPECT_TRUE(agrees(program(R"(
+def f(X: T.Buffer((32,), "int32"), Y: T.Buffer((1,), "int32")):
+    for k in range(32):
+        with T.block("Y"):
+            v = T.axis.reduce(32, k)
+            Y[0] = Y[0] + X[v] * 0
+)"),
+                     "sch.bind(sch.get_loops('Y')[0], 'threadIdx.x')"));
+}
+
 TEST_P(Reductions, SoftmaxInOneKernel) {
   for (const char* scope : {"shared", "local", "global"}) {
     const std::string steps = fmt::format(R"(

@@ -60,6 +60,24 @@ TEST(BrokenLoop, OnlyThreadsOfABlockMayHandValuesOver) {
   }
 }
 
+TEST(BrokenLoop, ThreadsReduceOnlyIntoOneKnownElement) {
+  const auto sum_into = [](const std::string& element) {
+    return program(R"(
+def f(X: T.Buffer((8,), "int32"), I: T.Buffer((8,), "uint8"), Y: T.Buffer((256,), "int32")):
+    for k in range(8):
+        with T.block("Y"):
+            v = T.axis.reduce(8, k)
+            Y[)" + element +
+                   "] += X[v]\n");
+  };
+  const std::string bind = "sch.bind(sch.get_loops('Y')[0], 'threadIdx.x')";
+  accepted(sum_into("3"), bind);
+  accepted(sum_into("v // 8"), bind);
+  for (const char* element : {"v // 2", "I[v]", "I[0]"}) {
+    EXPECT_TRUE(refused(sum_into(element), bind, {"bind(", "same for all of them"})) << element;
+  }
+}
+
 TEST(BrokenLoop, MayBeMendedWithinOneFile) {
   const std::string steps = tiles_with("sch.parallel(tile)") + kRoll + "sch.unroll(tile)";
   accepted(box_blur(), steps);

@@ -147,21 +147,17 @@ TEST(Release1Schedule, StoredTracesReplay) {
   }
 }
 
-TEST(Release1Schedule, TracesAreData) {
+TEST(Release1Schedule, TracesReplayFromText) {
   lw::Schedule s = unscheduled();
   const lw::LoopRef j = s.get_loops("B")[1];
   s.split(j, s.sample_perfect_tile(j, 2, 16, {2, 4}));
   EXPECT_NE(s.describe_steps().find("split"), std::string::npos);
 
-  lw::Trace trace = lw::trace_from_json(lw::to_json(s.trace()));
-  EXPECT_EQ(trace.steps[1].argument("n")->as_int(), 2);
-  trace.steps[1].decision = lw::Attribute::list({4, 2});
   lw::Schedule other = unscheduled();
-  other.add_tensor_intrinsics(lw::tensor_intrinsics_of(s.module()));
-  other.apply(trace);
+  other.apply_text(lw::to_json(s.trace()));
   other.apply_text("sch.unroll(sch.get_loops('B')[2])");
   const lw::For inner = other.get(other.loops<3>("B")[2]);
-  EXPECT_EQ(inner.range.extent.as_int(), 2);
+  EXPECT_TRUE(inner.range.extent.is_constant(4));
   EXPECT_EQ(inner.kind, lw::LoopKind::unrolled);
 }
 

@@ -36,6 +36,7 @@
 #include "runtime/cuda_device.h"
 #include "runtime/dtype.h"
 #include "runtime/error.h"
+#include "runtime/machine.h"
 #include "runtime/npy.h"
 #include "runtime/nvrtc.h"
 #include "runtime/scalar.h"

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <cstdint>
-
+#include "../runtime/machine.h"
 #include "../schedule/schedule.h"
 #include "../transforms/target.h"
 
@@ -15,33 +14,14 @@
 
 namespace loopwright {
 
-/// What an automatic schedule needs to know about a CPU.
-struct CpuMachine {
-  /// This machine, with the cores that the process may use.
-  static CpuMachine host();
-
-  int vector_bytes = 16;
-  int vector_registers = 16;
-  int64_t l1_bytes = 32 << 10;  ///< The data caches of one core.
-  int64_t l2_bytes = 1 << 20;
-  int threads = 1;  ///< How many the work is cut up for. Any number may then run it.
-};
-
 /// Throws Error(invalid_argument) unless each of the machine's numbers is positive.
 void auto_schedule(Schedule& schedule, const CpuMachine& machine, const Sizes& hints = {});
-
-/// What an automatic schedule needs to know about a GPU. The defaults are those of an A100.
-struct GpuMachine {
-  int compute_capability = 80;       ///< As 80 for sm_80.
-  int64_t shared_bytes = 163 << 10;  ///< The most that one block may have.
-  int multiprocessors = 108;         ///< Tiles shrink, and sums are split, until all have work.
-};
 
 /// Lowering maps the nests that this leaves unbound. Throws Error(invalid_argument) unless each of
 /// the machine's numbers is positive.
 void auto_schedule(Schedule& schedule, const GpuMachine& machine, const Sizes& hints = {});
 
-/// Appends the automatic schedule for `target`. The interpreter gets that of the CPU.
+/// Appends the automatic schedule for the target's machine. The interpreter's is the CPU.
 void auto_schedule(Schedule& schedule, const Target& target, const Sizes& hints = {});
 
 /// The same, from a function: `compile(auto_schedule(f, target).function(), target)`.

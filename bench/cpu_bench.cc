@@ -14,7 +14,7 @@
 
 #include "exit_status.h"
 #include "openblas.h"
-#include "runtime/cpu/host.h"
+#include "runtime/machine.h"
 #include "runtime/os/process.h"
 #include "side_by_side.h"
 #include "support/workloads.h"
@@ -83,7 +83,7 @@ class Table {
   void section(const std::vector<Case>& cases,
                Callback<Comparison(const Case&, int threads, std::string& note)> compare) const {
     std::vector<double> ratios;
-    for (int threads = 1; threads <= std::min(2, host_features().cores); ++threads) {
+    for (int threads = 1; threads <= std::min(2, CpuMachine::host().threads); ++threads) {
       for (const Case& work : cases) {
         const std::string label = label_of(work, threads);
         const auto is_in_label = [&](const std::string& word) {
@@ -163,7 +163,7 @@ Comparison beside_compilers(const Case& work, int threads, std::string& note) {
   const TemporaryFolder folder;
   std::vector<std::string> command = {LOOPWRIGHT_PEERS_PYTHON, "-B",
                                       LOOPWRIGHT_CPU_PEERS,    work.name,
-                                      std::to_string(threads), host_features().isa};
+                                      std::to_string(threads), std::string(CpuMachine::host().isa)};
   for (size_t at = 0; at <= ours.input_count(); ++at) {
     command.push_back(folder / fmt::format("{}.npy", at));
     save_npy(command.back(), ours.tensor(at));
@@ -195,8 +195,8 @@ Case fixed(const Function& function, Sizes sizes) {
 
 void run(const Table& table) {
   const OpenBlas blas;
-  fmt::print("{} ({}), {}\n\n{:<44}{:>10}{:>10}{:>7}\n", host_features().name, host_features().isa,
-             blas.description(), "work", "our ms", "peer ms", "ratio");
+  fmt::print("{} ({}), {}\n\n{:<44}{:>10}{:>10}{:>7}\n", CpuMachine::host().name,
+             CpuMachine::host().isa, blas.description(), "work", "our ms", "peer ms", "ratio");
   const auto with_blas = [&](const Case& work, int threads, std::string& note) {
     return beside_openblas(blas, work, threads, note);
   };

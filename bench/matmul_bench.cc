@@ -5,7 +5,7 @@
 #include "../examples/matmul_schedules.h"
 #include "exit_status.h"
 #include "openblas.h"
-#include "runtime/cpu/host.h"
+#include "runtime/machine.h"
 #include "side_by_side.h"
 
 namespace lw = loopwright;
@@ -23,7 +23,7 @@ void compare() {
   blas.matmul(a, b, theirs);
 
   fmt::print("float32 matmul, {}^3, one thread, on {} ({})\npeer: {}\n\n", kSize,
-             lw::host_features().name, lw::host_features().isa, blas.description());
+             lw::CpuMachine::host().name, lw::CpuMachine::host().isa, blas.description());
   fmt::print("{:<10}{:>14}{:>18}{:>8}\n", "sizes", "our GFLOP/s", "OpenBLAS GFLOP/s", "ratio");
   for (const bool fixed : {true, false}) {
     const lw::Sizes sizes =

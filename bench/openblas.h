@@ -5,7 +5,7 @@
 
 #include <cstdlib>
 #include <string>
-#include "runtime/cpu/host.h"
+#include "runtime/machine.h"
 
 namespace loopwright::bench {
 
@@ -14,7 +14,7 @@ namespace loopwright::bench {
 class OpenBlas {
  public:
   OpenBlas() {
-    const std::string& isa = host_features().isa;
+    const std::string_view isa = CpuMachine::host().isa;
     unsetenv("OPENBLAS_L2_SIZE");
     unsetenv("OPENBLAS_CORETYPE");
     if (isa == "avx512") setenv("OPENBLAS_CORETYPE", "SkylakeX", 1);

@@ -1,7 +1,6 @@
 #include "codegen/kernel.h"
 
 #include "codegen/call/kernel_state.h"
-#include "runtime/cpu/host.h"
 
 namespace loopwright {
 
@@ -43,7 +42,8 @@ const Simulator* Kernel::simulator() const {
 
 std::string Kernel::device_name() const {
   if (cuda_device() != nullptr) return cuda_device()->name();
-  return target().kind() == Target::Kind::cpu ? host_features().name : "interpreter";
+  return target().kind() == Target::Kind::cpu ? std::string(CpuMachine::host().name)
+                                              : "interpreter";
 }
 
 }  // namespace loopwright

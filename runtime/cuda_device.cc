@@ -34,7 +34,7 @@ bool CudaDevice::available() {
 
 Device CudaDevice::device() const { return context_->device(); }
 const std::string& CudaDevice::name() const { return context_->name(); }
-int CudaDevice::compute_capability() const { return context_->compute_capability(); }
+const GpuMachine& CudaDevice::machine() const { return context_->machine(); }
 
 Tensor CudaDevice::empty(DType dtype, Tensor::Shape shape) const {
   const size_t bytes = Tensor::wrap(&shape, dtype, shape).bytes();

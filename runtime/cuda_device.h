@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 
+#include "machine.h"
 #include "tensor.h"
 
 struct CUstream_st;
@@ -37,8 +38,10 @@ class CudaDevice {
 
   Device device() const;
   const std::string& name() const;
+  /// What the driver says of it.
+  const GpuMachine& machine() const;
   /// As 80 for sm_80.
-  int compute_capability() const;
+  int compute_capability() const { return machine().compute_capability; }
 
   /// A row-major tensor on the device whose elements are not initialized.
   Tensor empty(DType dtype, Tensor::Shape shape) const;

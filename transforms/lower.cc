@@ -18,12 +18,13 @@ Function simplify_pass(const Function& function, PassContext& /*context*/) {
   return simplify(function);
 }
 
-enum class Runs : uint8_t { always, on_gpu };
+bool always(const Target& /*target*/) { return true; }
+bool on_gpu(const Target& target) { return target.is_gpu(); }
 
 struct Row {
   std::string_view name;
   Function (*run)(const Function&, PassContext&);
-  Runs runs = Runs::always;
+  bool (*is_for)(const Target&) = always;
 };
 
 /// Lowering, from top to bottom.
@@ -38,16 +39,16 @@ constexpr Row kLowering[] = {
     {"compact_buffers", compact_buffers},
     {"remove_blocks", remove_blocks},
     {"simplify", simplify_pass},
-    {"plan_transfers", gpu::plan_transfers, Runs::on_gpu},
-    {"expand_virtual_threads", gpu::expand_virtual_threads, Runs::on_gpu},
-    {"distribute_fragments", gpu::distribute_fragments, Runs::on_gpu},
-    {"outline_kernels", gpu::outline_kernels, Runs::on_gpu},
-    {"map_threads", gpu::map_threads, Runs::on_gpu},
-    {"drop_lane_indices", gpu::drop_lane_indices, Runs::on_gpu},
-    {"pipeline_loops", gpu::pipeline_loops, Runs::on_gpu},
-    {"version_kernels", gpu::version_kernels, Runs::on_gpu},
+    {"plan_transfers", gpu::plan_transfers, on_gpu},
+    {"expand_virtual_threads", gpu::expand_virtual_threads, on_gpu},
+    {"distribute_fragments", gpu::distribute_fragments, on_gpu},
+    {"outline_kernels", gpu::outline_kernels, on_gpu},
+    {"map_threads", gpu::map_threads, on_gpu},
+    {"drop_lane_indices", gpu::drop_lane_indices, on_gpu},
+    {"pipeline_loops", gpu::pipeline_loops, on_gpu},
+    {"version_kernels", gpu::version_kernels, on_gpu},
     {"plan_on_chip", plan_on_chip},
-    {"insert_barriers", gpu::insert_barriers, Runs::on_gpu},
+    {"insert_barriers", gpu::insert_barriers, on_gpu},
     {"hoist_guards", hoist_guards},
     {"split_reductions", split_reductions},
     {"fuse_multiply_adds", fuse_multiply_adds},
@@ -57,10 +58,10 @@ constexpr Row kLowering[] = {
     {"unroll_loops", unroll_loops},
     {"simplify", simplify_pass},
     {"plan_storage", plan_storage},
-    {"start_async_copies", gpu::start_async_copies, Runs::on_gpu},
+    {"start_async_copies", gpu::start_async_copies, on_gpu},
     {"hoist_indices", hoist_indices},
-    {"allocate_on_device", gpu::allocate_on_device, Runs::on_gpu},
-    {"insert_transfers", gpu::insert_transfers, Runs::on_gpu},
+    {"allocate_on_device", gpu::allocate_on_device, on_gpu},
+    {"insert_transfers", gpu::insert_transfers, on_gpu},
 };
 
 }  // namespace
@@ -68,9 +69,7 @@ constexpr Row kLowering[] = {
 Pipeline Pipeline::lowering(const Target& target) {
   Pipeline pipeline;
   for (const Row& row : kLowering) {
-    if (row.runs == Runs::always || target.is_gpu()) {
-      pipeline.append({std::string(row.name), row.run});
-    }
+    if (row.is_for(target)) pipeline.append({std::string(row.name), row.run});
   }
   return pipeline;
 }

@@ -1,93 +1,100 @@
 #include "transforms/target.h"
 
-#include <absl/strings/ascii.h>
-#include <absl/strings/numbers.h>
+#include <absl/strings/str_join.h>
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <bit>
+#include <vector>
 
 #include "ir/buffer.h"
-#include "runtime/cpu/host.h"
 #include "runtime/error.h"
 
 namespace loopwright {
 namespace {
 
-constexpr std::string_view kKindNames[] = {"interp", "cpu", "cuda", "sim"};
-constexpr int kGpuVectorBytes = 16;
+Machine this_processor(std::string_view /*arch*/) { return CpuMachine::host(); }
+Machine gpu_named(std::string_view arch) { return GpuMachine::of(arch); }
 
-int parse_compute_capability(std::string_view arch) {
-  std::string_view digits = arch.starts_with("sm_") ? arch.substr(3) : "";
-  if (digits.ends_with('a') || digits.ends_with('f')) digits.remove_suffix(1);
-  int number = 0;
-  if (digits.size() < 2 || digits.size() > 3 ||
-      !std::all_of(digits.begin(), digits.end(), absl::ascii_isdigit) ||
-      !absl::SimpleAtoi(std::string(digits), &number)) {
-    throw Error(ErrorCode::invalid_argument, fmt::format("\"{}\" is no GPU architecture", arch))
-        .with_help("write it like sm_80 or sm_90a");
-  }
-  return number;
-}
+struct TargetRow {
+  std::string_view name;
+  Machine (*machine)(std::string_view arch);
+  std::string_view default_arch = {};  ///< Empty if the name takes none.
+};
 
-/// The most shared memory that one thread block may ask for.
-int64_t shared_capacity(int compute_capability) {
-  struct Capacity {
-    int compute_capability;
-    int64_t kibibytes;
-  };
-  constexpr Capacity kRows[] = {{70, 96},   {72, 96},  {75, 64},  {80, 163},  {86, 99},
-                                {87, 163},  {89, 99},  {90, 227}, {100, 227}, {103, 227},
-                                {110, 227}, {120, 99}, {121, 99}};
-  for (const Capacity& row : kRows) {
-    if (row.compute_capability == compute_capability) return row.kibibytes << 10;
-  }
-  return 48 << 10;
+/// In the order of Target::Kind.
+constexpr TargetRow kTargets[] = {
+    {"interp", this_processor},
+    {"cpu", this_processor},
+    {"cuda", gpu_named, "sm_80"},
+    {"sim", gpu_named, "sm_80"},
+};
+
+constexpr std::string_view kGpuScope = "shared";
+
+void check_vector_bytes(int bytes) {
+  if (bytes >= 8 && bytes <= 256 && std::has_single_bit(static_cast<unsigned>(bytes))) return;
+  throw Error(ErrorCode::invalid_argument,
+              fmt::format("a vector has a power of two from 8 to 256 bytes, not {}", bytes));
 }
 
 }  // namespace
 
-Target Target::interp() { return {Kind::interp, host_features().vector_bytes}; }
-Target Target::cpu() { return {Kind::cpu, host_features().vector_bytes}; }
-Target Target::cuda(std::string_view arch) { return gpu(Kind::cuda, arch); }
-Target Target::sim(std::string_view arch) { return gpu(Kind::sim, arch); }
-
-Target Target::gpu(Kind kind, std::string_view arch) {
-  Target target(kind, kGpuVectorBytes);
-  target.compute_capability_ = parse_compute_capability(arch);
-  target.arch_ = arch;
-  target.capacities_["shared"] = shared_capacity(target.compute_capability_);
-  return target;
-}
+Target Target::interp() { return {Kind::interp, CpuMachine::host()}; }
+Target Target::cpu() { return {Kind::cpu, CpuMachine::host()}; }
+Target Target::cuda(std::string_view arch) { return {Kind::cuda, GpuMachine::of(arch)}; }
+Target Target::sim(std::string_view arch) { return {Kind::sim, GpuMachine::of(arch)}; }
 
 Target Target::parse(std::string_view text) {
-  if (text == "interp") return interp();
-  if (text == "cpu") return cpu();
-  if (text == "cuda") return cuda();
-  if (text == "sim") return sim();
-  if (text.starts_with("cuda:")) return cuda(text.substr(5));
-  if (text.starts_with("sim:")) return sim(text.substr(4));
+  const size_t colon = text.find(':');
+  std::vector<std::string> known;
+  for (const TargetRow& row : kTargets) {
+    const auto kind = static_cast<Kind>(&row - kTargets);
+    const bool takes_arch = !row.default_arch.empty();
+    if (text == row.name) return {kind, row.machine(row.default_arch)};
+    if (takes_arch && text.substr(0, colon) == row.name)
+      return {kind, row.machine(text.substr(colon + 1))};
+    known.push_back(takes_arch ? fmt::format("{}[:{}]", row.name, row.default_arch)
+                               : std::string(row.name));
+  }
   throw Error(ErrorCode::invalid_argument, fmt::format("unknown target \"{}\"", text))
-      .with_help("the targets are interp, cpu, cuda[:sm_80] and sim[:sm_80]");
+      .with_help(fmt::format("the targets are {} and {}",
+                             absl::StrJoin(known.begin(), known.end() - 1, ", "), known.back()));
 }
 
 std::string to_string(const Target& target) {
-  const std::string_view name = kKindNames[static_cast<size_t>(target.kind())];
-  return target.is_gpu() ? fmt::format("{}:{}", name, target.arch()) : std::string(name);
+  const std::string_view name = kTargets[static_cast<size_t>(target.kind())].name;
+  const std::string arch = target.arch();
+  return arch.empty() ? std::string(name) : fmt::format("{}:{}", name, arch);
+}
+
+Target Target::with_machine(const Machine& machine) const {
+  if (machine.index() != machine_.index()) {
+    throw Error(ErrorCode::invalid_argument,
+                fmt::format("the target {} is for another sort of machine", to_string(*this)));
+  }
+  std::visit([](const auto& described) { described.check(); }, machine);
+  Target target = *this;
+  target.machine_ = machine;
+  check_vector_bytes(target.vector_bytes());
+  // A saved kernel names its target, and must open again.
+  parse(to_string(target));
+  return target;
+}
+
+int Target::vector_bytes() const {
+  return std::visit([](const auto& described) { return described.vector_bytes; }, machine_);
 }
 
 Target Target::with_vector_bytes(int bytes) const {
-  if (bytes < 8 || bytes > 256 || !std::has_single_bit(static_cast<unsigned>(bytes))) {
-    throw Error(ErrorCode::invalid_argument,
-                fmt::format("a vector has a power of two from 8 to 256 bytes, not {}", bytes));
-  }
+  check_vector_bytes(bytes);
   Target target = *this;
-  target.vector_bytes_ = bytes;
+  std::visit([&](auto& described) { described.vector_bytes = bytes; }, target.machine_);
   return target;
 }
 
 std::optional<int64_t> Target::capacity(std::string_view scope) const {
   for (const std::string_view name : {scope, scope.substr(0, scope.find('.'))}) {
+    if (is_gpu() && name == kGpuScope) return gpu_machine()->shared_bytes;
     if (const auto found = capacities_.find(name); found != capacities_.end()) return found->second;
   }
   return std::nullopt;
@@ -104,7 +111,11 @@ Target Target::with_capacity(std::string scope, int64_t bytes) const {
                 fmt::format("the capacity of \"{}\" is negative: {}", scope, bytes));
   }
   Target target = *this;
-  target.capacities_[std::move(scope)] = bytes;
+  if (is_gpu() && scope == kGpuScope) {
+    std::get<GpuMachine>(target.machine_).shared_bytes = bytes;
+  } else {
+    target.capacities_[std::move(scope)] = bytes;
+  }
   return target;
 }
 

@@ -6,11 +6,14 @@
 #include <string>
 #include <string_view>
 
+#include "../runtime/machine.h"
+
 namespace loopwright {
 
-/// What a function is compiled for.
+/// What a function is scheduled and compiled for: a back end, and the machine that it aims at.
 class Target {
  public:
+  /// The back end.
   enum class Kind : uint8_t { interp, cpu, cuda, sim };
 
   /// The reference interpreter.
@@ -25,15 +28,23 @@ class Target {
   static Target parse(std::string_view text);
 
   Kind kind() const { return kind_; }
+  const Machine& machine() const { return machine_; }
+  /// The machine if it is of that sort, and otherwise null.
+  const CpuMachine* cpu_machine() const { return std::get_if<CpuMachine>(&machine_); }
+  const GpuMachine* gpu_machine() const { return std::get_if<GpuMachine>(&machine_); }
+  /// Throws unless it is of the sort that the target has, and its numbers are valid. Code for a CPU
+  /// is shaped for that machine, and still built for this one.
+  [[nodiscard]] Target with_machine(const Machine& machine) const;
+
   /// True for cuda and sim.
-  bool is_gpu() const { return kind_ == Kind::cuda || kind_ == Kind::sim; }
+  bool is_gpu() const { return gpu_machine() != nullptr; }
   /// As "sm_80"; empty unless is_gpu().
-  const std::string& arch() const { return arch_; }
+  std::string arch() const { return is_gpu() ? gpu_machine()->arch() : ""; }
   /// As 80; 0 unless is_gpu().
-  int compute_capability() const { return compute_capability_; }
+  int compute_capability() const { return is_gpu() ? gpu_machine()->compute_capability : 0; }
 
   /// The size of a vector register, or on a GPU of the widest access.
-  int vector_bytes() const { return vector_bytes_; }
+  int vector_bytes() const;
   /// Throws unless `bytes` is a power of two from 8 to 256.
   [[nodiscard]] Target with_vector_bytes(int bytes) const;
 
@@ -46,17 +57,15 @@ class Target {
   bool operator==(const Target&) const = default;
 
  private:
-  Target(Kind kind, int vector_bytes) : kind_(kind), vector_bytes_(vector_bytes) {}
-  static Target gpu(Kind kind, std::string_view arch);
+  Target(Kind kind, const Machine& machine) : kind_(kind), machine_(machine) {}
 
   Kind kind_;
-  int vector_bytes_;
-  int compute_capability_ = 0;
-  std::string arch_;
+  Machine machine_;
+  /// Of the scopes that the machine does not describe.
   std::map<std::string, int64_t, std::less<>> capacities_;
 };
 
-/// What Target::parse() reads.
+/// What Target::parse() reads: the back end and the architecture, and no other number.
 std::string to_string(const Target& target);
 
 }  // namespace loopwright

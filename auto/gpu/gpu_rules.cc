@@ -9,8 +9,6 @@
 namespace loopwright::automatic {
 namespace {
 
-constexpr int64_t kWidestAccessBytes = 16;
-
 int64_t reach(const Pattern& pattern, const Operand& operand) {
   std::vector<size_t> used;
   for (size_t axis = 0; axis < pattern.axes.size(); ++axis) {
@@ -40,7 +38,7 @@ int64_t widest_lanes(const Pattern& pattern) {
   for (const Operand& input : pattern.inputs) {
     bytes = std::max<int64_t>(bytes, size_of(input.buffer.dtype()));
   }
-  return kWidestAccessBytes / bytes;
+  return GpuMachine::kWidestAccess / bytes;
 }
 
 std::vector<LoopRef> pick(std::span<const LoopRef> loops, std::span<const size_t> positions) {

@@ -12,8 +12,11 @@
 
 namespace loopwright::automatic {
 
-inline constexpr int64_t kWarpThreads = 32;
+inline constexpr int64_t kWarpThreads = GpuMachine::kWarpSize;
 inline constexpr int64_t kBlockThreads = 256;
+
+/// Applies the rules for the target's GPU, and keeps what lowering for that target accepts.
+void schedule_for_gpu(Schedule& schedule, const Target& target, const Sizes& hints);
 
 /// Tiles in shared memory, of warps and of registers. It may leave a new block that sums parts.
 bool tile_contraction(Schedule& schedule, const Pattern& pattern, const GpuMachine& machine,

@@ -15,23 +15,20 @@
 #include "ir/traverse.h"
 #include "transforms/pass.h"
 
-namespace loopwright {
-namespace automatic {
+namespace loopwright::automatic {
 namespace {
 
 enum class Order : uint8_t { forwards, backwards };
 
 /// Whether the passes that give loops to threads and buffers to the chip accept the function.
-bool can_be_mapped(const Function& function, const GpuMachine& machine) {
-  return try_step([&] {
-    const Target target = Target::cuda("sm_" + std::to_string(machine.compute_capability))
-                              .with_capacity("shared", machine.shared_bytes);
-    Pipeline::lowering(target).stop_after("plan_on_chip").run(function, target);
-  });
+bool can_be_mapped(const Function& function, const Target& target) {
+  return try_step(
+      [&] { Pipeline::lowering(target).stop_after("plan_on_chip").run(function, target); });
 }
 
-void schedule_kernels(Schedule& schedule, const GpuMachine& machine, const Sizes& hints,
+void schedule_kernels(Schedule& schedule, const Target& target, const Sizes& hints,
                       bool checks_each) {
+  const GpuMachine& machine = *target.gpu_machine();
   // Offers `rule` each block that the rules before it have left.
   const auto offer = [&](Order order, Callback<bool(const Pattern&)> rule) {
     std::vector<BlockRef> blocks = top_blocks(schedule);
@@ -41,7 +38,7 @@ void schedule_kernels(Schedule& schedule, const GpuMachine& machine, const Sizes
       if (!is_unscheduled(pattern)) continue;
       std::optional<Schedule> before;
       if (checks_each) before = schedule;
-      if (rule(pattern) && before && !can_be_mapped(schedule.function(), machine))
+      if (rule(pattern) && before && !can_be_mapped(schedule.function(), target))
         schedule = *std::move(before);
     }
   };
@@ -63,22 +60,17 @@ void schedule_kernels(Schedule& schedule, const GpuMachine& machine, const Sizes
 }
 
 }  // namespace
-}  // namespace automatic
 
-void auto_schedule(Schedule& schedule, const GpuMachine& machine, const Sizes& hints) {
-  if (machine.compute_capability < 1 || machine.shared_bytes < 1 || machine.multiprocessors < 1) {
-    throw Error(ErrorCode::invalid_argument, "each number of a GpuMachine must be positive");
-  }
-  automatic::for_each_function(schedule, hints, true, [&](const Sizes& own) {
+void schedule_for_gpu(Schedule& schedule, const Target& target, const Sizes& hints) {
+  for_each_function(schedule, hints, true, [&](const Sizes& own) {
     Schedule before = schedule;
-    automatic::schedule_kernels(schedule, machine, own, false);
-    if (automatic::can_be_mapped(schedule.function(), machine) ||
-        !automatic::can_be_mapped(before.function(), machine)) {
+    schedule_kernels(schedule, target, own, false);
+    if (can_be_mapped(schedule.function(), target) || !can_be_mapped(before.function(), target)) {
       return;
     }
     schedule = std::move(before);
-    automatic::schedule_kernels(schedule, machine, own, true);
+    schedule_kernels(schedule, target, own, true);
   });
 }
 
-}  // namespace loopwright
+}  // namespace loopwright::automatic

@@ -18,14 +18,13 @@
 namespace loopwright::automatic {
 namespace {
 
-constexpr int kLanes = 32;
 constexpr int kWarpsAlong = 2;
 constexpr int kMaxTilesAlong = 4;
 /// The instructions' steps along the reduction, for each fetch.
 constexpr int kStepsPerFetch = 2;
 constexpr int kMaxPipelineStages = 4;
 /// The widest access, which is also a row of `ldmatrix` and the unit of a swizzle.
-constexpr int kPieceBytes = 16;
+constexpr int kPieceBytes = GpuMachine::kWidestAccess;
 /// A thinner matrix would be mostly padding.
 constexpr int64_t kMinSize = 8;
 /// A part of a split reduction has at least this many fetches, to pay for its trip through memory.
@@ -247,7 +246,7 @@ class TensorCoreRule {
     const std::vector<LoopRef> loops = s_.get_loops(copy);
     const auto [round, z, y, x, piece] =
         s_.split(s_.fuse(loops.end()[-2], loops.back()),
-                 {kRest, kWarpsAlong, kWarpsAlong, kLanes, piece_of(global)});
+                 {kRest, kWarpsAlong, kWarpsAlong, GpuMachine::kWarpSize, piece_of(global)});
     s_.unroll(round);
     s_.bind(z, Thread::thread_z);
     s_.bind(y, Thread::thread_y);

@@ -38,11 +38,11 @@ bool is_on_device(const ParamValue& argument) {
   return tensor != nullptr && !tensor->device().is_cpu();
 }
 
-constexpr int kWidestAccess = 16;
-
 bool is_misaligned_on_device(const ParamValue& argument) {
   return is_on_device(argument) &&
-         reinterpret_cast<uintptr_t>(std::get<Tensor>(argument).raw_data()) % kWidestAccess != 0;
+         reinterpret_cast<uintptr_t>(std::get<Tensor>(argument).raw_data()) %
+                 GpuMachine::kWidestAccess !=
+             0;
 }
 
 /// `aligned` says that each of them starts where the widest access may.
@@ -53,7 +53,7 @@ Function with_params_on_device(Function function, const std::vector<bool>& on_de
     const Buffer old = function.params[i].buffer;
     BufferInfo info = old.info();
     info.scope = Scope(Scope::Role::on_device);
-    if (aligned) info.alignment = std::max(info.alignment, kWidestAccess);
+    if (aligned) info.alignment = std::max(info.alignment, GpuMachine::kWidestAccess);
     const Buffer moved(std::move(info));
     function.params[i] = moved;
     function.root = replace_buffer(function.root, old, moved);
@@ -74,7 +74,7 @@ Kernel::State::State(Function given, Target wanted, CompileOptions chosen,
       safe_(make_safe(function, target)),
       signature_(safe_.function, device ? std::optional(device->device()) : std::nullopt,
                  safe_.needs),
-      threads_(checked_threads(options.threads, host_features().cores)) {
+      threads_(checked_threads(options.threads, CpuMachine::host().threads)) {
   if (target.kind() == Target::Kind::interp) {
     for_host_tensors_ = make_interpreted(safe_.function, options.externs);
     return;
@@ -87,9 +87,8 @@ Kernel::State::State(Function given, Target wanted, CompileOptions chosen,
 std::string Kernel::State::binary_key(const GeneratedCode& code) const {
   std::string sources = code.host.source + code.device.source;
   for (const Externs::Source& source : options.externs.sources()) sources += source.text;
-  const HostFeatures& host = host_features();
-  return fmt::format("{:016x} {:016x} {} {}", checksum(sources), checksum(host.fingerprint),
-                     host.isa, device ? device->compute_capability() : 0);
+  return fmt::format("{:016x} {:016x} {} {}", checksum(sources), checksum(host_fingerprint()),
+                     CpuMachine::host().isa, device ? device->compute_capability() : 0);
 }
 
 std::vector<Tensor> Kernel::State::call(ParamValues arguments, const CallOptions& how,

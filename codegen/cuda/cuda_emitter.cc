@@ -20,8 +20,6 @@
 namespace loopwright {
 namespace {
 
-/// A kernel that needs more shared memory has to ask for it at its launch.
-constexpr int64_t kMaxStaticSharedBytes = 48 << 10;
 /// Only a loop that is unrolled in full keeps its arrays in registers.
 constexpr Unrolling kUnrolling = {.max_copies = INT64_MAX, .max_statements = 16384};
 constexpr int kDynamicSharedAlignment = 128;
@@ -222,7 +220,7 @@ class CudaEmitter final : public CudaVectorEmitter {
       dynamic_offsets_[buffer] = start;
       end = start + fixed_element_count(buffer) * size_of(buffer.dtype());
     }
-    if (end <= kMaxStaticSharedBytes) {
+    if (end <= GpuMachine::kStaticSharedBytes) {
       dynamic_offsets_.clear();
       return 0;
     }

@@ -7,11 +7,12 @@
 
 #include "codegen/source/lanes.h"
 #include "ir/operators.h"
+#include "runtime/machine.h"
 
 namespace loopwright {
 namespace {
 
-constexpr int kWidestAccess = 16;
+constexpr int kWidestAccess = GpuMachine::kWidestAccess;
 
 /// The compiler cuts some plain assignments into four stores, whatever their type's alignment.
 constexpr std::string_view kStoreWide = R"(template <class Vector>

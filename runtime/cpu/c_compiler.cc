@@ -68,7 +68,7 @@ std::vector<std::string> base_command(std::initializer_list<const char*> flags) 
   std::vector<std::string> command = {
       find_compiler(),      "-O2",       "-ftree-vectorize", "-ffp-contract=off", "-fno-math-errno",
       "-fno-trapping-math", "-Wno-psabi"};
-  command.insert(command.end(), host_features().c_flags.begin(), host_features().c_flags.end());
+  command.insert(command.end(), host_c_flags().begin(), host_c_flags().end());
   command.insert(command.end(), {"-pipe", "-fPIC"});
   command.insert(command.end(), flags.begin(), flags.end());
   return command;
@@ -78,7 +78,7 @@ std::vector<std::string> base_command(std::initializer_list<const char*> flags) 
 /// without running them: an upgrade changes the file.
 std::string command_key(const std::vector<std::string>& command) {
   std::string key = fmt::format("{}\n{}\n{}\n", file_stamp(command[0]), absl::StrJoin(command, " "),
-                                host_features().fingerprint);
+                                host_fingerprint());
   for (const char* tool : {"as", "ld"}) key += file_stamp(find_program(tool).value_or("")) + "\n";
   for (const char* name : kCompilerVariables) key += variable(name) + '\0';
   for (const std::string& folder : folders_in("LIBRARY_PATH")) {

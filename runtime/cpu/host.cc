@@ -55,20 +55,25 @@ InstructionSet choose_instruction_set() {
                           absl::StrJoin(names, ", ")));
 }
 
-/// Takes the model and the feature list from the kernel's description of the first processor.
-void identify(HostFeatures& host) {
+/// The lines about the first processor, in the kernel's description, that start with a key.
+std::string processor_lines(std::initializer_list<const char*> keys) {
+  std::string lines;
   std::ifstream info("/proc/cpuinfo");
   for (std::string line; std::getline(info, line) && !line.empty();) {
-    for (const char* key : {"model", "cpu family", "flags", "Features", "CPU part", "isa"}) {
-      if (line.starts_with(key)) host.fingerprint += line + '\n';
+    for (const char* key : keys) {
+      if (line.starts_with(key)) lines += line + '\n';
     }
-    if (line.starts_with("model name"))
-      host.name = std::string(absl::StripAsciiWhitespace(line.substr(line.find(':') + 1)));
   }
-  if (host.name.empty()) host.name = host.isa + " CPU";
+  return lines;
 }
 
-void measure_caches(HostFeatures& host) {
+std::string model_name(const InstructionSet& set) {
+  const std::string line = processor_lines({"model name"});
+  const std::string name(absl::StripAsciiWhitespace(line.substr(line.find(':') + 1)));
+  return name.empty() ? fmt::format("{} CPU", set.name) : name;
+}
+
+void measure_caches(CpuMachine& host) {
   for (int index = 0;; ++index) {
     const std::string folder = fmt::format("/sys/devices/system/cpu/cpu0/cache/index{}/", index);
     int level = 0;
@@ -91,23 +96,30 @@ int usable_cores() {
   return std::max(1, std::min(cores, cpu_quota("/").value_or(cores)));
 }
 
-HostFeatures detect() {
-  InstructionSet set = choose_instruction_set();
-  HostFeatures host{.isa = set.name,
-                    .vector_bytes = set.vector_bytes,
-                    .vector_registers = set.vector_registers,
-                    .cores = usable_cores(),
-                    .c_flags = std::move(set.c_flags)};
-  identify(host);
-  measure_caches(host);
-  return host;
+struct Host {
+  Host() { measure_caches(machine); }
+
+  const InstructionSet set = choose_instruction_set();
+  const std::string name = model_name(set);
+  const std::string fingerprint =
+      processor_lines({"model", "cpu family", "flags", "Features", "CPU part", "isa"});
+  CpuMachine machine = {.vector_bytes = set.vector_bytes,
+                        .vector_registers = set.vector_registers,
+                        .threads = usable_cores(),
+                        .name = name,
+                        .isa = set.name};
+};
+
+/// Never destroyed, since every copy of its machine refers to its name.
+const Host& detected_host() {
+  static const auto* const host = new Host();
+  return *host;
 }
 
 }  // namespace
 
-const HostFeatures& host_features() {
-  static const HostFeatures host = detect();
-  return host;
-}
+CpuMachine CpuMachine::host() { return detected_host().machine; }
+const std::vector<std::string>& host_c_flags() { return detected_host().set.c_flags; }
+const std::string& host_fingerprint() { return detected_host().fingerprint; }
 
 }  // namespace loopwright

@@ -15,9 +15,6 @@
 namespace loopwright {
 namespace {
 
-constexpr std::array<int64_t, 3> kMaxGrid = {std::numeric_limits<int32_t>::max(), 65535, 65535};
-constexpr std::array<int64_t, 3> kMaxBlock = {1024, 1024, 64};
-
 /// What a FaultRecord holds on the device.
 struct Fault {
   int64_t site;
@@ -43,10 +40,10 @@ class CudaContext::Primary {
     std::array<char, 256> text{};
     check(driver->device_get_name(text.data(), text.size() - 1, device), "asking the GPU's name");
     name = text.data();
-    compute_capability = 10 * attribute(CuDeviceAttribute::compute_capability_major) +
-                         attribute(CuDeviceAttribute::compute_capability_minor);
-    max_threads = attribute(CuDeviceAttribute::max_threads_per_block);
-    max_shared = attribute(CuDeviceAttribute::max_shared_memory_per_block_optin);
+    machine = {.compute_capability = 10 * attribute(CuDeviceAttribute::compute_capability_major) +
+                                     attribute(CuDeviceAttribute::compute_capability_minor),
+               .shared_bytes = attribute(CuDeviceAttribute::max_shared_memory_per_block_optin),
+               .multiprocessors = attribute(CuDeviceAttribute::multiprocessor_count)};
     has_pool = attribute(CuDeviceAttribute::memory_pools_supported) != 0;
     check(driver->device_primary_ctx_retain(&context, device), "opening GPU {}", ordinal);
   }
@@ -83,11 +80,12 @@ class CudaContext::Primary {
                               what, axis == 0 ? "" : fmt::format(" in {}", axis), name, limit));
     };
     for (int axis = 0; axis < 3; ++axis) {
-      at_most(config.grid[axis], kMaxGrid[axis], "blocks", "xyz"[axis]);
-      at_most(config.block[axis], kMaxBlock[axis], "threads", "xyz"[axis]);
+      at_most(config.grid[axis], GpuMachine::kMaxGrid[axis], "blocks", "xyz"[axis]);
+      at_most(config.block[axis], GpuMachine::kMaxBlock[axis], "threads", "xyz"[axis]);
     }
-    at_most(config.block[0] * config.block[1] * config.block[2], max_threads, "threads a block", 0);
-    at_most(config.shared_bytes, max_shared, "bytes of shared memory", 0);
+    at_most(config.block[0] * config.block[1] * config.block[2], GpuMachine::kMaxThreads,
+            "threads a block", 0);
+    at_most(config.shared_bytes, machine.shared_bytes, "bytes of shared memory", 0);
   }
 
   /// Static and dynamic shared memory may pass 48 KB together only by request. The allowance is
@@ -131,9 +129,7 @@ class CudaContext::Primary {
   CuDevice device = 0;
   CuContext context = nullptr;
   std::string name;
-  int compute_capability = 0;
-  int max_threads = 0;
-  int max_shared = 0;
+  GpuMachine machine;
   bool has_pool = false;
 
  private:
@@ -193,7 +189,7 @@ CudaDevice CudaContext::open(const std::shared_ptr<CudaDriver>& driver, int ordi
 
 Device CudaContext::device() const { return Device::cuda(primary_->ordinal); }
 const std::string& CudaContext::name() const { return primary_->name; }
-int CudaContext::compute_capability() const { return primary_->compute_capability; }
+const GpuMachine& CudaContext::machine() const { return primary_->machine; }
 
 CuDevicePtr CudaContext::allocate(size_t bytes, std::string_view name, CudaStream stream) const {
   const Scope cuda(*primary_);
@@ -248,7 +244,7 @@ std::shared_ptr<CuModuleTag> CudaContext::load_module(const std::string& image) 
 }
 
 std::string CudaContext::compile(std::string_view source, const std::string& name) const {
-  return compile_cuda(source, {.compute_capability = compute_capability(),
+  return compile_cuda(source, {.compute_capability = machine().compute_capability,
                                .cubin = !primary_->driver->is_simulator(),
                                .name = name,
                                .cache = true})

@@ -39,7 +39,7 @@ class CudaContext {
 
   Device device() const;
   const std::string& name() const;
-  int compute_capability() const;
+  const GpuMachine& machine() const;
 
   /// Memory in stream order. Even zero bytes get an address of their own.
   CuDevicePtr allocate(size_t bytes, std::string_view name, CudaStream stream) const;

@@ -5,13 +5,14 @@
 #include <algorithm>
 #include <charconv>
 
+#include "runtime/machine.h"
 #include "sim/decode/decoder.h"
 
 namespace loopwright::sim {
 namespace {
 
 constexpr uint64_t kMaxParameterBytes = 32764;
-constexpr uint64_t kMaxStaticSharedBytes = 48 << 10;
+constexpr uint64_t kMaxStaticSharedBytes = GpuMachine::kStaticSharedBytes;
 constexpr uint64_t kReservedSharedBytes = 1 << 10;
 constexpr uint64_t kBankCycleBytes = 128;
 

@@ -11,13 +11,13 @@
 namespace loopwright::sim {
 namespace {
 
-uint64_t shared_limit(int architecture) {
-  constexpr std::pair<int, uint64_t> kKibibytes[] = {{75, 64},   {80, 163},  {86, 99},  {87, 163},
-                                                     {88, 99},   {89, 99},   {90, 227}, {100, 227},
-                                                     {103, 227}, {110, 227}, {120, 99}, {121, 99}};
+constexpr int kOldestSimulated = 75;
+
+GpuMachine simulated_machine(int architecture) {
   std::string known;
-  for (const auto& [number, kibibytes] : kKibibytes) {
-    if (number == architecture) return kibibytes << 10;
+  for (const auto& [number, shared] : GpuMachine::kArchitectures) {
+    if (number < kOldestSimulated) continue;
+    if (number == architecture) return {.compute_capability = number};
     known += fmt::format("{}sm_{}", known.empty() ? "" : ", ", number);
   }
   throw Error(ErrorCode::invalid_argument,
@@ -36,22 +36,23 @@ std::string to_string(const Dim3& size) {
   return fmt::format("({}, {}, {})", size.extents[0], size.extents[1], size.extents[2]);
 }
 
-bool fits(const Dim3& size, const std::array<uint32_t, 3>& limits) {
+bool fits(const Dim3& size, const std::array<int64_t, 3>& limits) {
   return std::equal(size.extents.begin(), size.extents.end(), limits.begin(),
-                    [](uint32_t extent, uint32_t limit) { return extent >= 1 && extent <= limit; });
+                    [](uint32_t extent, int64_t limit) { return extent >= 1 && extent <= limit; });
 }
 
 /// Why the kernel cannot be launched so; empty if it can.
 std::string launch_problem(const Kernel& kernel, const LaunchShape& shape) {
   const Routine& routine = *kernel.routine;
   const std::vector<uint64_t>& required = routine.required_threads;
-  if (!fits(shape.grid, {INT32_MAX, 65535, 65535})) {
-    return fmt::format("the grid {} is not from (1, 1, 1) to (2147483647, 65535, 65535)",
-                       to_string(shape.grid));
+  const auto& [most_x, most_y, most_z] = GpuMachine::kMaxGrid;
+  if (!fits(shape.grid, GpuMachine::kMaxGrid)) {
+    return fmt::format("the grid {} is not from (1, 1, 1) to ({}, {}, {})", to_string(shape.grid),
+                       most_x, most_y, most_z);
   }
-  if (!fits(shape.block, {1024, 1024, 64}) || shape.block.count() > kMaxBlockThreads) {
-    return fmt::format("the block {} must have from 1 to 1024 threads, and at most 64 in z",
-                       to_string(shape.block));
+  if (!fits(shape.block, GpuMachine::kMaxBlock) || shape.block.count() > GpuMachine::kMaxThreads) {
+    return fmt::format("the block {} must have from 1 to {} threads, and at most {} in z",
+                       to_string(shape.block), GpuMachine::kMaxThreads, GpuMachine::kMaxBlock[2]);
   }
   if (routine.max_threads != 0 && shape.block.count() > routine.max_threads) {
     return fmt::format("the block {} exceeds its launch bound of {} threads",
@@ -94,24 +95,25 @@ KernelProfile profile_of(const Launch& launch) {
 
 Kernel link_kernel(const Module& module, const Routine& routine) {
   Kernel kernel = {&routine, link(module, routine)};
-  kernel.max_dynamic_shared_bytes = kDefaultSharedBytes - kernel.program.static_shared_bytes;
+  kernel.max_dynamic_shared_bytes =
+      GpuMachine::kStaticSharedBytes - kernel.program.static_shared_bytes;
   return kernel;
 }
 
 Device::Device(SimulatorOptions settings)
     : options(with_defaults(std::move(settings))),
-      memory(options.memory_bytes),
-      max_shared_bytes_(shared_limit(options.compute_capability)) {}
+      machine(simulated_machine(options.compute_capability)),
+      memory(options.memory_bytes) {}
 
 void Device::allow_dynamic_shared(Kernel& kernel, uint64_t bytes) const {
   const Program& program = kernel.program;
-  if (bytes > max_shared_bytes_ - program.static_shared_bytes) {
+  if (bytes > static_cast<uint64_t>(machine.shared_bytes) - program.static_shared_bytes) {
     throw Error(
         ErrorCode::invalid_argument,
         fmt::format("kernel {} cannot have {} static and {} dynamic bytes of shared memory: "
                     "sm_{} allows {} in all",
                     program.name, program.static_shared_bytes, bytes, options.compute_capability,
-                    max_shared_bytes_));
+                    machine.shared_bytes));
   }
   kernel.max_dynamic_shared_bytes = bytes;
 }

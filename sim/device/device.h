@@ -14,9 +14,6 @@
 
 namespace loopwright::sim {
 
-constexpr uint64_t kMaxBlockThreads = 1024;
-constexpr uint64_t kDefaultSharedBytes = 48 << 10;
-
 /// A kernel that is ready to launch.
 struct Kernel {
   const Routine* routine = nullptr;
@@ -30,9 +27,6 @@ class Device {
  public:
   explicit Device(SimulatorOptions settings);
 
-  /// The shared memory that a block may have if its kernel opts in.
-  uint64_t max_shared_bytes() const { return max_shared_bytes_; }
-
   void allow_dynamic_shared(Kernel& kernel, uint64_t bytes) const;
 
   /// `parameters` points to the value of each parameter. Gives the counts of this launch alone.
@@ -43,6 +37,7 @@ class Device {
   void copy_within(uint64_t to, uint64_t from, uint64_t bytes, uint64_t stream);
 
   const SimulatorOptions options;
+  const GpuMachine machine;
   DeviceMemory memory;
   StreamOrder streams;
   std::vector<KernelProfile> profiles;
@@ -53,8 +48,6 @@ class Device {
                                             bool writes);
   void check_host_pointer(const void* pointer) const;
   void record(const KernelProfile& launch);
-
-  uint64_t max_shared_bytes_;
 };
 
 /// Simulator::run.

@@ -118,12 +118,12 @@ CuResult Driver::device_get_attribute(int* value, CuDeviceAttribute attribute, C
     using enum CuDeviceAttribute;
     check_device(device);
     const std::map<CuDeviceAttribute, int> values = {
-        {max_threads_per_block, static_cast<int>(kMaxBlockThreads)},
-        {max_shared_memory_per_block, static_cast<int>(kDefaultSharedBytes)},
-        {multiprocessor_count, 1},
+        {max_threads_per_block, GpuMachine::kMaxThreads},
+        {max_shared_memory_per_block, static_cast<int>(GpuMachine::kStaticSharedBytes)},
+        {multiprocessor_count, device_.machine.multiprocessors},
         {compute_capability_major, device_.options.compute_capability / 10},
         {compute_capability_minor, device_.options.compute_capability % 10},
-        {max_shared_memory_per_block_optin, static_cast<int>(device_.max_shared_bytes())},
+        {max_shared_memory_per_block_optin, static_cast<int>(device_.machine.shared_bytes)},
         {memory_pools_supported, 1}};
     if (!values.contains(attribute)) refuse(CuResult::invalid_value, "an unknown attribute");
     output(value) = values.at(attribute);

@@ -8,9 +8,11 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "runtime/machine.h"
+
 namespace loopwright::sim {
 
-constexpr uint32_t kLanes = 32;
+constexpr uint32_t kLanes = GpuMachine::kWarpSize;
 
 /// A set of lanes.
 using Mask = uint32_t;

@@ -9,9 +9,9 @@
 
 #include "runtime/cache/kernel_cache.h"
 #include "runtime/cpu/c_compiler.h"
-#include "runtime/cpu/host.h"
 #include "runtime/cpu/host_heap.h"
 #include "runtime/cpu/thread_pool.h"
+#include "runtime/machine.h"
 #include "runtime/os/cpu_quota.h"
 #include "runtime/os/file.h"
 #include "runtime/os/process.h"
@@ -74,10 +74,10 @@ TEST(ThreadPool, SleepsWhenIdleAndWakesAgain) {
   cpu_set_t one;
   CPU_ZERO(&one);
   CPU_SET(::sched_getcpu(), &one);
-  ::_exit(::sched_setaffinity(0, sizeof one, &one) == 0 ? host_features().cores : 0);
+  ::_exit(::sched_setaffinity(0, sizeof one, &one) == 0 ? CpuMachine::host().threads : 0);
 }
 
-TEST(HostFeatures, CountOnlyTheCoresOfTheAffinity) {
+TEST(HostMachine, CountsOnlyTheCoresOfTheAffinity) {
   // This style starts a new process, which has not yet detected its features.
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   EXPECT_EXIT(exit_with_cores_when_pinned(), testing::ExitedWithCode(1), "");

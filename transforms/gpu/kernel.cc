@@ -18,9 +18,9 @@
 namespace loopwright::gpu {
 namespace {
 
-constexpr int64_t kMaxGridX = INT32_MAX;
-constexpr int64_t kMaxGridYZ = 65535;
-constexpr int64_t kMaxThreadsZ = 64;
+constexpr int64_t kMaxGridX = GpuMachine::kMaxGrid[0];
+constexpr int64_t kMaxGridYZ = std::min(GpuMachine::kMaxGrid[1], GpuMachine::kMaxGrid[2]);
+constexpr int64_t kMaxThreadsZ = GpuMachine::kMaxBlock[2];
 
 /// Finds how many threads or blocks each axis needs: the most that any of its loops does.
 class AxisFinder {

@@ -13,8 +13,8 @@
 
 namespace loopwright::gpu {
 
-inline constexpr int kWarpSize = 32;
-inline constexpr int kMaxThreads = 1024;
+inline constexpr int kWarpSize = GpuMachine::kWarpSize;
+inline constexpr int kMaxThreads = GpuMachine::kMaxThreads;
 
 /// `function` with no copy, init or block iterator. The pipeline has seen to that already; this
 /// lets a pass run by itself.

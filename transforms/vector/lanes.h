@@ -40,9 +40,9 @@ struct VectorAttempt {
 VectorAttempt vectorize_lanes(const LaneContext& context, const Body& body, const Var& lane,
                               int lanes);
 
-/// Whether the target is a processor whose vectors are so wide that it has masked loads and stores.
+/// Whether the target is a processor with masked loads and stores.
 inline bool has_masks(const Target& target) {
-  return !target.is_gpu() && target.vector_bytes() >= 32;
+  return target.cpu_machine() != nullptr && target.cpu_machine()->has_masks();
 }
 
 /// Whether a machine with masks reads each lazy operand of `body` with one instruction.

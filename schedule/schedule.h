@@ -134,6 +134,8 @@ class Schedule {
   /// Cuts a loop into consecutive loops with those extents, and one more for what is left.
   std::vector<LoopRef> loop_partition(const LoopRef& loop, const std::vector<Factor>& factors,
                                       bool preserve_unit_iters = true);
+  /// Gives each statement of a nest a block, in a perfect nest of its own.
+  std::vector<BlockRef> distribute(const LoopRef& loop);
   /// Wraps a loop or a block in a loop of one iteration.
   LoopRef add_unit_loop(const StmtRef& block_or_loop);
   /// Permutes a block's iterators, which changes the order of the loops that later steps make.
@@ -172,6 +174,10 @@ class Schedule {
   /// Computes index expressions that occur at least `cse_thresh` times ahead, into tables.
   std::vector<BlockRef> cache_index(const BlockRef& block, const Scope& storage_scope,
                                     int cse_thresh = 0);
+  /// Computes a subexpression ahead, once for each point of the iterators that it uses. `position`
+  /// is that of a statement in the block's body, and then of an operand at each level.
+  BlockRef cache_value(const BlockRef& block, const std::vector<int64_t>& position,
+                       const Scope& storage_scope = "global");
   /// Caches what one iteration of `loop` reads or writes.
   BlockRef read_at(const LoopRef& loop, const BlockRef& block, const BufferRef& read_buffer_index,
                    const Scope& storage_scope);
@@ -203,6 +209,10 @@ class Schedule {
 
   /// Moves the block's init to a block of its own before `loop`, and returns that block.
   BlockRef decompose_reduction(const BlockRef& block, const LoopRef& loop);
+  /// Makes a block the init of a later one, which updates its elements.
+  void compose_reduction(const BlockRef& init_block, const BlockRef& update_block);
+  /// Writes a short reduction out as one expression.
+  void expand_reduction(const BlockRef& block);
   /// Keeps one partial result for each iteration of `loop`; returns the block that computes them.
   BlockRef rfactor(const LoopRef& loop, int factor_axis);
 

@@ -129,6 +129,10 @@ std::vector<LoopRef> Schedule::loop_partition(const LoopRef& loop,
   return step(*state_, "loop_partition", loop, factors, preserve_unit_iters).items<LoopRef>();
 }
 
+std::vector<BlockRef> Schedule::distribute(const LoopRef& loop) {
+  return step(*state_, "distribute", loop).items<BlockRef>();
+}
+
 LoopRef Schedule::add_unit_loop(const StmtRef& block_or_loop) {
   return one<LoopRef>(step(*state_, "add_unit_loop", block_or_loop));
 }
@@ -192,6 +196,11 @@ std::vector<BlockRef> Schedule::cache_index(const BlockRef& block, const Scope& 
   return step(*state_, "cache_index", block, storage_scope, cse_thresh).items<BlockRef>();
 }
 
+BlockRef Schedule::cache_value(const BlockRef& block, const std::vector<int64_t>& position,
+                               const Scope& storage_scope) {
+  return one<BlockRef>(step(*state_, "cache_value", block, position, storage_scope));
+}
+
 BlockRef Schedule::read_at(const LoopRef& loop, const BlockRef& block,
                            const BufferRef& read_buffer_index, const Scope& storage_scope) {
   return one<BlockRef>(step(*state_, "read_at", loop, block, read_buffer_index, storage_scope));
@@ -230,6 +239,12 @@ void Schedule::fuse_reduction_epilogue(const BlockRef& reduction_block,
 BlockRef Schedule::decompose_reduction(const BlockRef& block, const LoopRef& loop) {
   return one<BlockRef>(step(*state_, "decompose_reduction", block, loop));
 }
+
+void Schedule::compose_reduction(const BlockRef& init_block, const BlockRef& update_block) {
+  step(*state_, "compose_reduction", init_block, update_block);
+}
+
+void Schedule::expand_reduction(const BlockRef& block) { step(*state_, "expand_reduction", block); }
 
 BlockRef Schedule::rfactor(const LoopRef& loop, int factor_axis) {
   return one<BlockRef>(step(*state_, "rfactor", loop, factor_axis));

@@ -1,3 +1,4 @@
+#include "arith/simplify.h"
 #include "ir/analysis/init.h"
 #include "ir/text.h"
 #include "schedule/legality/block_nest.h"
@@ -102,8 +103,18 @@ void transform_block_layout(Call& call) {
   Substitution values;
   for (const Expr& value : mapped.inverse.apply(vars))
     values.emplace_back(iterators[values.size()], value);
-  call.replace(nest.path_to_top(),
-               {in_plain_loops(substitute(path.back().with(std::move(block)), values))});
+  Block made = *substitute(path.back().with(std::move(block)), values).as<Block>();
+  // An index such as `j // 4` becomes a bare iterator, once `j` is `v1 * 4 + v2`.
+  Analyzer inside(call.function);
+  for (const BlockIter& iter : made.iters) inside.bind(iter.var, iter.domain);
+  made.body = simplify(inside, made.body);
+  // An init also runs where a reduce iterator has no value at all.
+  Analyzer at_init(call.function);
+  for (const BlockIter& iter : made.iters) {
+    if (iter.kind != IterKind::reduce) at_init.bind(iter.var, iter.domain);
+  }
+  made.init = simplify(at_init, made.init);
+  call.replace(nest.path_to_top(), {in_plain_loops(path.back().with(std::move(made)))});
 }
 
 }  // namespace

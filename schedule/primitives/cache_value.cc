@@ -1,0 +1,174 @@
+// A subexpression has one value for each point of the iterators that it uses, if the block's nest
+// writes nothing that it reads. What is left to prove is that computing it for all those points
+// reads nothing that the block would not.
+
+#include <algorithm>
+
+#include "arith/access/facts.h"
+#include "ir/analysis/pointers.h"
+#include "ir/operators.h"
+#include "ir/text.h"
+#include "schedule/legality/dataflow.h"
+#include "schedule/legality/lookup.h"
+#include "schedule/legality/place.h"
+#include "schedule/legality/plain_nest.h"
+#include "schedule/rewrite/buffer_swap.h"
+#include "schedule/rewrite/cache.h"
+#include "schedule/rewrite/checked_index.h"
+#include "schedule/script/call.h"
+
+namespace loopwright::primitives {
+namespace {
+
+struct Subexpression {
+  Expr value;
+  bool is_always_evaluated = true;
+};
+
+bool evaluates_lazily(const Expr& expr) {
+  return expr.op() == Op::if_then_else || expr.op() == Op::logical_and ||
+         expr.op() == Op::logical_or;
+}
+
+Subexpression subexpression_at(const Block& block, const std::vector<int64_t>& position) {
+  const auto is_within = [](int64_t at, size_t count) {
+    return at >= 0 && at < static_cast<int64_t>(count);
+  };
+  const Stmt stmt = !position.empty() && is_within(position[0], block.body.size())
+                        ? block.body[position[0]]
+                        : Stmt();
+  if (!stmt.defined() || (stmt.kind() != StmtKind::store && stmt.kind() != StmtKind::let))
+    throw bad_argument("`position` must start with that of a store or a let in the block's body");
+  Subexpression found = {stmt.as<Let>() ? stmt.as<Let>()->value : stmt.as<Store>()->value};
+  for (const int64_t at : std::span(position).subspan(1)) {
+    if (!is_within(at, found.value.operands().size()))
+      throw bad_argument("{} has no operand {}", to_string(found.value), at);
+    if (at > 0 && evaluates_lazily(found.value)) found.is_always_evaluated = false;
+    found.value = Expr(found.value.operand(at));
+  }
+  return found;
+}
+
+/// Whether `expr` is proved to read only inside its buffers, and to report no fault.
+bool cannot_fault(Analyzer& analyzer, const Expr& expr) {
+  if (expr.is_pure()) return true;
+  if (expr.op() == Op::intrinsic || expr.op() == Op::let) return false;
+  if (expr.op() == Op::load && !analyzer.proves(is_within(expr.operands(), expr.buffer().shape())))
+    return false;
+  for (size_t at = 0; at < expr.operands().size(); ++at) {
+    const Analyzer::Frame frame(analyzer);
+    if (at > 0 && evaluates_lazily(expr)) {
+      const bool negated = at == 2 || expr.op() == Op::logical_or;
+      assume_pure(analyzer, negated ? !expr.operand(0) : expr.operand(0));
+    }
+    if (!cannot_fault(analyzer, expr.operand(at))) return false;
+  }
+  return true;
+}
+
+void check_can_stand_before(const Function& function, std::span<const Stmt> top, const Block& block,
+                            const Expr& value) {
+  const Stmt code = Evaluate{value};
+  if (value.has_effect() || has_pointer(code) || value.type().lanes != 1 ||
+      value.dtype() == DType::index || size_of(value.dtype()) == 0 || block.trusted) {
+    throw refusal("cannot keep {} in a buffer", to_string(value));
+  }
+  const std::vector<Var> outside = free_vars(top.back());
+  for (const Var& var : free_vars(value)) {
+    const auto is_it = [&](const BlockIter& iter) { return iter.var.same_as(var); };
+    if (contains(outside, var) || std::ranges::any_of(block.iters, is_it)) continue;
+    throw refusal("cannot compute {} ahead, since the block gives {} its value", to_string(value),
+                  var.name());
+  }
+  const Views views(function.root);
+  for (const Buffer& input : used_buffers(code)) {
+    if (!Aliases(function.root, views, input).written_by(top.back()) &&
+        path_to_declaration(function, input).size() <= top.size()) {
+      continue;
+    }
+    throw refusal("cannot compute {} ahead, since block \"{}\" writes or declares {}",
+                  to_string(value), block.name, input.name());
+  }
+}
+
+void cache_value(Call& call) {
+  const Path path = call.block("block");
+  const std::span<const Stmt> top =
+      std::span(path).first(require_plain_nest(call.function, path) + 1);
+  Block block = block_at(path);
+  const auto [value, is_always_evaluated] = subexpression_at(block, call.integers("position"));
+  check_can_stand_before(call.function, top, block, value);
+
+  const std::vector<Buffer> inputs = used_buffers(Evaluate{value});
+  const Scope scope = call.scope("storage_scope");
+  Block ahead{.name = inputs.empty() ? block.name + "_value"
+                                     : fmt::format("{}_{}", inputs[0].name(), scope.name())};
+  Analyzer analyzer = analyzer_before(call.function, top);
+  Substitution own;
+  std::vector<Expr> shape;
+  std::vector<Expr> indices;
+  Expr block_runs = true;
+  for (const BlockIter& iter : block.iters) {
+    if (!uses(value, iter.var)) {
+      block_runs = block_runs && iter.domain.extent > 0;
+      continue;
+    }
+    own.emplace_back(iter.var, add_plain_iter(ahead, fmt::format("v{}", own.size()),
+                                              fmt::format("ax{}", own.size()), iter.domain));
+    const Expr& extent = iter.domain.extent;
+    shape.push_back(analyzer.proves(extent >= 0) ? extent : max(extent, 0));
+    indices.push_back(iter.var - iter.domain.min);
+  }
+  for (const BlockIter& iter : block.iters) {
+    if (uses(value, iter.var)) analyzer.bind(iter.var, iter.domain);
+  }
+  Expr computed = value;
+  if (!(is_always_evaluated && analyzer.proves(block_runs)) && !cannot_fault(analyzer, value)) {
+    if (!is_always_evaluated) {
+      throw refusal("cannot compute {} ahead, since only its condition may keep it in bounds",
+                    to_string(value))
+          .with_help("give the position of the whole choice");
+    }
+    computed = if_then_else(block_runs, value, cast(value.dtype(), Expr(0)));
+  }
+
+  const Buffer cache(ahead.name, value.dtype(), std::move(shape), scope);
+  ahead.body = {substitute(path.back().with(Store{cache, indices, computed}), own)};
+  const auto from_cache = [&, &wanted = value](const auto& self, const Expr& expr) -> Expr {
+    if (identical(expr, wanted)) return cache.load(indices);
+    return map_operands(expr, [&](const Expr& operand) { return self(self, operand); });
+  };
+  for (Stmt& stmt : block.body) {
+    stmt = map_children(
+        stmt, [&](const Expr& expr) { return from_cache(from_cache, expr); },
+        [](const Body& body) { return body; });
+  }
+  if (has_pointer(path.back()) && block.reads) {
+    block.reads->push_back(Region::whole(cache));
+  } else {
+    block.reads = block.writes = std::nullopt;
+  }
+  call.result = BlockRef(ahead);
+  const BlockId id = ahead.id;
+  const Stmt nest =
+      replaced(std::span(path).subspan(top.size() - 1), {path.back().with(std::move(block))})[0];
+  replace_and_allocate(call, top, {in_plain_loops(path.back().with(std::move(ahead))), nest},
+                       {cache});
+  if (is_always_evaluated) return;
+  for (const Buffer& input : inputs) check_has_values(call.function, id, input);
+}
+
+}  // namespace
+
+std::vector<Primitive> declared_in_cache_value() {
+  using enum ValueKind;
+  return {
+      {.name = "cache_value",
+       .summary = "Computes a subexpression ahead, once for each point of the iterators it uses.",
+       .parameters = {{"block", block}, {"position", integers}, {"storage_scope", text, "global"}},
+       .result = block,
+       .run = cache_value},
+  };
+}
+
+}  // namespace loopwright::primitives

@@ -1,6 +1,7 @@
 #include "arith/access/warp_tiles.h"
 
 #include <absl/algorithm/container.h>
+#include <absl/strings/str_join.h>
 #include <fmt/core.h>
 
 #include "ir/operators.h"
@@ -53,15 +54,16 @@ class TileNest {
     return *absl::c_find_if(loops_, [&](const For* loop) { return !uses(element, loop->var); });
   }
 
-  Tile tile(const Expr& element, const For* rows, const For* columns, Scope::Kind scope) const {
+  Tile tile(const Expr& element, const For* rows, const For* columns, const TileLayout& layout,
+            Scope::Kind scope = Scope::Kind::warp) const {
     const Buffer& buffer = element.buffer();
     if (buffer.scope().kind() != scope) {
       throw differs("{} has scope \"{}\", not \"{}\"", buffer.name(), buffer.scope().name(),
                     scope == Scope::Kind::warp ? "warp" : "shared");
     }
-    Tile tile{buffer, {element.operands().begin(), element.operands().end()}};
-    tile.plane = {span(tile, element, *rows, kTileRows),
-                  span(tile, element, *columns, tile_columns(buffer.dtype()))};
+    Tile tile{buffer, {element.operands().begin(), element.operands().end()}, {}, layout};
+    tile.plane = {span(tile, element, *rows, layout.rows),
+                  span(tile, element, *columns, layout.columns)};
     const auto moves = [&](const Expr& index) { return !index.is_pure() || varies(index); };
     if (tile.plane.rows == tile.plane.columns || absl::c_any_of(tile.corner, moves)) {
       throw no_tile(element);
@@ -110,7 +112,7 @@ class TileNest {
   const Store* store_ = nullptr;
 };
 
-/// The loads x and y of `target + cast(x) * cast(y)`, if the tensor cores take their types.
+/// The loads x and y of `target + cast(x) * cast(y)`.
 std::optional<std::pair<Expr, Expr>> factors_of(const Expr& value, const Expr& target) {
   if (value.op() != Op::add) return std::nullopt;
   const size_t sum = identical(value.operand(0), target) ? 0 : 1;
@@ -122,12 +124,41 @@ std::optional<std::pair<Expr, Expr>> factors_of(const Expr& value, const Expr& t
       !absl::c_all_of(product.operands(), is_widened_load)) {
     return std::nullopt;
   }
-  const Expr& x = product.operand(0).operand(0);
-  const Expr& y = product.operand(1).operand(0);
-  if (x.dtype() != y.dtype() || target.dtype() != sum_type_for(x.dtype())) {
-    return std::nullopt;
+  return std::pair(product.operand(0).operand(0), product.operand(1).operand(0));
+}
+
+std::vector<const IntrinsicInfo*> products_where(
+    Callback<bool(const IntrinsicInfo::Product&)> fits) {
+  std::vector<const IntrinsicInfo*> rows;
+  for (const IntrinsicInfo& row : all_intrinsics()) {
+    if (row.product && fits(*row.product)) rows.push_back(&row);
   }
-  return std::pair(x, y);
+  return rows;
+}
+
+/// As "a, b or c": what `describe` says of each product, once.
+std::string each_product(Callback<std::string(const IntrinsicInfo::Product&)> describe) {
+  std::vector<std::string> texts;
+  for (const IntrinsicInfo& row : all_intrinsics()) {
+    if (row.product && !absl::c_linear_search(texts, describe(*row.product)))
+      texts.push_back(describe(*row.product));
+  }
+  return absl::StrJoin(texts.begin(), texts.end() - 1, ", ") + " or " + texts.back();
+}
+
+/// What `match` gives for the first candidate that it does not refuse, of which there is some.
+template <class Candidate, class Match>
+auto first_match(const std::vector<Candidate>& candidates, const Match& match) {
+  std::exception_ptr first;
+  for (const Candidate& candidate : candidates) {
+    try {
+      return match(candidate);
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::refused) throw;
+      if (!first) first = std::current_exception();
+    }
+  }
+  std::rethrow_exception(first);
 }
 
 }  // namespace
@@ -140,32 +171,60 @@ MatrixProduct match_product(Analyzer& analyzer, const Stmt& nest) {
   const TileNest tiles(analyzer, nest, 3);
   const Expr c = tiles.target();
   const std::optional<std::pair<Expr, Expr>> factors = factors_of(tiles.value(), c);
-  if (!factors) {
+  const std::vector<const IntrinsicInfo*> rows =
+      products_where([&](const IntrinsicInfo::Product& product) {
+        return factors && product.c.dtype == c.dtype() &&
+               product.a.dtype == factors->first.dtype() &&
+               product.b.dtype == factors->second.dtype();
+      });
+  if (rows.empty()) {
     throw differs("it stores {}", to_string(tiles.value()))
-        .with_help(
-            "the store must be C += cast(A) * cast(B), from float16 or bfloat16 to float32, or "
-            "from int8 to int32");
+        .with_help("the store must be C += cast(A) * cast(B), " +
+                   each_product([](const IntrinsicInfo::Product& product) {
+                     return fmt::format("from {} to {}", to_string(product.a.dtype),
+                                        to_string(product.c.dtype));
+                   }));
   }
-  const auto [m, n] = tiles.loops_of(c);
+  const For* m = nullptr;
+  const For* n = nullptr;
+  std::tie(m, n) = tiles.loops_of(c);
   const For* k = tiles.loop_unused_by(c);
-  auto [a, b] = *factors;
+  Expr a = factors->first;
+  Expr b = factors->second;
   if (uses(a, n->var)) std::swap(a, b);
-  return {tiles.tile(c, m, n, Scope::Kind::warp), tiles.tile(a, m, k, Scope::Kind::warp),
-          tiles.tile(b, n, k, Scope::Kind::warp), tiles.guard()};
+  return first_match(rows, [&](const IntrinsicInfo* row) {
+    return MatrixProduct{row, tiles.tile(c, m, n, row->product->c),
+                         tiles.tile(a, m, k, row->product->a), tiles.tile(b, n, k, row->product->b),
+                         tiles.guard()};
+  });
 }
 
 MatrixLoad match_load(Analyzer& analyzer, const Stmt& nest) {
   const TileNest tiles(analyzer, nest, 2);
   const Expr& from = tiles.value();
-  if (from.op() != Op::load || sum_type_for(from.dtype()) == DType::none) {
-    throw differs("it stores {}, which is no float16, bfloat16 or int8 element", to_string(from));
+  const auto is_operand = [&](const IntrinsicInfo::Product& product) {
+    return product.a.dtype == from.dtype();
+  };
+  if (from.op() != Op::load || products_where(is_operand).empty()) {
+    throw differs("it stores {}, which is no {} element", to_string(from),
+                  each_product([](const IntrinsicInfo::Product& product) {
+                    return std::string(to_string(product.a.dtype));
+                  }));
   }
-  const auto [rows, columns] = tiles.loops_of(from);
-  if (!uses(from.operands().back(), columns->var)) {
+  const std::pair<const For*, const For*> loops = tiles.loops_of(from);
+  if (!uses(from.operands().back(), loops.second->var)) {
     throw differs("the rows of the tile are not contiguous in {}", from.buffer().name());
   }
-  return {tiles.tile(tiles.target(), rows, columns, Scope::Kind::warp),
-          tiles.tile(from, rows, columns, Scope::Kind::shared), tiles.guard()};
+  std::vector<const IntrinsicInfo*> rows;
+  for (const IntrinsicInfo& row : all_intrinsics()) {
+    if (row.kind == IntrinsicKind::matrix_load) rows.push_back(&row);
+  }
+  return first_match(rows, [&](const IntrinsicInfo* row) {
+    const TileLayout layout = row->transfer->tile_of(from.dtype());
+    return MatrixLoad{row, tiles.tile(tiles.target(), loops.first, loops.second, layout),
+                      tiles.tile(from, loops.first, loops.second, layout, row->transfer->from),
+                      tiles.guard()};
+  });
 }
 
 Tile match_fill(Analyzer& analyzer, const Stmt& nest) {
@@ -173,8 +232,21 @@ Tile match_fill(Analyzer& analyzer, const Stmt& nest) {
   if (!tiles.value().is_pure() || tiles.varies(tiles.value())) {
     throw differs("it stores {}, which is not one value for the tile", to_string(tiles.value()));
   }
-  const auto [rows, columns] = tiles.loops_of(tiles.target());
-  return tiles.tile(tiles.target(), rows, columns, Scope::Kind::warp);
+  const Expr target = tiles.target();
+  // A type that no product takes is filled in the tiles of sums.
+  std::vector<TileLayout> own;
+  std::vector<TileLayout> sums;
+  for (const IntrinsicInfo& row : all_intrinsics()) {
+    if (!row.product) continue;
+    sums.push_back(row.product->c);
+    for (const TileLayout& layout : {row.product->c, row.product->a, row.product->b}) {
+      if (layout.dtype == target.dtype()) own.push_back(layout);
+    }
+  }
+  const std::pair<const For*, const For*> loops = tiles.loops_of(target);
+  return first_match(own.empty() ? sums : own, [&](const TileLayout& layout) {
+    return tiles.tile(target, loops.first, loops.second, layout);
+  });
 }
 
 }  // namespace loopwright

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "arith/analyzer.h"
+#include "ir/instructions/intrinsic.h"
 #include "ir/stmt.h"
 
 // The loop nests that one tensor-core instruction computes. `tensorize` checks a nest and marks it,
@@ -11,16 +12,6 @@
 // nothing is taken on trust.
 
 namespace loopwright {
-
-inline constexpr int kFirstMmaCapability = 80;
-inline constexpr int kTileRows = 16;
-/// How many elements a row of a tile has: 32 bytes of an operand, and 16 sums.
-constexpr int tile_columns(DType dtype) { return dtype == i8 ? 32 : 16; }
-
-/// The type in which the tensor cores sum products of `operand`; none if they do not take it.
-constexpr DType sum_type_for(DType operand) {
-  return operand == i8 ? i32 : operand == f16 || operand == bf16 ? f32 : DType::none;
-}
 
 /// The two dimensions of a buffer that a tile spans.
 struct Plane {
@@ -33,10 +24,12 @@ struct Tile {
   Buffer buffer;
   std::vector<Expr> corner;
   Plane plane;
+  TileLayout layout;
 };
 
 /// `c[m, n] += a[m, k] * b[n, k]`, where each tile's rows are its first index here.
 struct MatrixProduct {
+  const IntrinsicInfo* instruction = nullptr;
   Tile c;
   Tile a;
   Tile b;
@@ -45,12 +38,14 @@ struct MatrixProduct {
 
 /// A copy from shared memory. The columns of both tiles run along the source's last dimension.
 struct MatrixLoad {
+  const IntrinsicInfo* instruction = nullptr;
   Tile to;
   Tile from;
   Expr guard;
 };
 
-// Each takes a nest with no blocks, and throws Error(refused) with what differs.
+// Each takes a nest with no blocks, and finds the first row of the table of instructions that
+// computes it. If none does, it throws Error(refused) with what differs from the first that might.
 
 MatrixProduct match_product(Analyzer& analyzer, const Stmt& nest);
 MatrixLoad match_load(Analyzer& analyzer, const Stmt& nest);

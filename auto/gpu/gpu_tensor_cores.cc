@@ -9,9 +9,9 @@
 #include <bit>
 #include <numeric>
 
-#include "arith/access/warp_tiles.h"
 #include "auto/analysis/graph.h"
 #include "auto/analysis/steps.h"
+#include "ir/instructions/intrinsic.h"
 #include "ir/nodes/loop_marks.h"
 #include "schedule/legality/lookup.h"
 
@@ -35,7 +35,9 @@ int64_t tiles_of(int64_t size, int64_t tile) { return (size + tile - 1) / tile; 
 int log2_of(int64_t power) { return std::countr_zero(static_cast<uint64_t>(power)); }
 
 struct Plan {
-  size_t m = 0;  ///< The axes that the tiles span.
+  TileLayout sums;                      ///< The tile of the instruction that multiplies.
+  const IntrinsicInfo* load = nullptr;  ///< What loads its operands; null if there is none.
+  size_t m = 0;                         ///< The axes that the tiles span.
   size_t n = 0;
   size_t k = 0;
   int64_t m_tiles = kMaxTilesAlong;  ///< Of one warp.
@@ -44,8 +46,8 @@ struct Plan {
   int64_t parts = 1;  ///< The thread blocks that share one reduction.
   int stages = kMaxPipelineStages;
 
-  int64_t rows() const { return kWarpsAlong * m_tiles * kTileRows; }
-  int64_t columns() const { return kWarpsAlong * n_tiles * kTileRows; }
+  int64_t rows() const { return kWarpsAlong * m_tiles * sums.rows; }
+  int64_t columns() const { return kWarpsAlong * n_tiles * sums.columns; }
   int64_t depth() const { return kStepsPerFetch * k_step; }
   /// The extent of a thread block's tile along an axis.
   int64_t along(size_t axis) const {
@@ -53,12 +55,20 @@ struct Plan {
   }
 };
 
-bool suits_tensor_cores(const Pattern& pattern) {
-  if (!pattern.contraction || pattern.contraction->sliding || pattern.nested) return false;
+/// The tiles of the first instruction of the machine that computes the block; null if none does.
+const IntrinsicInfo::Product* product_for(const Pattern& pattern, const GpuMachine& machine) {
+  if (!pattern.contraction || pattern.contraction->sliding || pattern.nested) return nullptr;
   const Buffer& lhs = pattern.contraction->lhs.buffer;
   const Buffer& rhs = pattern.contraction->rhs.buffer;
-  return lhs != rhs && lhs.dtype() == rhs.dtype() && !pattern.contraction->k.empty() &&
-         sum_type_for(lhs.dtype()) == pattern.output().buffer.dtype();
+  if (lhs == rhs || pattern.contraction->k.empty()) return nullptr;
+  for (const IntrinsicInfo& row : all_intrinsics()) {
+    if (row.product && row.runs_on(machine) && row.product->a.dtype == lhs.dtype() &&
+        row.product->b.dtype == rhs.dtype() &&
+        row.product->c.dtype == pattern.output().buffer.dtype()) {
+      return &*row.product;
+    }
+  }
+  return nullptr;
 }
 
 /// Of axes in one role: the one along which the operand is contiguous, or else the longest.
@@ -71,12 +81,16 @@ size_t main_axis(const Pattern& pattern, const std::vector<size_t>& axes, const 
 }
 
 std::optional<Plan> make_plan(const Pattern& pattern, const GpuMachine& machine) {
+  const IntrinsicInfo::Product* product = product_for(pattern, machine);
+  if (product == nullptr) return std::nullopt;
   const Contraction& roles = *pattern.contraction;
   const DType dtype = roles.lhs.buffer.dtype();
-  Plan plan{.m = main_axis(pattern, roles.m, roles.lhs),
+  Plan plan{.sums = product->c,
+            .load = intrinsic_for(IntrinsicKind::matrix_load, &machine),
+            .m = main_axis(pattern, roles.m, roles.lhs),
             .n = main_axis(pattern, roles.n, roles.rhs),
             .k = main_axis(pattern, roles.k, roles.lhs),
-            .k_step = tile_columns(dtype)};
+            .k_step = product->a.columns};
   const int64_t m = pattern.axes[plan.m].size;
   const int64_t n = pattern.axes[plan.n].size;
   const int64_t k = pattern.axes[plan.k].size;
@@ -175,10 +189,10 @@ class TensorCoreRule {
       const bool reduces = axis < pattern_.axes.size() && pattern_.axes[axis].reduces;
       (reduces ? depths : batches).push_back(loops[axis]);
     }
-    const auto i =
-        s_.split(loops[plan_.m], {kRest, kWarpsAlong, choose_tiles(plan_.m_tiles), kTileRows});
-    const auto j =
-        s_.split(loops[plan_.n], {kRest, kWarpsAlong, choose_tiles(plan_.n_tiles), kTileRows});
+    const auto i = s_.split(loops[plan_.m],
+                            {kRest, kWarpsAlong, choose_tiles(plan_.m_tiles), plan_.sums.rows});
+    const auto j = s_.split(loops[plan_.n],
+                            {kRest, kWarpsAlong, choose_tiles(plan_.n_tiles), plan_.sums.columns});
     const auto k = s_.split(loops[plan_.k], {kRest, kStepsPerFetch, plan_.k_step});
     depths.push_back(k[0]);
     std::vector<LoopRef> order = batches;
@@ -231,11 +245,16 @@ class TensorCoreRule {
     const BlockRef load = s_.cache_read(block_, read, "warp");
     s_.compute_at(load, k_step_);
     // What ldmatrix cannot take, each lane loads for itself.
-    if (operand.buffer.dtype() == i8 && pattern_.contiguous_axis(operand) != plan_.k) return;
+    if (plan_.load == nullptr) return;
+    const TileLayout loaded = plan_.load->transfer->tile_of(operand.buffer.dtype());
+    const bool can_transpose = size_of(loaded.dtype) == plan_.load->transfer->transposed_bytes;
+    if (loaded.columns != plan_.k_step ||
+        (!can_transpose && pattern_.contiguous_axis(operand) != plan_.k))
+      return;
     try_steps(s_, [&] {
       const std::vector<LoopRef> loops = s_.get_loops(load);
-      const auto [row_tile, row] = s_.split(loops.end()[-2], kTileRows);
-      const auto [column_tile, column] = s_.split(loops.back(), plan_.k_step);
+      const auto [row_tile, row] = s_.split(loops.end()[-2], loaded.rows);
+      const auto [column_tile, column] = s_.split(loops.back(), loaded.columns);
       s_.reorder(row_tile, column_tile, row, column);
       s_.tensorize(row, std::string(to_string(WarpInstruction::ldmatrix)));
     });
@@ -283,8 +302,6 @@ class TensorCoreRule {
 
 bool schedule_on_tensor_cores(Schedule& schedule, const Pattern& pattern, const GpuMachine& machine,
                               const Sizes& hints) {
-  if (machine.compute_capability < kFirstMmaCapability || !suits_tensor_cores(pattern))
-    return false;
   const std::optional<Plan> plan = make_plan(pattern, machine);
   if (!plan) return false;
   const auto attempt = [&](const std::optional<Pattern>& epilogue) {

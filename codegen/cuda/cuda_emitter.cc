@@ -260,14 +260,13 @@ class CudaEmitter final : public CudaVectorEmitter {
                                      expression(check->index),
                                      expression(check->extent)});
     }
-    const CudaIntrinsic* intrinsic =
-        expr.op() == Op::intrinsic ? find_cuda_intrinsic(expr.name()) : nullptr;
-    if (intrinsic == nullptr) return Emitter::expression(expr);
-    require(std::string(intrinsic->function), [&] { return std::string(intrinsic->definition); });
-    std::string function(intrinsic->function);
-    if (intrinsic->is_template) function += fmt::format("<{}>", expression(expr.operand(0)).text);
-    const Code call =
-        c_call(function, expressions(expr.operands().subspan(intrinsic->is_template ? 1 : 0)));
+    const IntrinsicInfo* intrinsic = intrinsic_of(expr);
+    if (intrinsic == nullptr || !intrinsic->cuda) return Emitter::expression(expr);
+    std::string function = cuda_function(*intrinsic);
+    require(function, [&] { return cuda_definition(*intrinsic); });
+    const bool is_template = intrinsic->cuda->is_template;
+    if (is_template) function += fmt::format("<{}>", expression(expr.operand(0)).text);
+    const Code call = c_call(function, expressions(expr.operands().subspan(is_template ? 1 : 0)));
     const bool is_promoted = expr.dtype() != DType::none && size_of(expr.dtype()) < size_of(i32);
     return is_promoted ? c_cast(type_name(expr.type()), call) : call;
   }

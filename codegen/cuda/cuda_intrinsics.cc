@@ -1,82 +1,54 @@
 #include "codegen/cuda/cuda_intrinsics.h"
 
+#include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
+#include <fmt/core.h>
+
+#include "codegen/source/emitter.h"
+#include "ir/traverse.h"
 
 namespace loopwright {
 namespace {
 
-constexpr std::string_view kCopyAsync = R"(template <int bytes>
-static __device__ __forceinline__ void lw_copy_async(void* to, const void* from, bool taken) {
-  const uint32_t shared = __cvta_generic_to_shared(to);
-  if (bytes == 16) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
-                 :: "r"(shared), "l"(from), "r"(taken ? 16 : 0) : "memory");
-  } else {
-    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;"
-                 :: "r"(shared), "l"(from), "n"(bytes), "r"(taken ? bytes : 0) : "memory");
-  }
+/// As "{%4, %5}".
+std::string operand_list(int first, int count) {
+  std::vector<std::string> operands;
+  for (int at = first; at < first + count; ++at) operands.push_back(fmt::format("%{}", at));
+  return fmt::format("{{{}}}", absl::StrJoin(operands, ", "));
 }
-)";
 
-constexpr std::string_view kCommitCopies =
-    R"(static __device__ __forceinline__ void lw_commit_copies() {
-  asm volatile("cp.async.commit_group;" ::: "memory");
+/// As `"r"(a[0]), "r"(a[1])`.
+std::string register_list(std::string_view constraint, char array, int count) {
+  std::vector<std::string> registers;
+  for (int at = 0; at < count; ++at)
+    registers.push_back(fmt::format("\"{}\"({}[{}])", constraint, array, at));
+  return absl::StrJoin(registers, ", ");
 }
-)";
 
-constexpr std::string_view kWaitForCopies = R"(template <int left>
-static __device__ __forceinline__ void lw_wait_for_copies() {
-  asm volatile("cp.async.wait_group %0;" :: "n"(left) : "memory");
+std::string product_definition(const IntrinsicInfo& intrinsic) {
+  constexpr int kHalves = IntrinsicInfo::Product::kHalves;
+  const auto& [c, a, b, ptx_types] = *intrinsic.product;
+  const int sums = c.lane_registers() / kHalves;
+  const int lhs = a.lane_registers();
+  const int rhs = b.lane_registers() / kHalves;
+  return fmt::format(
+      R"(static __device__ __forceinline__ void {0}({1}* c, const void* lhs, const void* rhs) {{
+  const uint32_t* a = (const uint32_t*)lhs;
+  const uint32_t* b = (const uint32_t*)rhs;
+  #pragma unroll
+  for (int half = 0; half < {2}; ++half, b += {3}, c += {4}) {{
+    asm volatile("mma.sync.aligned.m{5}n{6}k{7}.row.col.{8} "
+                 "{9}, {10}, {11}, {9};"
+                 : {12}
+                 : {13}, {14});
+  }}
+}}
+)",
+      cuda_function(intrinsic), c_type(c.dtype), kHalves, rhs, sums, c.rows, c.columns / kHalves,
+      a.columns, ptx_types, operand_list(0, sums), operand_list(sums, lhs),
+      operand_list(sums + lhs, rhs), register_list(is_float(c.dtype) ? "+f" : "+r", 'c', sums),
+      register_list("r", 'a', lhs), register_list("r", 'b', rhs));
 }
-)";
-
-constexpr std::string_view kLoadMatrix = R"(template <int transposed>
-static __device__ __forceinline__ void lw_ldmatrix(void* fragment, const void* row) {
-  uint32_t* r = (uint32_t*)fragment;
-  const uint32_t shared = __cvta_generic_to_shared(row);
-  if (transposed) {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(r[0]), "=r"(r[1]), "=r"(r[2]), "=r"(r[3]) : "r"(shared) : "memory");
-  } else {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(r[0]), "=r"(r[1]), "=r"(r[2]), "=r"(r[3]) : "r"(shared) : "memory");
-  }
-}
-)";
-
-// One instruction covers 8 of a tile's 16 columns. `sum` is the accumulator's type, and `kind` its
-// class of register.
-// clang-format off
-#define LOOPWRIGHT_MMA(name, instruction, sum, kind)                                            \
-  {"mma_" name, "lw_mma_" name,                                                                 \
-   "static __device__ __forceinline__ void lw_mma_" name "(" sum "* c, const void* lhs, "       \
-   "const void* rhs) {\n"                                                                       \
-   "  const uint32_t* a = (const uint32_t*)lhs;\n"                                              \
-   "  const uint32_t* b = (const uint32_t*)rhs;\n"                                              \
-   "  #pragma unroll\n"                                                                         \
-   "  for (int half = 0; half < 2; ++half, b += 2, c += 4) {\n"                                 \
-   "    asm volatile(\"mma.sync.aligned." instruction " \"\n"                                   \
-   "                 \"{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};\"\n"     \
-   "                 : \"+" kind "\"(c[0]), \"+" kind "\"(c[1]), \"+" kind "\"(c[2]), "         \
-   "\"+" kind "\"(c[3])\n"                                                                      \
-   "                 : \"r\"(a[0]), \"r\"(a[1]), \"r\"(a[2]), \"r\"(a[3]), \"r\"(b[0]), "       \
-   "\"r\"(b[1]));\n"                                                                            \
-   "  }\n"                                                                                      \
-   "}\n"}
-// clang-format on
-
-constexpr CudaIntrinsic kIntrinsics[] = {
-    {"sync_threads", "__syncthreads"},
-    {"shuffle_down", "__shfl_down_sync"},
-    {"shuffle_xor", "__shfl_xor_sync"},
-    {"copy_async", "lw_copy_async", kCopyAsync, true},
-    {"commit_copies", "lw_commit_copies", kCommitCopies},
-    {"wait_for_copies", "lw_wait_for_copies", kWaitForCopies, true},
-    {"ldmatrix", "lw_ldmatrix", kLoadMatrix, true},
-    LOOPWRIGHT_MMA("float16", "m16n8k16.row.col.f32.f16.f16.f32", "float", "f"),
-    LOOPWRIGHT_MMA("bfloat16", "m16n8k16.row.col.f32.bf16.bf16.f32", "float", "f"),
-    LOOPWRIGHT_MMA("int8", "m16n8k32.row.col.s32.s8.s8.s32", "int32_t", "r"),
-};
 
 /// Each is also there with an `f` at the end.
 constexpr std::string_view kMathFunctions =
@@ -96,11 +68,29 @@ bool is_listed(std::string_view list, std::string_view name) {
 
 }  // namespace
 
-const CudaIntrinsic* find_cuda_intrinsic(std::string_view name) {
-  for (const CudaIntrinsic& intrinsic : kIntrinsics) {
-    if (intrinsic.name == name) return &intrinsic;
-  }
-  return nullptr;
+std::string cuda_function(const IntrinsicInfo& intrinsic) {
+  const std::string_view built_in = intrinsic.cuda->built_in;
+  return built_in.empty() ? fmt::format("lw_{}", intrinsic.name) : std::string(built_in);
+}
+
+std::string cuda_definition(const IntrinsicInfo& intrinsic) {
+  return intrinsic.product ? product_definition(intrinsic)
+                           : std::string(intrinsic.cuda->definition);
+}
+
+void refuse_missing_instructions(const Function& lowered, const GpuMachine& machine) {
+  walk(lowered.root, [&](const Stmt& stmt) {
+    const auto check = [&](const Expr& expr) {
+      const IntrinsicInfo* intrinsic = intrinsic_of(expr);
+      if (intrinsic == nullptr || intrinsic->runs_on(machine)) return;
+      throw Error(ErrorCode::unsupported, fmt::format("{}, and the target is {}",
+                                                      requirement_text(*intrinsic), machine.arch()))
+          .at(stmt.location())
+          .with_help("the program was lowered for another GPU; start from the scheduled one");
+    };
+    for_each_child(
+        stmt, [&](const Expr& expr) { walk(expr, check); }, [](const Body&) {});
+  });
 }
 
 bool is_cuda_library_function(std::string_view name) {

@@ -1,22 +1,20 @@
 #pragma once
 
+#include <string>
 #include <string_view>
+
+#include "ir/function.h"
+#include "ir/instructions/intrinsic.h"
 
 namespace loopwright {
 
-/// How CUDA spells an intrinsic of ir/instructions/intrinsic.h.
-struct CudaIntrinsic {
-  std::string_view name;
-  /// The function to call, with the intrinsic's arguments in order.
-  std::string_view function;
-  /// Its definition, if CUDA has none built in. It is emitted once, before the kernels.
-  std::string_view definition;
-  /// Whether the first argument, a constant, is passed as a template argument.
-  bool is_template = false;
-};
+/// The function that CUDA calls for a row that has a text, with the intrinsic's arguments in order.
+std::string cuda_function(const IntrinsicInfo& intrinsic);
+/// Its definition, which is emitted once, before the kernels. Empty if CUDA has it built in.
+std::string cuda_definition(const IntrinsicInfo& intrinsic);
 
-/// Null if CUDA has no such operation.
-const CudaIntrinsic* find_cuda_intrinsic(std::string_view name);
+/// Throws Error(unsupported) if `lowered` calls an instruction that `machine` lacks.
+void refuse_missing_instructions(const Function& lowered, const GpuMachine& machine);
 
 /// Whether device code can call the C function `name` with no definition of the user's.
 bool is_cuda_library_function(std::string_view name);

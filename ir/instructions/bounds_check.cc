@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/instructions/intrinsic.h"
 #include "ir/operators.h"
 #include "ir/traverse.h"
 
@@ -15,7 +16,7 @@ Expr BoundsCheck::call() const {
 }
 
 std::optional<BoundsCheck> BoundsCheck::of(const Expr& expr) {
-  if (expr.op() != Op::intrinsic || expr.name() != "in_bounds") return std::nullopt;
+  if (!is_call_of(expr, IntrinsicKind::bounds_check)) return std::nullopt;
   const std::span<const Expr> x = expr.operands();
   if (x[0].type().lanes > 1 || x[1].type().lanes > 1 || x[2].op() != Op::string ||
       x[3].op() != Op::string || !x[4].as_int() || !x[5].as_int()) {
@@ -32,7 +33,7 @@ Stmt stop_statement() { return Evaluate{call_intrinsic(DType::none, "stop")}; }
 
 bool is_stop(const Stmt& stmt) {
   const Evaluate* call = stmt.as<Evaluate>();
-  return call != nullptr && call->value.op() == Op::intrinsic && call->value.name() == "stop";
+  return call != nullptr && is_call_of(call->value, IntrinsicKind::stop);
 }
 
 CheckSites check_sites(const Stmt& code) {

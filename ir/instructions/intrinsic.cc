@@ -1,42 +1,195 @@
 #include "ir/instructions/intrinsic.h"
 
+#include <fmt/core.h>
+
+#include <algorithm>
+
 namespace loopwright {
 namespace {
 
+using Completion = IntrinsicInfo::Completion;
+using Product = IntrinsicInfo::Product;
+using Text = IntrinsicInfo::Text;
+using Transfer = IntrinsicInfo::Transfer;
+
+constexpr std::string_view kCopyAsync = R"(template <int bytes>
+static __device__ __forceinline__ void lw_copy_async(void* to, const void* from, bool taken) {
+  const uint32_t shared = __cvta_generic_to_shared(to);
+  if (bytes == 16) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
+                 :: "r"(shared), "l"(from), "r"(taken ? 16 : 0) : "memory");
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;"
+                 :: "r"(shared), "l"(from), "n"(bytes), "r"(taken ? bytes : 0) : "memory");
+  }
+}
+)";
+
+constexpr std::string_view kCommitCopies =
+    R"(static __device__ __forceinline__ void lw_commit_copies() {
+  asm volatile("cp.async.commit_group;" ::: "memory");
+}
+)";
+
+constexpr std::string_view kWaitForCopies = R"(template <int left>
+static __device__ __forceinline__ void lw_wait_for_copies() {
+  asm volatile("cp.async.wait_group %0;" :: "n"(left) : "memory");
+}
+)";
+
+constexpr std::string_view kLoadMatrix = R"(template <int transposed>
+static __device__ __forceinline__ void lw_ldmatrix(void* fragment, const void* row) {
+  uint32_t* r = (uint32_t*)fragment;
+  const uint32_t shared = __cvta_generic_to_shared(row);
+  if (transposed) {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(r[0]), "=r"(r[1]), "=r"(r[2]), "=r"(r[3]) : "r"(shared) : "memory");
+  } else {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(r[0]), "=r"(r[1]), "=r"(r[2]), "=r"(r[3]) : "r"(shared) : "memory");
+  }
+}
+)";
+
+/// As PTX names it: m16n8k16.
+struct MmaShape {
+  int m;
+  int n;
+  int k;
+};
+
+/// (c, a, b): adds a product to a tile. Each points to this lane's part of one.
+constexpr IntrinsicInfo mma(std::string_view name, DType operand, DType sum, MmaShape shape,
+                            std::string_view ptx_types, int first_capability) {
+  const int n = Product::kHalves * shape.n;
+  return {.name = name,
+          .kind = IntrinsicKind::matrix_product,
+          .arguments = "xrr",
+          .threads = GpuMachine::kWarpSize,
+          .effect = true,
+          .first_capability = first_capability,
+          .product = Product{.c = {.dtype = sum, .rows = shape.m, .columns = n, .run = 2},
+                             .a = TileLayout::packed(operand, shape.m, shape.k),
+                             .b = TileLayout::packed(operand, n, shape.k, true),
+                             .ptx_types = ptx_types},
+          .cuda = Text()};
+}
+
+/// (lanes, value, n): the value of another lane. All the lanes of the warp that the uint32 mask
+/// names must call it together.
+constexpr IntrinsicInfo shuffle(std::string_view name, std::string_view function) {
+  return {.name = name,
+          .arguments = "vvv",
+          .threads = GpuMachine::kWarpSize,
+          .effect = true,
+          .cuda = Text{.built_in = function}};
+}
+
 constexpr IntrinsicInfo kIntrinsics[] = {
     // Waits for every thread of the block, and orders their memory accesses.
-    {.name = "sync_threads", .threads = 0, .effect = true},
-    // (lanes, value, n): the value of the lane n above this one, or of this one's number xor n. All
-    // the lanes of the warp that the uint32 mask names must call it together.
-    {.name = "shuffle_down", .arguments = "vvv", .threads = 32, .effect = true},
-    {.name = "shuffle_xor", .arguments = "vvv", .threads = 32, .effect = true},
-    // (bytes, to, from, taken): starts to copy a constant 4, 8 or 16 aligned bytes from global to
-    // shared memory, or to write zeros unless `taken`. A commit makes a group of this thread's new
-    // copies, and a wait ends all but a constant number of its latest groups.
-    {.name = "copy_async", .arguments = "vwrv", .effect = true, .async = true},
-    {.name = "commit_copies", .effect = true},
-    {.name = "wait_for_copies", .arguments = "v", .effect = true},
-    // (transposed, fragment, row): this lane's four registers of four 8 x 8 matrices in shared
-    // memory. Each lane names one row of 16 bytes.
-    {.name = "ldmatrix", .arguments = "vwr", .threads = 32, .effect = true},
-    // (c, a, b): adds a product to a tile of 16 x 16. Each points to this lane's part of a tile.
-    {.name = "mma_float16", .arguments = "xrr", .threads = 32, .effect = true},
-    {.name = "mma_bfloat16", .arguments = "xrr", .threads = 32, .effect = true},
-    {.name = "mma_int8", .arguments = "xrr", .threads = 32, .effect = true},
+    {.name = "sync_threads",
+     .kind = IntrinsicKind::barrier,
+     .threads = 0,
+     .effect = true,
+     .cuda = Text{.built_in = "__syncthreads"}},
+    // From the lane n above this one, and from that of this one's number xor n.
+    shuffle("shuffle_down", "__shfl_down_sync"),
+    shuffle("shuffle_xor", "__shfl_xor_sync"),
+    // (bytes, to, from, taken): starts to copy a constant number of bytes to shared memory, or to
+    // write zeros unless `taken`.
+    {.name = "copy_async",
+     .kind = IntrinsicKind::async_copy,
+     .arguments = "vwrv",
+     .effect = true,
+     .first_capability = 80,
+     .completion = Completion{.commit = "commit_copies", .wait = "wait_for_copies"},
+     .transfer = Transfer{.from = Scope::Kind::global, .least_bytes = 4, .most_bytes = 16},
+     .cuda = Text{.definition = kCopyAsync, .is_template = true}},
+    {.name = "commit_copies",
+     .effect = true,
+     .first_capability = 80,
+     .cuda = Text{.definition = kCommitCopies}},
+    {.name = "wait_for_copies",
+     .arguments = "v",
+     .effect = true,
+     .first_capability = 80,
+     .cuda = Text{.definition = kWaitForCopies, .is_template = true}},
+    // (transposed, fragment, row): this lane's registers of a tile. Each lane names one row of a
+    // core.
+    {.name = "ldmatrix",
+     .kind = IntrinsicKind::matrix_load,
+     .arguments = "vwr",
+     .threads = GpuMachine::kWarpSize,
+     .effect = true,
+     .first_capability = 75,
+     .transfer = Transfer{.from = Scope::Kind::shared,
+                          .least_bytes = 16,
+                          .most_bytes = 16,
+                          .rows = 16,
+                          .row_bytes = 32,
+                          .transposed_bytes = 2},
+     .cuda = Text{.definition = kLoadMatrix, .is_template = true}},
+    mma("mma_float16", f16, f32, {16, 8, 16}, "f32.f16.f16.f32", 80),
+    mma("mma_bfloat16", bf16, f32, {16, 8, 16}, "f32.bf16.bf16.f32", 80),
+    mma("mma_int8", i8, i32, {16, 8, 32}, "s32.s8.s8.s32", 80),
     // See bounds_check.h.
-    {.name = "in_bounds", .arguments = "vvvvvv", .check = true},
-    {.name = "stop", .effect = true},
+    {.name = "in_bounds",
+     .kind = IntrinsicKind::bounds_check,
+     .arguments = "vvvvvv",
+     .check = true},
+    {.name = "stop", .kind = IntrinsicKind::stop, .effect = true},
     // See ir/calls/inline.h.
     {.name = "require", .arguments = "vv", .effect = true},
 };
 
+constexpr bool has_whole_cores(const TileLayout& tile) {
+  return tile.lane_elements() * GpuMachine::kWarpSize == tile.rows * tile.columns;
+}
+
+static_assert(std::all_of(std::begin(kIntrinsics), std::end(kIntrinsics),
+                          [](const IntrinsicInfo& row) {
+                            if (!row.product) return true;
+                            const Product& tiles = *row.product;
+                            return has_whole_cores(tiles.c) && has_whole_cores(tiles.a) &&
+                                   has_whole_cores(tiles.b) &&
+                                   size_of(tiles.c.dtype) == TileLayout::kRegisterBytes;
+                          }),
+              "a product's tiles must be made of whole cores, and each sum must fill a register");
+
 }  // namespace
+
+std::span<const IntrinsicInfo> all_intrinsics() { return kIntrinsics; }
 
 const IntrinsicInfo* find_intrinsic(std::string_view name) {
   for (const IntrinsicInfo& info : kIntrinsics) {
     if (info.name == name) return &info;
   }
   return nullptr;
+}
+
+const IntrinsicInfo& intrinsic_for(IntrinsicKind kind) {
+  return *std::find_if(std::begin(kIntrinsics), std::end(kIntrinsics),
+                       [&](const IntrinsicInfo& info) { return info.kind == kind; });
+}
+
+const IntrinsicInfo* intrinsic_for(IntrinsicKind kind, const GpuMachine* machine) {
+  for (const IntrinsicInfo& info : kIntrinsics) {
+    if (machine != nullptr && info.kind == kind && info.runs_on(*machine)) return &info;
+  }
+  return nullptr;
+}
+
+const IntrinsicInfo* intrinsic_of(const Expr& expr) {
+  return expr.op() == Op::intrinsic ? find_intrinsic(expr.name()) : nullptr;
+}
+
+bool is_call_of(const Expr& expr, IntrinsicKind kind) {
+  const IntrinsicInfo* info = intrinsic_of(expr);
+  return info != nullptr && info->kind == kind;
+}
+
+std::string requirement_text(const IntrinsicInfo& intrinsic) {
+  return fmt::format("{} needs sm_{} or later", intrinsic.name, intrinsic.first_capability);
 }
 
 }  // namespace loopwright

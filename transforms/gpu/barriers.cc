@@ -8,6 +8,7 @@
 #include <unordered_map>
 
 #include "arith/access/dependence.h"
+#include "ir/instructions/intrinsic.h"
 #include "ir/operators.h"
 #include "transforms/gpu/converge.h"
 #include "transforms/gpu/passes.h"
@@ -36,11 +37,13 @@ struct Piece {
 };
 
 bool is_barrier(const Stmt& stmt) {
-  return threads_together(stmt) == 0 && stmt.as<Evaluate>()->value.name() == "sync_threads";
+  const Evaluate* call = stmt.as<Evaluate>();
+  return call != nullptr && is_call_of(call->value, IntrinsicKind::barrier);
 }
 
 Piece barrier_before(const Piece& next) {
-  return {next.stmt.with(Evaluate{call_intrinsic(DType::none, "sync_threads")}), {.barrier = true}};
+  const std::string name(intrinsic_for(IntrinsicKind::barrier).name);
+  return {next.stmt.with(Evaluate{call_intrinsic(DType::none, name)}), {.barrier = true}};
 }
 
 Exposed sum_up(std::span<const Piece> pieces) {

@@ -24,7 +24,8 @@
 namespace loopwright::gpu {
 namespace {
 
-constexpr int kMatrixRowBytes = 16;
+constexpr int kCoreRows = TileLayout::kCoreRows;
+constexpr int kRunsInCore = TileLayout::kRunsInCore;
 
 bool is_marked(const Stmt& stmt, WarpInstruction instruction) {
   const For* loop = stmt.as<For>();
@@ -68,21 +69,22 @@ class Distributor {
   Distributor(Site& site, const Stmt& kernel) : site_(site), kernel_(kernel) {}
 
   Stmt run() {
-    if (site_.context.target.compute_capability() < kFirstMmaCapability) {
-      throw obstacle("mma_sync needs sm_{} or later", kFirstMmaCapability);
-    }
     visit_with_facts(site_.analyzer, {kernel_}, [&](std::span<const Stmt> rest) {
       check_warp_width(rest[0]);
       if (!is_marked(rest[0], WarpInstruction::mma_sync)) return;
       const MatrixProduct product = match_product(site_.analyzer, rest[0]);
-      add_fragment(product.c, false);
-      add_fragment(product.a, false);
-      add_fragment(product.b, true);
+      if (!has(*product.instruction)) throw obstacle("{}", requirement_text(*product.instruction));
+      for (const Tile& tile : {product.c, product.a, product.b}) add_fragment(tile);
     });
     return visit(kernel_);
   }
 
  private:
+  bool has(const IntrinsicInfo& instruction) const {
+    const GpuMachine* machine = site_.context.target.gpu_machine();
+    return machine != nullptr && instruction.runs_on(*machine);
+  }
+
   /// A warp is then the threads that share their y and z.
   void check_warp_width(const Stmt& stmt) const {
     const For* loop = stmt.as<For>();
@@ -92,13 +94,13 @@ class Distributor {
     }
   }
 
-  void add_fragment(const Tile& tile, bool is_rhs) {
+  void add_fragment(const Tile& tile) {
     const Buffer& buffer = tile.buffer;
     if (!allocates(kernel_, buffer) || !can_add_dimensions(kernel_, buffer)) {
       throw obstacle("{} is not a plain temporary of the kernel", buffer.name());
     }
-    const Fragment& fragment = fragments_.try_emplace(buffer, tile, is_rhs).first->second;
-    if (fragment.plane() != tile.plane || fragment.is_rhs() != is_rhs) {
+    const Fragment& fragment = fragments_.try_emplace(buffer, tile).first->second;
+    if (fragment.plane() != tile.plane || fragment.layout() != tile.layout) {
       throw obstacle("{} is an operand in two ways", buffer.name());
     }
     if (!fits_on_stack(fragment.registers())) {
@@ -190,16 +192,15 @@ class Distributor {
     const Region c = registers_of(tiles.c, lane);
     const Region a = registers_of(tiles.a, lane);
     const Region b = registers_of(tiles.b, lane);
-    const Expr call =
-        call_intrinsic(DType::none, fmt::format("mma_{}", to_string(a.buffer.dtype())),
-                       {start_of(c), start_of(a), start_of(b)});
+    const Expr call = call_intrinsic(DType::none, std::string(tiles.instruction->name),
+                                     {start_of(c), start_of(a), start_of(b)});
     return instruction(nest, lane, tiles.guard, call, {c, a, b}, c);
   }
 
-  /// Whether the tile's rows are made of aligned, contiguous pieces of 16 bytes.
-  bool has_whole_rows(const Tile& tile) const {
+  /// Whether the tile's rows are made of aligned, contiguous pieces of `bytes`.
+  bool has_whole_rows(const Tile& tile, int bytes) const {
     const Buffer& buffer = tile.buffer;
-    const int piece = kMatrixRowBytes / size_of(buffer.dtype());
+    const int piece = bytes / size_of(buffer.dtype());
     const Swizzle& swizzle = buffer.info().swizzle;
     const std::vector<Expr> strides = padded_strides(buffer);
     Expr aligned = strides.back() == 1 && tile.corner.back() % piece == 0;
@@ -209,33 +210,48 @@ class Distributor {
            site_.analyzer.proves(aligned);
   }
 
+  /// Why the instruction cannot fill the fragment; empty if it can.
+  std::string load_problem(const MatrixLoad& load, const Fragment& fragment,
+                           bool transposed) const {
+    if (!has(*load.instruction)) return requirement_text(*load.instruction);
+    const std::string_view name = load.instruction->name;
+    const IntrinsicInfo::Transfer& moved = *load.instruction->transfer;
+    const TileLayout& held = fragment.layout();
+    if (!has_whole_rows(load.from, moved.most_bytes))
+      return fmt::format("{} needs aligned rows of {} bytes", name, moved.most_bytes);
+    if (transposed && size_of(held.dtype) != moved.transposed_bytes)
+      return fmt::format("{} cannot transpose {}", name, to_string(held.dtype));
+    const TileLayout& loaded = load.to.layout;
+    const bool fits = (transposed || load.to.plane == fragment.plane()) &&
+                      loaded.rows == held.rows && loaded.columns == held.columns;
+    return fits ? "" : fmt::format("{} loads other tiles than the product takes", name);
+  }
+
   std::optional<Stmt> matrix_load(const Stmt& nest) {
-    const auto [to, from, guard] = match_load(site_.analyzer, nest);
+    const MatrixLoad load = match_load(site_.analyzer, nest);
+    const auto& [loader, to, from, guard] = load;
     const Fragment& fragment = fragments_.at(to.buffer);
     const bool transposed = to.plane == Plane{fragment.plane().columns, fragment.plane().rows};
-    if (!has_whole_rows(from) ||
-        (transposed ? to.buffer.dtype() == i8 : to.plane != fragment.plane())) {
+    if (const std::string problem = load_problem(load, fragment, transposed); !problem.empty()) {
       site_.context.remark(
-          fmt::format("{} is read with plain loads: ldmatrix needs aligned rows of "
-                      "16 bytes, and cannot transpose int8",
-                      from.buffer.name()),
+          fmt::format("{} is read with plain loads: {}", from.buffer.name(), problem),
           nest.location());
       return std::nullopt;
     }
     // Eight lanes name the rows of each core.
     const Var lane("lane");
-    auto [lower, right] = fragment.halves_of(lane / kCoreRows);
+    auto [lower, right] = fragment.place_of(lane / kCoreRows);
     if (transposed) std::swap(lower, right);
     std::vector<Expr> row = from.corner;
     row[from.plane.rows] = row[from.plane.rows] + lower * kCoreRows + lane % kCoreRows;
-    row.back() = row.back() + right * fragment.core_columns();
+    row.back() = row.back() + right * fragment.layout().core_columns();
 
     Region read = Region::point(from.buffer, from.corner);
-    read.ranges[from.plane.rows].extent = kTileRows;
-    read.ranges.back().extent = tile_columns(from.buffer.dtype());
+    read.ranges[from.plane.rows].extent = from.layout.rows;
+    read.ranges.back().extent = from.layout.columns;
     const Region written = registers_of(to, lane);
     const Expr call =
-        call_intrinsic(DType::none, "ldmatrix",
+        call_intrinsic(DType::none, std::string(loader->name),
                        {transposed ? 1 : 0, start_of(written), address_of(from.buffer, row)});
     return instruction(nest, lane, guard, call, {read}, written);
   }
@@ -269,7 +285,7 @@ class Distributor {
   Stmt by_lanes(const LoopChain& chain, size_t rows, size_t columns, const Fragment& fragment) {
     const Analyzer::Frame frame(site_.analyzer);
     const Var lane("lane");
-    const For run{Var("run"), {0, fragment.run()}};
+    const For run{Var("run"), {0, fragment.layout().run}};
     site_.analyzer.bind(lane, {0, kWarpSize});
     site_.analyzer.bind(run.var, run.range);
     std::vector<For> loops;
@@ -279,11 +295,11 @@ class Distributor {
       For& loop = loops.emplace_back(chain.loop(at));
       loop.range = {substitute(loop.range.min, values), substitute(loop.range.extent, values)};
       if (at == rows || at == columns) {
-        const int step = at == rows ? kCoreRows : fragment.core_columns();
+        const int step = at == rows ? kCoreRows : fragment.layout().core_columns();
         const Var core = loop.var.fresh(loop.var.name());
         const Expr position =
-            core * step +
-            (at == rows ? lane / kRunsInCore : lane % kRunsInCore * fragment.run() + run.var);
+            core * step + (at == rows ? lane / kRunsInCore
+                                      : lane % kRunsInCore * fragment.layout().run + run.var);
         values.emplace_back(loop.var, loop.range.min + position);
         inside = inside && position < loop.range.extent;
         loop = For{core, {0, ceildiv(most_iterations(loop), step)}, {}, LoopKind::unrolled};

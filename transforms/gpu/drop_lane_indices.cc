@@ -16,8 +16,8 @@ namespace {
 void check_instruction(const Launch& launch, const Stmt& stmt) {
   if (threads_together(stmt) != kWarpSize) return;
   const Expr& call = stmt.as<Evaluate>()->value;
-  const bool loads = call.name() == "ldmatrix";
-  if (!loads && !call.name().starts_with("mma_")) return;
+  const IntrinsicInfo& instruction = *intrinsic_of(call);
+  if (!instruction.product && !instruction.transfer) return;
   const Expr width = extent_of(launch.axes, Thread::thread_x);
   if (width.as_int().value_or(1) % kWarpSize != 0) {
     throw Error(ErrorCode::refused,
@@ -26,11 +26,11 @@ void check_instruction(const Launch& launch, const Stmt& stmt) {
         .at(stmt.location())
         .with_help("keep each threadIdx.x loop of the kernel within 32 iterations");
   }
-  const Buffer& source = call.operand(2).buffer();
-  if (!loads || !source.defined() || source.scope().kind() == Scope::Kind::shared) return;
-  throw Error(
-      ErrorCode::refused,
-      fmt::format("ldmatrix reads \"{}\", which cannot stay in shared memory", source.name()))
+  if (!instruction.transfer) return;
+  const Buffer& source = call.operand(instruction.arguments.find('r')).buffer();
+  if (!source.defined() || source.scope().kind() == instruction.transfer->from) return;
+  throw Error(ErrorCode::refused, fmt::format("{} reads \"{}\", which cannot stay in shared memory",
+                                              instruction.name, source.name()))
       .at(stmt.location())
       .with_help("compute it at a loop where all the warps of the block fetch it together");
 }

@@ -10,9 +10,12 @@
 #include <absl/algorithm/container.h>
 #include <fmt/core.h>
 
+#include <bit>
+
 #include "arith/access/dependence.h"
 #include "arith/access/facts.h"
 #include "arith/access/pipeline.h"
+#include "ir/instructions/intrinsic.h"
 #include "ir/operators.h"
 #include "transforms/gpu/nest.h"
 #include "transforms/gpu/passes.h"
@@ -22,10 +25,13 @@
 namespace loopwright::gpu {
 namespace {
 
-constexpr int kFirstAsyncCapability = 80;
+/// Null if the target has none.
+const IntrinsicInfo* async_copy_of(const PassContext& context) {
+  return intrinsic_for(IntrinsicKind::async_copy, context.target.gpu_machine());
+}
 
-Stmt call(const Stmt& place, const char* name, const std::vector<Expr>& arguments = {}) {
-  return place.with(Evaluate{call_intrinsic(DType::none, name, arguments)});
+Stmt call(const Stmt& place, std::string_view name, const std::vector<Expr>& arguments = {}) {
+  return place.with(Evaluate{call_intrinsic(DType::none, std::string(name), arguments)});
 }
 
 /// Whether `buffer` is reached by indices alone, which includes the addresses of our intrinsics.
@@ -48,7 +54,7 @@ class Pipeliner {
       : context_(context),
         views_(function.root),
         analyzer_(function),
-        async_(context.target.compute_capability() >= kFirstAsyncCapability) {}
+        copy_(async_copy_of(context)) {}
 
   Body visit(const Stmt& original) {
     if (original.kind() == StmtKind::launch) enter_kernel(original);
@@ -117,7 +123,7 @@ class Pipeliner {
     }
     Body result;
     for (const Buffer& buffer : fetches.buffers) {
-      const bool in_flight = async_ && is_written_once(loop, fetches.statements, buffer);
+      const bool in_flight = copy_ != nullptr && is_written_once(loop, fetches.statements, buffer);
       const Buffer slots = with_dimensions(
           in_flight ? with_scope(buffer, Scope(Scope::Role::in_flight)) : buffer, {stages});
       result.push_back(stmt.with(Alloc{slots}));
@@ -128,15 +134,15 @@ class Pipeliner {
     const auto fetch_at = [&](const Expr& iteration) {
       Body body = guarded(iteration < loop.range.min + loop.range.extent,
                           duplicate(substitute(fetch, {{loop.var, iteration}})), stmt.location());
-      if (async_) body.push_back(call(stmt, "commit_copies"));
+      if (copy_ != nullptr) body.push_back(call(stmt, copy_->completion->commit));
       return body;
     };
     const Var early = loop.var.fresh(loop.var.name() + "_early");
     result.push_back(
         stmt.with(For{early, {loop.range.min, stages - 1}, fetch_at(early), LoopKind::unrolled}));
     loop.body.clear();
-    if (async_) loop.body.push_back(call(stmt, "wait_for_copies", {stages - 2}));
-    loop.body.push_back(call(stmt, "sync_threads"));
+    if (copy_ != nullptr) loop.body.push_back(call(stmt, copy_->completion->wait, {stages - 2}));
+    loop.body.push_back(call(stmt, intrinsic_for(IntrinsicKind::barrier).name));
     append(loop.body, fetch_at(loop.var + (stages - 1)));
     append(loop.body, std::move(use));
     result.push_back(stmt.with(std::move(loop)));
@@ -162,7 +168,7 @@ class Pipeliner {
   PassContext& context_;
   Views views_;
   Analyzer analyzer_;
-  bool async_;
+  const IntrinsicInfo* copy_;
   std::vector<LaunchAxis> axes_;  ///< Of the kernel around; none in host code.
   std::vector<Var> divergent_;    ///< What may differ between its threads.
 };
@@ -190,7 +196,7 @@ bool can_guard_a_copy(const Expr& condition, const Views& views) {
   return can || condition.is_pure();
 }
 
-Stmt as_async_copy(const Stmt& stmt, const Views& views) {
+Stmt as_async_copy(const Stmt& stmt, const Views& views, const IntrinsicInfo& copy) {
   const Store* store = stmt.as<Store>();
   if (store == nullptr || store->buffer.scope().role() != Scope::Role::in_flight) return stmt;
   const Expr& value = store->value;
@@ -198,8 +204,10 @@ Stmt as_async_copy(const Stmt& stmt, const Views& views) {
                       can_guard_a_copy(value.operand(0), views) && is_zero_bits(value.operand(2));
   const Expr& load = padded ? value.operand(1) : value;
   const int bytes = value.type().lanes * size_of(value.dtype());
-  if (load.op() != Op::load || (bytes != 4 && bytes != 8 && bytes != 16) ||
-      views.owner(load.buffer()).scope().kind() != Scope::Kind::global) {
+  const IntrinsicInfo::Transfer& moved = *copy.transfer;
+  if (load.op() != Op::load || bytes < moved.least_bytes || bytes > moved.most_bytes ||
+      !std::has_single_bit(static_cast<unsigned>(bytes)) ||
+      views.owner(load.buffer()).scope().kind() != moved.from) {
     return stmt;
   }
   const std::optional<Expr> to = contiguous_start(store->indices[0]);
@@ -209,7 +217,7 @@ Stmt as_async_copy(const Stmt& stmt, const Views& views) {
   // An address that is not read may be anything, and is cheaper without a condition.
   const Expr source = from->is_pure() ? *from : if_then_else(taken, *from, 0);
   return call(
-      stmt, "copy_async",
+      stmt, copy.name,
       {bytes, address_of(store->buffer, {*to}), address_of(load.buffer(), {source}), taken});
 }
 
@@ -221,10 +229,12 @@ Function pipeline_loops(const Function& function, PassContext& context) {
   return result;
 }
 
-Function start_async_copies(const Function& function, PassContext& /*context*/) {
+Function start_async_copies(const Function& function, PassContext& context) {
+  const IntrinsicInfo* copy = async_copy_of(context);
+  if (copy == nullptr) return function;
   const Views views(function.root);
-  return function.with_body(
-      rewrite(function.body(), [&](const Stmt& stmt) { return Body{as_async_copy(stmt, views)}; }));
+  return function.with_body(rewrite(
+      function.body(), [&](const Stmt& stmt) { return Body{as_async_copy(stmt, views, *copy)}; }));
 }
 
 }  // namespace loopwright::gpu

@@ -4,6 +4,7 @@
 
 #include <unordered_map>
 
+#include "ir/instructions/intrinsic.h"
 #include "transforms/gpu/nest.h"
 
 namespace loopwright::gpu {
@@ -33,8 +34,8 @@ void refuse_private_intrinsics(const Function& function) {
     const bool has_effect = (stmt.summary().flags & detail::Summary::kEffect) != 0;
     if (!has_effect || stmt.kind() == StmtKind::launch) return false;
     const auto check = [&](const Expr& call) {
-      if (call.op() != Op::intrinsic || !call.has_effect() || call.name() == "sync_threads" ||
-          call.name() == "stop")
+      if (call.op() != Op::intrinsic || !call.has_effect() ||
+          is_call_of(call, IntrinsicKind::barrier) || is_call_of(call, IntrinsicKind::stop))
         return;
       throw Error(ErrorCode::invalid_program,
                   fmt::format("only a lowered kernel may call the intrinsic {}", call.name()))

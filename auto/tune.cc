@@ -10,6 +10,7 @@
 #include "auto/auto_schedule.h"
 #include "auto/search/isolate.h"
 #include "codegen/arguments.h"
+#include "codegen/call/backend.h"
 #include "codegen/reference.h"
 
 namespace loopwright {
@@ -174,8 +175,10 @@ class Search {
 
 TuneResult tune(const Function& function, const Target& target, ParamValues arguments,
                 const TuneOptions& options) {
-  if (target.kind() == Target::Kind::sim) {
-    throw Error(ErrorCode::unsupported, "cannot tune for sim, which cannot tell a GPU's time")
+  if (!Backend::of(target).tells_time()) {
+    throw Error(
+        ErrorCode::unsupported,
+        fmt::format("cannot tune for {}, which cannot tell its machine's time", to_string(target)))
         .with_help("tune for cpu or cuda");
   }
   if (!(options.budget_seconds >= 0 && options.candidate_seconds > 0)) {

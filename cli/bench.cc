@@ -63,16 +63,16 @@ void bench_command(const BenchOptions& options) {
   if (kernel.simulator() != nullptr) return count(prepared, options.json);
 
   const Timing timing = kernel.time(prepared.arguments, {.seconds = 0.5, .min_samples = 3});
-  const bool on_gpu = kernel.target().is_gpu();
+  const bool transfers = timing.transfers.samples > 0;
   if (options.json) {
     Json report = to_json(timing.compute);
-    if (on_gpu)
+    if (transfers)
       report.update({{"transfers", to_json(timing.transfers)}, {"call", to_json(timing.call)}});
     return print_json(kernel, std::move(report));
   }
   fmt::print("{} on {} ({})\n", kernel.function().name, to_string(kernel.target()),
              kernel.device_name());
-  if (on_gpu) {
+  if (transfers) {
     print_times("kernels", timing.compute);
     print_times("transfers", timing.transfers);
   }

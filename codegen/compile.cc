@@ -29,10 +29,9 @@ std::string emit(const Function& function, const Target& target, const CompileOp
   verify(function);
   const Function safe =
       make_safe(gpu::without_role(function, Scope::Role::on_device), target).function;
-  if (target.kind() == Target::Kind::interp) return to_text(safe);
-  GeneratedCode code =
-      generate(lower_with(safe, target, options, remarks), target, options.externs);
-  return std::move(target.is_gpu() ? code.device.source : code.host.source);
+  const Backend& backend = Backend::of(target);
+  return backend.source(backend.generate(backend.lower(safe, target, options, remarks), target,
+                                         options.externs, false));
 }
 
 }  // namespace loopwright

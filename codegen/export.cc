@@ -3,9 +3,8 @@
 #include <absl/strings/str_join.h>
 #include <fmt/core.h>
 
-#include "codegen/c/standalone_runtime.h"
+#include "codegen/call/backend.h"
 #include "codegen/call/constants.h"
-#include "codegen/call/executable.h"
 #include "codegen/source/emitter.h"
 #include "ir/analysis/written.h"
 #include "ir/instructions/bounds_check.h"
@@ -194,53 +193,10 @@ static const char* const lw_sites[] = {{{5}0}};
   int result_count_ = 0;
 };
 
-std::string c_file(const GeneratedCode& code, const Wrapper& wrapper) {
-  return fmt::format(R"({}{}
-#include <pthread.h>
-#include <unistd.h>
-
-#ifndef LW_THREADS
-#define LW_THREADS sysconf(_SC_NPROCESSORS_ONLN)
-#endif
-{}{})",
-                     code.host.source, wrapper.definition(""), kStandaloneHost, kStandaloneCpu);
-}
-
-/// The host's half is in a namespace, since both halves define helpers of the same names.
-std::string cuda_file(const GeneratedCode& code, const Wrapper& wrapper) {
-  std::string kernels;
-  for (const DeviceKernel& kernel : code.device.kernels)
-    kernels += fmt::format("(const void*)::{}, ", kernel.name);
-  return fmt::format(R"({}
-namespace lw_host {{
-
-{}{}
-}}  // namespace lw_host
-
-#include <pthread.h>
-
-#include <algorithm>
-#include <vector>
-
-namespace lw_host {{
-
-static const void* const lw_kernels[] = {{{}0}};
-{}{}{}
-}}  // namespace lw_host
-)",
-                     code.device.source, code.host.source, wrapper.definition("extern \"C\" "),
-                     kernels, kStandaloneHost, kStandaloneCuda,
-                     code.lowered.constants.empty() ? "" : kStandaloneCudaConstants);
-}
-
 }  // namespace
 
 std::vector<ExportedFile> export_source(const Function& function, const Target& target,
                                         const std::string& name, const CompileOptions& options) {
-  if (target.kind() == Target::Kind::interp) {
-    throw Error(ErrorCode::invalid_argument, "the target interp has no source to export")
-        .with_help("export for cpu or cuda");
-  }
   if (!options.externs.callables().empty())
     throw Error(ErrorCode::invalid_argument, "an exported function cannot call a C++ callable");
   const std::string symbol = symbol_for(name.empty() ? function.name : name);
@@ -249,20 +205,16 @@ std::vector<ExportedFile> export_source(const Function& function, const Target& 
                 fmt::format("{} cannot be the name of a C function", c_string(name).text))
         .with_help("try " + symbol);
   }
+  const Backend& backend = Backend::of(target);
+  const ExportForm form = backend.export_form(target, symbol);
   verify(function);
   const Function safe =
       make_safe(gpu::without_role(function, Scope::Role::on_device), target).function;
-  const GeneratedCode code =
-      generate(lower_with(safe, target, options), target, options.externs, true);
-  const Wrapper wrapper(safe, code.lowered, symbol, target.is_gpu());
-  if (target.is_gpu()) {
-    return {{symbol + ".h",
-             wrapper.header(fmt::format("nvcc -arch={} -c {}.cu", target.arch(), symbol))},
-            {symbol + ".cu", cuda_file(code, wrapper)}};
-  }
-  const std::string command = fmt::format(
-      "cc -O2 -march=native -fno-math-errno -c {}.c, and link with -lm -pthread", symbol);
-  return {{symbol + ".h", wrapper.header(command)}, {symbol + ".c", c_file(code, wrapper)}};
+  const GeneratedCode code = backend.generate(backend.lower(safe, target, options, nullptr), target,
+                                              options.externs, true);
+  const Wrapper wrapper(safe, code.lowered, symbol, form.uploads_constants);
+  return {{symbol + ".h", wrapper.header(form.build_command)},
+          {form.file, form.text(code, wrapper.definition(form.linkage))}};
 }
 
 }  // namespace loopwright

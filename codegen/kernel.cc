@@ -33,17 +33,16 @@ const Function& Kernel::function() const { return state_->function; }
 const Target& Kernel::target() const { return state_->target; }
 const std::vector<Remark>& Kernel::remarks() const { return state_->remarks(); }
 bool Kernel::writes(size_t param) const { return state_->signature().is_written(param); }
+std::string Kernel::device_name() const { return state_->processor.name; }
+
 const CudaDevice* Kernel::cuda_device() const {
-  return state_->device ? &*state_->device : nullptr;
-}
-const Simulator* Kernel::simulator() const {
-  return state_->simulator ? &*state_->simulator : nullptr;
+  const std::optional<CudaDevice>& device = state_->processor.device;
+  return device ? &*device : nullptr;
 }
 
-std::string Kernel::device_name() const {
-  if (cuda_device() != nullptr) return cuda_device()->name();
-  return target().kind() == Target::Kind::cpu ? std::string(CpuMachine::host().name)
-                                              : "interpreter";
+const Simulator* Kernel::simulator() const {
+  const std::optional<Simulator>& simulator = state_->processor.simulator;
+  return simulator ? &*simulator : nullptr;
 }
 
 }  // namespace loopwright

@@ -108,12 +108,12 @@ void save_kernel(const std::string& path, const Kernel& kernel) {
   fields[kTarget] = to_string(state.target);
   StoredConstants constants;
   fields[kFunction] = constants.write(state.function);
-  if (state.target.kind() != Target::Kind::interp) {
+  if (state.backend.is_compiled()) {
     fields[kLowered] = constants.write(state.lowered());
     // The code is generated as load_kernel will generate it, so that the keys agree.
-    const GeneratedCode code =
-        generate(constants.read(fields[kLowered], path), Target::parse(fields[kTarget]), externs);
-    Binaries binaries = build_binaries(code, externs, state.gpu());
+    const GeneratedCode code = state.backend.generate(
+        constants.read(fields[kLowered], path), Target::parse(fields[kTarget]), externs, false);
+    Binaries binaries = state.backend.build(code, externs, state.processor);
     fields[kMadeFor] = state.binary_key(code);
     fields[kHostBinary] = std::move(binaries.host);
     fields[kDeviceBinary] = std::move(binaries.device);

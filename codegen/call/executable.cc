@@ -1,106 +1,17 @@
 #include "codegen/call/executable.h"
 
-#include <absl/container/inlined_vector.h>
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <map>
 
-#include "codegen/c/extern_types.h"
-#include "codegen/call/constants.h"
-#include "codegen/cuda/cuda_emitter.h"
+#include "codegen/call/packed_values.h"
 #include "ir/analysis/view.h"
 #include "ir/instructions/bounds_check.h"
-#include "ir/traverse.h"
 #include "runtime/cpu/c_compiler.h"
 
 namespace loopwright {
 namespace {
-
-/// Calls with more values than this take them from the heap.
-constexpr size_t kInlineValues = 32;
-template <class T>
-using Small = absl::InlinedVector<T, kInlineValues>;
-
-/// Values as C lays them out, and the array of their addresses that generated code takes.
-struct PackedValues {
-  explicit PackedValues(std::span<const Scalar> values)
-      : words(values.size()), addresses(values.size()) {
-    for (size_t i = 0; i < values.size(); ++i) {
-      if (is_float(values[i].dtype())) {
-        values[i].store(&words[i]);
-      } else {
-        words[i] = values[i].as_uint();
-      }
-      addresses[i] = &words[i];
-    }
-  }
-  Small<uint64_t> words;
-  Small<void*> addresses;
-};
-
-std::string compile_with_externs(std::string source, const Externs& externs) {
-  std::vector<CSource> sources = {{std::move(source), ""}};
-  for (const Externs::Source& linked : externs.sources()) {
-    if (!linked.is_cuda()) sources.push_back({linked.text, linked.name});
-  }
-  return compile_library(sources);
-}
-
-/// What a callable returned, as the type that the program expects.
-Scalar as_result(const Scalar& value, DType type) {
-  return type == DType::handle ? Scalar::from_pointer(value.as_pointer()) : value.cast(type);
-}
-
-class Interpreted final : public Executable {
- public:
-  Interpreted(const Function& function, const Externs& externs)
-      : function_(function), externs_(externs) {
-    std::vector<Expr> calls;
-    walk_exprs(function.root, [&](const Expr& expr) {
-      if (expr.op() != Op::call_extern || externs.callables().contains(expr.name())) return;
-      if (thunks_.emplace(key_of(expr.name(), expr.dtype(), expr.operands()), calls.size()).second)
-        calls.push_back(expr);
-    });
-    if (!calls.empty()) library_ = load_library(compile_with_externs(emit_thunks(calls), externs));
-  }
-
-  std::vector<Tensor> run(const Invocation& invocation) const override {
-    std::vector<ParamValue> arguments(invocation.arguments.begin(), invocation.arguments.end());
-    for (size_t i = 0; i < arguments.size(); ++i) {
-      if (std::holds_alternative<Scalar>(arguments[i])) arguments[i] = invocation.values[i];
-    }
-    return interpret(function_, arguments,
-                     {.call_extern = [this](const ExternCall& call) { return call_extern(call); }});
-  }
-
- private:
-  /// Tells apart the calls of one function with different types.
-  template <class Typed>
-  static std::string key_of(std::string_view name, DType result, std::span<const Typed> arguments) {
-    std::string key = fmt::format("{} {}", name, to_string(result));
-    for (const Typed& argument : arguments) key += fmt::format(" {}", to_string(argument.dtype()));
-    return key;
-  }
-
-  Scalar call_extern(const ExternCall& call) const {
-    if (const auto found = externs_.callables().find(call.name);
-        found != externs_.callables().end()) {
-      return as_result(found->second(call.arguments), call.result);
-    }
-    const std::string thunk =
-        fmt::format("lw_thunk_{}", thunks_.at(key_of(call.name, call.result, call.arguments)));
-    PackedValues packed(call.arguments);
-    uint64_t result = 0;
-    library_.find<void (*)(void**, void*)>(thunk.c_str())(packed.addresses.data(), &result);
-    return Scalar::load(call.result, &result);
-  }
-
-  Function function_;
-  Externs externs_;
-  std::map<std::string, size_t> thunks_;
-  SharedLibrary library_;
-};
 
 class Native final : public Executable {
  public:
@@ -226,46 +137,12 @@ class Native final : public Executable {
 
 }  // namespace
 
-std::unique_ptr<Executable> make_interpreted(const Function& function, const Externs& externs) {
-  check_extern_types(function, externs);
-  return std::make_unique<Interpreted>(function, externs);
-}
-
-Function lower_with(const Function& function, const Target& target, const CompileOptions& options,
-                    std::vector<Remark>* remarks) {
-  PassContext context(target);
-  Function lowered =
-      (options.pipeline ? *options.pipeline : Pipeline::lowering(target)).run(function, context);
-  if (remarks != nullptr) *remarks = std::move(context.remarks);
-  return lowered;
-}
-
-GeneratedCode generate(Function lowered, const Target& target, const Externs& externs,
-                       bool standalone) {
-  check_extern_types(lowered, externs);
-  GeneratedCode code = {std::move(lowered)};
-  const Function emitted = with_constants_as_params(code.lowered, target.is_gpu());
-  CEmitOptions host = {.vector_bytes = target.vector_bytes(), .standalone = standalone};
-  for (const auto& [name, callable] : externs.callables()) host.callbacks.push_back(name);
-  if (target.is_gpu()) {
-    std::vector<std::string> linked;
-    for (const Externs::Source& source : externs.sources()) {
-      if (source.is_cuda()) linked.push_back(source.text);
-    }
-    code.device = emit_cuda(emitted, linked);
-    host.device = &code.device;
+std::string compile_with_externs(std::string source, const Externs& externs) {
+  std::vector<CSource> sources = {{std::move(source), ""}};
+  for (const Externs::Source& linked : externs.sources()) {
+    if (!linked.is_cuda()) sources.push_back({linked.text, linked.name});
   }
-  code.host = emit_c(emitted, host);
-  return code;
-}
-
-Binaries build_binaries(const GeneratedCode& code, const Externs& externs,
-                        const CudaContext* device) {
-  if (device == nullptr) return {compile_with_externs(code.host.source, externs), ""};
-  Binaries binaries = {compile_library({{code.host.source, ""}}), ""};
-  if (!code.device.kernels.empty())
-    binaries.device = device->compile(code.device.source, code.device.kernels[0].name + ".cu");
-  return binaries;
+  return compile_library(sources);
 }
 
 std::unique_ptr<Executable> make_native(const GeneratedCode& code, const Binaries& binaries,

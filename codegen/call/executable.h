@@ -27,31 +27,21 @@ class Executable {
   virtual std::vector<Tensor> run(const Invocation& invocation) const = 0;
 };
 
-/// Runs `function` in the interpreter. C is built only if it calls functions that are not
-/// callables.
-std::unique_ptr<Executable> make_interpreted(const Function& function, const Externs& externs);
-
 /// A lowered function and its sources.
 struct GeneratedCode {
   Function lowered;
   CProgram host;
   DeviceModule device;  ///< Empty for the CPU.
 };
-/// `function` is one that make_safe() gave.
-Function lower_with(const Function& function, const Target& target, const CompileOptions& options,
-                    std::vector<Remark>* remarks = nullptr);
-/// `standalone` is that of CEmitOptions.
-GeneratedCode generate(Function lowered, const Target& target, const Externs& externs,
-                       bool standalone = false);
 
 /// What the compilers make of GeneratedCode: a shared library, and a cubin or PTX.
 struct Binaries {
   std::string host;
   std::string device;
 };
-/// `device` is null for the CPU.
-Binaries build_binaries(const GeneratedCode& code, const Externs& externs,
-                        const CudaContext* device);
+
+/// A shared library of `source` and of the C sources of `externs`.
+std::string compile_with_externs(std::string source, const Externs& externs);
 
 /// Loads the binaries of `code`. `constants` has the address of each constant, where the code runs.
 /// They and `device` must outlive the result.

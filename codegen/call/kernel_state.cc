@@ -14,18 +14,6 @@
 namespace loopwright {
 namespace {
 
-std::optional<Simulator> simulator_for(const Target& target, const CompileOptions& options) {
-  if (target.kind() != Target::Kind::sim) return std::nullopt;
-  return options.simulator ? *options.simulator
-                           : Simulator({.compute_capability = target.compute_capability()});
-}
-
-std::optional<CudaDevice> device_for(const Target& target, const CompileOptions& options,
-                                     const std::optional<Simulator>& simulator) {
-  if (!target.is_gpu()) return std::nullopt;
-  return simulator ? simulator->device() : CudaDevice::open(options.gpu);
-}
-
 int checked_threads(int threads, int otherwise) {
   if (threads >= 0 && threads <= ThreadPool::kMaxWorkers) return threads == 0 ? otherwise : threads;
   throw Error(ErrorCode::invalid_argument,
@@ -69,18 +57,15 @@ Kernel::State::State(Function given, Target wanted, CompileOptions chosen,
     : function(gpu::without_role(std::move(given), Scope::Role::on_device)),
       target(std::move(wanted)),
       options(std::move(chosen)),
-      simulator(simulator_for(target, options)),
-      device(device_for(target, options, simulator)),
+      backend(Backend::of(target)),
+      processor(backend.open(target, options)),
       safe_(make_safe(function, target)),
-      signature_(safe_.function, device ? std::optional(device->device()) : std::nullopt,
+      signature_(safe_.function,
+                 processor.device ? std::optional(processor.device->device()) : std::nullopt,
                  safe_.needs),
       threads_(checked_threads(options.threads, CpuMachine::host().threads)) {
-  if (target.kind() == Target::Kind::interp) {
-    for_host_tensors_ = make_interpreted(safe_.function, options.externs);
-    return;
-  }
   const bool serves = prebuilt && (prebuilt->is_safe || safe_.function.root.same_as(function.root));
-  lowered_ = serves ? prebuilt->lowered : lower_with(safe_.function, target, options, &remarks_);
+  lowered_ = serves ? prebuilt->lowered : backend.lower(safe_.function, target, options, &remarks_);
   for_host_tensors_ = build(lowered_, prebuilt);
 }
 
@@ -88,7 +73,8 @@ std::string Kernel::State::binary_key(const GeneratedCode& code) const {
   std::string sources = code.host.source + code.device.source;
   for (const Externs::Source& source : options.externs.sources()) sources += source.text;
   return fmt::format("{:016x} {:016x} {} {}", checksum(sources), checksum(host_fingerprint()),
-                     CpuMachine::host().isa, device ? device->compute_capability() : 0);
+                     CpuMachine::host().isa,
+                     processor.device ? processor.device->compute_capability() : 0);
 }
 
 std::vector<Tensor> Kernel::State::call(ParamValues arguments, const CallOptions& how,
@@ -103,7 +89,7 @@ std::vector<Tensor> Kernel::State::call(ParamValues arguments, const CallOptions
 }
 
 const Executable& Kernel::State::executable_for(ParamValues arguments) {
-  if (!device || std::none_of(arguments.begin(), arguments.end(), is_on_device))
+  if (!processor.device || std::none_of(arguments.begin(), arguments.end(), is_on_device))
     return *for_host_tensors_;
   std::vector<bool> on_device;
   for (const ParamValue& argument : arguments) on_device.push_back(is_on_device(argument));
@@ -111,20 +97,19 @@ const Executable& Kernel::State::executable_for(ParamValues arguments) {
   const std::lock_guard lock(mutex_);
   std::unique_ptr<Executable>& variant = variants_[{on_device, aligned}];
   if (!variant)
-    variant = build(
-        lower_with(with_params_on_device(safe_.function, on_device, aligned), target, options),
-        std::nullopt);
+    variant = build(backend.lower(with_params_on_device(safe_.function, on_device, aligned), target,
+                                  options, nullptr),
+                    std::nullopt);
   return *variant;
 }
 
 std::unique_ptr<Executable> Kernel::State::build(const Function& lowered,
                                                  const std::optional<Prebuilt>& prebuilt) {
-  const GeneratedCode code = generate(lowered, target, options.externs);
+  const GeneratedCode code = backend.generate(lowered, target, options.externs, false);
   const bool fits = prebuilt && prebuilt->made_for == binary_key(code);
-  std::vector<void*> constants;
-  for (const Constant& constant : lowered.constants) constants.push_back(place(constant));
-  return make_native(code, fits ? prebuilt->binaries : build_binaries(code, options.externs, gpu()),
-                     options.externs, gpu(), std::move(constants));
+  return backend.load(
+      code, fits ? prebuilt->binaries : backend.build(code, options.externs, processor),
+      options.externs, processor, [this](const Constant& constant) { return place(constant); });
 }
 
 void* Kernel::State::place(const Constant& constant) {
@@ -132,7 +117,7 @@ void* Kernel::State::place(const Constant& constant) {
   auto& [given, used] = placed_[{data.addresses().begin, data.addresses().end}];
   if (!used.defined()) {
     given = data;
-    used = device ? device->upload(data) : data;
+    used = processor.device ? processor.device->upload(data) : data;
   }
   return used.raw_data();
 }

@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "codegen/call/executable.h"
+#include "codegen/call/backend.h"
 
 namespace loopwright {
 
@@ -29,8 +29,7 @@ class Kernel::State {
   static const State& of(const Kernel& kernel) { return *kernel.state_; }
   /// Equal where the binaries of `code` would be interchangeable.
   std::string binary_key(const GeneratedCode& code) const;
-  const CudaContext* gpu() const { return device ? &CudaContext::of(*device) : nullptr; }
-  /// The lowered function that calls with host tensors run. The interpreter has none.
+  /// The lowered function that calls with host tensors run.
   const Function& lowered() const { return lowered_; }
 
   std::vector<Tensor> call(ParamValues arguments, const CallOptions& how, DeviceTimes* times);
@@ -40,8 +39,8 @@ class Kernel::State {
   const Function function;
   const Target target;
   const CompileOptions options;
-  const std::optional<Simulator> simulator;
-  const std::optional<CudaDevice> device;
+  const Backend& backend;
+  const Processor processor;
 
  private:
   /// A host program moves the data of the tensors that are on the host, so there is one for each

@@ -1,0 +1,61 @@
+// The back end of `cpu`: one program in C, which the host's compiler builds.
+
+#include <fmt/core.h>
+
+#include "codegen/c/extern_types.h"
+#include "codegen/c/standalone_runtime.h"
+#include "codegen/call/backend.h"
+#include "codegen/call/constants.h"
+
+namespace loopwright {
+namespace {
+
+std::string c_file(const GeneratedCode& code, const std::string& definition) {
+  return fmt::format(R"({}{}
+#include <pthread.h>
+#include <unistd.h>
+
+#ifndef LW_THREADS
+#define LW_THREADS sysconf(_SC_NPROCESSORS_ONLN)
+#endif
+{}{})",
+                     code.host.source, definition, kStandaloneHost, kStandaloneCpu);
+}
+
+class CpuBackend final : public Backend {
+ public:
+  GeneratedCode generate(Function lowered, const Target& target, const Externs& externs,
+                         bool standalone) const override {
+    check_extern_types(lowered, externs);
+    CProgram host =
+        emit_c(with_constants_as_params(lowered, false), host_options(target, externs, standalone));
+    return {std::move(lowered), std::move(host)};
+  }
+
+  std::string source(GeneratedCode code) const override { return std::move(code.host.source); }
+
+  ExportForm export_form(const Target& /*target*/, const std::string& symbol) const override {
+    return {.file = symbol + ".c",
+            .build_command = fmt::format(
+                "cc -O2 -march=native -fno-math-errno -c {}.c, and link with -lm -pthread", symbol),
+            .text = c_file};
+  }
+
+  Processor open(const Target& /*target*/, const CompileOptions& /*options*/) const override {
+    return {std::string(CpuMachine::host().name)};
+  }
+
+  Binaries build(const GeneratedCode& code, const Externs& externs,
+                 const Processor& /*processor*/) const override {
+    return {compile_with_externs(code.host.source, externs), ""};
+  }
+};
+
+}  // namespace
+
+const Backend& cpu_backend() {
+  static const auto* const backend = new CpuBackend();
+  return *backend;
+}
+
+}  // namespace loopwright

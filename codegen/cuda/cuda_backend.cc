@@ -1,0 +1,114 @@
+// The back ends of `cuda` and `sim`: kernels in CUDA, and a host program in C that launches them.
+// They differ only in the device that they open.
+
+#include <fmt/core.h>
+
+#include "codegen/c/extern_types.h"
+#include "codegen/c/standalone_runtime.h"
+#include "codegen/call/backend.h"
+#include "codegen/call/constants.h"
+#include "codegen/cuda/cuda_emitter.h"
+#include "codegen/cuda/cuda_intrinsics.h"
+#include "runtime/cpu/c_compiler.h"
+
+namespace loopwright {
+namespace {
+
+/// The host's half is in a namespace, since both halves define helpers of the same names.
+std::string cuda_file(const GeneratedCode& code, const std::string& definition) {
+  std::string kernels;
+  for (const DeviceKernel& kernel : code.device.kernels)
+    kernels += fmt::format("(const void*)::{}, ", kernel.name);
+  return fmt::format(R"({}
+namespace lw_host {{
+
+{}{}
+}}  // namespace lw_host
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <vector>
+
+namespace lw_host {{
+
+static const void* const lw_kernels[] = {{{}0}};
+{}{}{}
+}}  // namespace lw_host
+)",
+                     code.device.source, code.host.source, definition, kernels, kStandaloneHost,
+                     kStandaloneCuda,
+                     code.lowered.constants.empty() ? "" : kStandaloneCudaConstants);
+}
+
+class CudaBackend : public Backend {
+ public:
+  GeneratedCode generate(Function lowered, const Target& target, const Externs& externs,
+                         bool standalone) const override {
+    check_extern_types(lowered, externs);
+    refuse_missing_instructions(lowered, *target.gpu_machine());
+    GeneratedCode code = {std::move(lowered)};
+    const Function emitted = with_constants_as_params(code.lowered, true);
+    std::vector<std::string> linked;
+    for (const Externs::Source& file : externs.sources()) {
+      if (file.is_cuda()) linked.push_back(file.text);
+    }
+    code.device = emit_cuda(emitted, linked);
+    CEmitOptions host = host_options(target, externs, standalone);
+    host.device = &code.device;
+    code.host = emit_c(emitted, host);
+    return code;
+  }
+
+  std::string source(GeneratedCode code) const override { return std::move(code.device.source); }
+
+  ExportForm export_form(const Target& target, const std::string& symbol) const override {
+    return {.file = symbol + ".cu",
+            .build_command = fmt::format("nvcc -arch={} -c {}.cu", target.arch(), symbol),
+            .linkage = "extern \"C\" ",
+            .uploads_constants = true,
+            .text = cuda_file};
+  }
+
+  Processor open(const Target& /*target*/, const CompileOptions& options) const override {
+    const CudaDevice device = CudaDevice::open(options.gpu);
+    return {.name = device.name(), .device = device};
+  }
+
+  Binaries build(const GeneratedCode& code, const Externs& /*externs*/,
+                 const Processor& processor) const override {
+    Binaries binaries = {compile_library({{code.host.source, ""}}), ""};
+    if (!code.device.kernels.empty()) {
+      binaries.device = CudaContext::of(*processor.device)
+                            .compile(code.device.source, code.device.kernels[0].name + ".cu");
+    }
+    return binaries;
+  }
+};
+
+class SimBackend final : public CudaBackend {
+ public:
+  Processor open(const Target& target, const CompileOptions& options) const override {
+    const Simulator simulator =
+        options.simulator ? *options.simulator
+                          : Simulator({.compute_capability = target.compute_capability()});
+    const CudaDevice device = simulator.device();
+    return {device.name(), simulator, device};
+  }
+
+  bool tells_time() const override { return false; }
+};
+
+}  // namespace
+
+const Backend& cuda_backend() {
+  static const auto* const backend = new CudaBackend();
+  return *backend;
+}
+
+const Backend& sim_backend() {
+  static const auto* const backend = new SimBackend();
+  return *backend;
+}
+
+}  // namespace loopwright

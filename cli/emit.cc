@@ -31,9 +31,9 @@ void emit_command(const EmitOptions& options) {
 
 void export_command(const ExportOptions& options) {
   const Target target = target_of(options.program);
+  const Function function = fixed_function(options.program, target);
   const std::vector<ExportedFile> files =
-      export_source(fixed_function(options.program, target), target, options.name,
-                    {.externs = externs_of(options.links)});
+      export_source(function, target, options.name, {.externs = externs_of(options.links)});
   // If the folder cannot be made, writing the first file says why.
   std::error_code ignored;
   std::filesystem::create_directories(options.output, ignored);
@@ -41,6 +41,7 @@ void export_command(const ExportOptions& options) {
   for (const ExportedFile& file : files)
     outputs.push_back({"the output", std::filesystem::path(options.output) / file.name});
   check_outputs(outputs, sources_of(options.program, options.links));
+  check_outputs(outputs, constant_files(function));
   for (size_t at = 0; at < files.size(); ++at) {
     write_file(outputs[at].path, files[at].text);
     fmt::print("{}\n", outputs[at].path);

@@ -12,6 +12,7 @@ namespace loopwright::cli {
 struct NamedFile {
   std::string role;
   std::string path;
+  bool has_headers = false;  ///< It is C or CUDA, so the files that it includes are read too.
 };
 using NamedFiles = std::vector<NamedFile>;
 
@@ -21,7 +22,7 @@ NamedFiles sources_of(const ProgramOptions& program, const std::vector<std::stri
 /// The files that the constants of a function and of its callees are in.
 NamedFiles constant_files(const Function& function);
 
-/// Throws if an output would replace one of `sources` or another output.
+/// Throws if an output would replace one of `sources`, a header of one, or another output.
 void check_outputs(const NamedFiles& outputs, const NamedFiles& sources);
 
 }  // namespace loopwright::cli

@@ -164,7 +164,7 @@ void sim_command(const SimOptions& options) {
     outputs.push_back(argument.output);
     if (!argument.output.empty()) saved.push_back({"the output", argument.output});
   }
-  check_outputs(saved, {{"the source", options.path}});
+  check_outputs(saved, {{"the source", options.path, options.path.ends_with(".cu")}});
   const Simulator simulator(device);
 
   std::string ptx = read_file(options.path, kMaxSourceBytes);

@@ -138,16 +138,20 @@ std::vector<std::string> header_folders(const std::string& compiler) {
   return folders;
 }
 
-/// Runs the compiler on one source, which may read headers. An entry of the cache starts with the
-/// record of them.
-std::string translate(const CSource& source, std::initializer_list<const char*> flags) {
+enum class Wanted : uint8_t { output, headers };
+
+/// Runs the compiler on one source, which may read headers. It gives the output, or else their
+/// paths with zeros between. An entry of the cache starts with the record of them.
+std::string translate(const CSource& source, std::initializer_list<const char*> flags,
+                      Wanted wanted = Wanted::output) {
   std::vector<std::string> command = base_command(flags);
   std::vector<std::string> folders;
   if (!source.path.empty()) {
     folders.push_back(fs::absolute(source.path).parent_path());
     command.push_back("-iquote" + folders[0]);
   }
-  const std::string key = command_key(command) + source.path + '\0' + source.text;
+  const std::string key = command_key(command) + (wanted == Wanted::headers ? "headers\n" : "") +
+                          source.path + '\0' + source.text;
   const KernelCache cache;
   if (const std::optional<std::string> entry = cache.find(key)) {
     if (const auto output = after_valid_record(*entry)) return std::string(*output);
@@ -158,9 +162,10 @@ std::string translate(const CSource& source, std::initializer_list<const char*> 
   command.insert(command.end(),
                  {"-MD", "-MT", "output", "-MF", folder / "rule", copy, "-o", folder / "output"});
   run_compiler(command);
-  std::string output = read_file(folder / "output");
   std::vector<std::string> headers = prerequisites(read_file(folder / "rule"));
   std::erase(headers, copy);
+  std::string output = wanted == Wanted::output ? read_file(folder / "output")
+                                                : absl::StrJoin(headers, std::string(1, '\0'));
   if (!find_includes(source.text).none()) {
     for (const std::string& searched : header_folders(command[0])) folders.push_back(searched);
   }
@@ -184,6 +189,10 @@ std::string translate(const CSource& source, std::initializer_list<const char*> 
 bool has_c_compiler() { return look_for_compiler().has_value(); }
 
 std::string preprocess_c(const CSource& source) { return translate(source, {"-E", "-P"}); }
+
+std::vector<std::string> headers_read_by(const CSource& source) {
+  return absl::StrSplit(translate(source, {"-E", "-P"}, Wanted::headers), '\0', absl::SkipEmpty());
+}
 
 std::string compile_object(const CSource& source) { return translate(source, {"-c"}); }
 

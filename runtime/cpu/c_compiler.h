@@ -22,6 +22,8 @@ bool has_c_compiler();
 
 /// The source after the preprocessor.
 std::string preprocess_c(const CSource& source);
+/// The files that the preprocessor reads for it.
+std::vector<std::string> headers_read_by(const CSource& source);
 /// The bytes of an object file.
 std::string compile_object(const CSource& source);
 /// The bytes of a shared library for this machine.

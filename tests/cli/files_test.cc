@@ -80,6 +80,39 @@ TEST_F(Files, NoOutputReplacesASourceOrAnotherOutput) {
                    0));
 }
 
+TEST_F(Files, NoOutputReplacesAHeaderOfALinkedSource) {
+  constexpr const char* kMine = "// Mine.\n";
+  std::filesystem::create_directory(work_.path("src"));
+  work_.write("src/mine.h", kMine);
+  work_.write("src/outer.h", "#pragma once\n#include \"outer.h\"\n#include \"../src/mine.h\"\n");
+  const auto exported = [&](const std::string& source, const char* name) {
+    return work_.run({"export", "p.py", "--link=src/" + source, "--name", name, "-o", "src",
+                      source.ends_with(".cu") ? "--target=cuda" : "--target=cpu"});
+  };
+  for (const auto& [source, text] : std::vector<std::pair<std::string, std::string>>{
+           {"direct.c", "#include \"mine.h\"\n"},
+           {"nested.c", "#include \"outer.h\"\n"},
+           {"computed.c", "#define HEADER \"mine.h\"\n#include HEADER\n"},
+           {"skipped.c", "#ifdef DEBUG\n#include \"mine.h\"\n#endif\n"},
+           {"device.cu", "#include <cuda_fp16.h>\n#include \"outer.h\"\n"}}) {
+    SCOPED_TRACE(source);
+    work_.write("src/" + source, text);
+    EXPECT_TRUE(ends(exported(source, "mine"), 1, {"would replace src/" + source + "'s header"}));
+    EXPECT_TRUE(ends(exported(source, "other"), 0));
+  }
+  for (const std::vector<std::string>& words : std::vector<std::vector<std::string>>{
+           {"emit", "p.py", "--link=src/nested.c", "-o", "src/mine.h"},
+           {"tune", "p.py", "--link=src/nested.c", "-o", "src/mine.h"},
+           {"run", "p.py", "--link=src/nested.c", "--out=Y=src/mine.h"}}) {
+    EXPECT_TRUE(ends(on_cpu(words), 1, {"would replace"})) << words[0];
+  }
+  EXPECT_TRUE(ends(work_.run({"sim", "src/device.cu", "--kernel=k", "--grid=1", "--block=1",
+                              "--arg=x.npy:src/mine.h"}),
+                   1, {"would replace"}));
+  EXPECT_EQ(work_.read("src/mine.h"), kMine);
+  EXPECT_FALSE(std::filesystem::exists(work_.path("src/mine.c")));
+}
+
 TEST_F(Files, ASignalDuringAWriteLeavesTheOldFileAndNoOther) {
   std::filesystem::create_directory(work_.path("saved"));
   work_.write("saved/y.npy", "old");

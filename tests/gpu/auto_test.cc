@@ -236,6 +236,28 @@ sch.split(sch.get_loops("Y")[1], [2, 4]))");
   EXPECT_THROW(scheduled(both, R"(sch.version(["peak", "Y"], lambda: n < 4))"), Error);
 }
 
+TEST(GpuMachine, IsTheSameToATargetAndToItsSimulator) {
+  for (const auto& [capability, shared] : GpuMachine::kArchitectures) {
+    if (capability < 75) continue;
+    const Target target = Target::sim("sm_" + std::to_string(capability));
+    EXPECT_EQ(Simulator({.compute_capability = capability}).device().machine(),
+              *target.gpu_machine());
+    EXPECT_EQ(target.capacity("shared"), shared << 10);
+  }
+}
+
+TEST(GpuMachine, OfATargetIsWhatItIsScheduledFor) {
+  const Function function = specialize(program(kMatmul), {{"m", 256}, {"n", 256}, {"k", 256}});
+  const auto trace_for = [&](const Target& target) {
+    return to_text(auto_schedule(function, target).trace());
+  };
+  const GpuMachine small = {.compute_capability = 86, .multiprocessors = 1};
+  Schedule schedule(function);
+  auto_schedule(schedule, small);
+  EXPECT_EQ(trace_for(Target::cuda().with_machine(small)), to_text(schedule.trace()));
+  EXPECT_NE(trace_for(Target::cuda("sm_86")), to_text(schedule.trace()));
+}
+
 TEST(GpuMachine, MustBePositive) {
   Schedule schedule(program(kScale));
   EXPECT_THROW(auto_schedule(schedule, GpuMachine{.multiprocessors = 0}), Error);

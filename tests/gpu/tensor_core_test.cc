@@ -9,6 +9,7 @@
 #include "codegen/reference.h"
 #include "gpu/gpu_test.h"
 #include "ir/equal.h"
+#include "ir/instructions/intrinsic.h"
 
 namespace loopwright {
 namespace {
@@ -205,6 +206,65 @@ TEST(TensorCoreRule, LeavesOtherBlocksAlone) {
   EXPECT_FALSE(applies(function_of({}), "Y", 80));
   EXPECT_FALSE(applies(function_of({.m = "2"}), "S", 80));
   EXPECT_FALSE(applies(program(kMatmul), "C", 80));
+}
+
+/// C = A * B', with sizes that no tile divides.
+Function product_of(const IntrinsicInfo::Product& tiles) {
+  return program(fmt::format(R"(
+def product(A: T.Buffer((40, 96), "{0}"), B: T.Buffer((24, 96), "{0}"), C: T.Buffer((40, 24), "{1}")):
+    for i, j, r in T.grid(40, 24, 96):
+        with T.block("S"):
+            vi, vj, vr = T.axis.remap("SSR", [i, j, r])
+            with T.init():
+                C[vi, vj] = T.{1}(0)
+            C[vi, vj] += T.Cast("{1}", A[vi, vr]) * T.Cast("{1}", B[vj, vr])
+)",
+                             to_string(tiles.a.dtype), to_string(tiles.c.dtype)));
+}
+
+Target simulated(int capability) { return Target::sim(fmt::format("sm_{}", capability)); }
+
+TEST(Instructions, EachProductIsUsedFromItsFirstArchitectureOn) {
+  if (!nvrtc_available()) GTEST_SKIP() << "NVRTC is not installed";
+  for (const IntrinsicInfo& row : all_intrinsics()) {
+    if (!row.product) continue;
+    SCOPED_TRACE(row.name);
+    const Function function = product_of(*row.product);
+    const Target first = simulated(row.first_capability);
+    const Function fast = auto_schedule(function, first).function();
+    const std::string call = fmt::format("lw_{}(&", row.name);
+    const std::string source = emit(fast, first);
+    EXPECT_THAT(source, HasSubstr(call));
+    EXPECT_NO_THROW(
+        compile_cuda(source, {.compute_capability = row.first_capability, .cubin = true}));
+    expect_right(function, compile(fast, first));
+
+    std::vector<Remark> remarks;
+    EXPECT_THAT(emit(fast, simulated(row.first_capability - 1), {}, &remarks),
+                Not(HasSubstr(call)));
+    EXPECT_THAT(remarks, testing::Contains(testing::Field(
+                             &Remark::message, HasSubstr(fmt::format("{} needs sm_{}", row.name,
+                                                                     row.first_capability)))));
+  }
+}
+
+TEST(Instructions, ALoweredProgramIsRefusedByAGpuThatLacksOne) {
+  const std::string text = to_text(lower(by_rule(function_of({})), Target::cuda("sm_80")));
+  const Function stored = parse_function(text, "stored.py");
+  EXPECT_THAT(emit(stored, Target::cuda("sm_86")), HasSubstr("lw_mma_float16(&"));
+  EXPECT_TRUE(throws([&] { emit(stored, Target::cuda("sm_75")); }, ErrorCode::unsupported,
+                     {"copy_async needs sm_80 or later, and the target is sm_75", "stored.py:"}));
+}
+
+TEST(Instructions, TheRowsThatCompleteOneAreWhereItIs) {
+  for (const IntrinsicInfo& row : all_intrinsics()) {
+    EXPECT_EQ(find_intrinsic(row.name), &row) << "two rows are named " << row.name;
+    if (!row.completion) continue;
+    for (const std::string_view name : {row.completion->commit, row.completion->wait}) {
+      ASSERT_NE(find_intrinsic(name), nullptr) << name;
+      EXPECT_LE(find_intrinsic(name)->first_capability, row.first_capability);
+    }
+  }
 }
 
 TEST_P(TensorCores, TensorizedFunctionRunsOnEveryTarget) {

@@ -52,6 +52,23 @@ TEST(Target, ParsesWhatItPrints) {
       throws([] { return Target::cpu().with_capacity("global", 1); }, ErrorCode::invalid_argument));
 }
 
+TEST(Target, KeepsItsNumbersInItsMachine) {
+  const Target changed = Target::cuda("sm_90a").with_capacity("shared", 4096).with_vector_bytes(8);
+  const GpuMachine machine = {
+      .compute_capability = 90, .shared_bytes = 4096, .vector_bytes = 8, .suffix = 'a'};
+  EXPECT_EQ(changed, Target::cuda().with_machine(machine));
+  EXPECT_EQ(Target::sim().with_machine(GpuMachine{.compute_capability = 75}), Target::sim("sm_75"));
+  EXPECT_EQ(Target::cpu().machine(), Machine(CpuMachine::host()));
+  EXPECT_EQ(Target::cpu().with_machine(CpuMachine{.vector_bytes = 128}).vector_bytes(), 128);
+  for (const Machine& wrong : {Machine(GpuMachine()), Machine(CpuMachine{.vector_bytes = 24}),
+                               Machine(CpuMachine{.threads = 0})}) {
+    EXPECT_TRUE(
+        throws([&] { return Target::cpu().with_machine(wrong); }, ErrorCode::invalid_argument));
+  }
+  EXPECT_TRUE(throws([] { return Target::cuda().with_machine(GpuMachine{.suffix = 'x'}); },
+                     ErrorCode::invalid_argument, {"sm_80x"}));
+}
+
 TEST(Patterns, RunToAFixedPoint) {
   const std::vector<Pattern> patterns = {
       Pattern::on(Op::mul, "halve",

@@ -6,20 +6,22 @@
 
 namespace loopwright {
 
-void auto_schedule(Schedule& schedule, const CpuMachine& machine, const Sizes& hints) {
+Explanation auto_schedule(Schedule& schedule, const CpuMachine& machine, const Sizes& hints) {
   machine.check();
-  automatic::for_each_function(schedule, hints, false, [&](const Sizes& own) {
-    automatic::schedule_for_cpu({schedule, machine, own});
+  return automatic::plan_each_function(schedule, hints, false, [&](const automatic::Planner& one) {
+    automatic::schedule_for_cpu({one, machine});
   });
 }
 
-void auto_schedule(Schedule& schedule, const GpuMachine& machine, const Sizes& hints) {
-  auto_schedule(schedule, Target::cuda().with_machine(machine), hints);
+Explanation auto_schedule(Schedule& schedule, const GpuMachine& machine, const Sizes& hints) {
+  return auto_schedule(schedule, Target::cuda().with_machine(machine), hints);
 }
 
-void auto_schedule(Schedule& schedule, const Target& target, const Sizes& hints) {
+Explanation auto_schedule(Schedule& schedule, const Target& target, const Sizes& hints) {
   if (const CpuMachine* cpu = target.cpu_machine()) return auto_schedule(schedule, *cpu, hints);
-  automatic::schedule_for_gpu(schedule, target, hints);
+  return automatic::plan_each_function(schedule, hints, true, [&](const automatic::Planner& one) {
+    automatic::schedule_for_gpu(one, target);
+  });
 }
 
 Schedule auto_schedule(Function function, const Target& target, const Sizes& hints) {

@@ -56,6 +56,7 @@ Flags flags_of(ShowOptions& o) {
              {"--time-passes", "", &o.time_passes, "Report how long each pass took"},
              {"--dump", "FOLDER", &o.dump, "Save the program after each pass"},
              {"--steps", "", &o.steps, "Print what each step of the schedule changed"},
+             {"--explain", "", &o.explain, "Print what auto chose for each block, and gave up"},
              {"--trace", "", &o.trace, "Print the schedule's steps, as a file that replays"},
              json_flag(o.json),
          };

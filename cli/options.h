@@ -47,6 +47,7 @@ struct ShowOptions {
   std::string dump;
   bool steps = false;
   bool trace = false;
+  bool explain = false;
   bool json = false;
 };
 void show_command(const ShowOptions& options);

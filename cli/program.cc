@@ -93,14 +93,17 @@ TensorIntrinsics load_intrinsics(const ProgramOptions& options) {
   return all;
 }
 
-void apply_schedule(Schedule& schedule, const ProgramOptions& options, const Target& target) {
+Explanation apply_schedule(Schedule& schedule, const ProgramOptions& options,
+                           const Target& target) {
+  Explanation explanation;
   if (options.schedule == "auto") {
-    auto_schedule(schedule, target, sizes_of(options));
+    explanation = auto_schedule(schedule, target, sizes_of(options));
   } else if (!options.schedule.empty()) {
     apply_schedule_file(schedule, options.schedule);
     if (target.is_gpu()) schedule.check_finished();
   }
   check_capacities(schedule.module(), options);
+  return explanation;
 }
 
 Schedule load_program(const ProgramOptions& options, const Target& target) {

@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "auto/explanation.h"
 #include "options.h"
 #include "schedule/schedule.h"
 #include "transforms/pass.h"
@@ -21,7 +22,7 @@ TensorIntrinsics load_intrinsics(const ProgramOptions& options);
 
 /// Applies --schedule, if there is one; `target` is for `auto`. Throws if the file is empty, or if
 /// the result has no use for a --capacity.
-void apply_schedule(Schedule& schedule, const ProgramOptions& options, const Target& target);
+Explanation apply_schedule(Schedule& schedule, const ProgramOptions& options, const Target& target);
 
 /// Reads and checks PROGRAM, and applies --schedule. Its function() is the
 /// scheduled program and its reference() the unscheduled one. Sizes stay symbolic.

@@ -19,6 +19,12 @@ void check_usage(const ShowOptions& options) {
   if (options.steps && (options.trace || options.json || passes)) {
     throw UsageError{"--steps excludes --trace, --json, --passes and --lowered"};
   }
+  if (options.explain && (options.steps || options.trace || options.json || passes)) {
+    throw UsageError{"--explain excludes --steps, --trace, --json, --passes and --lowered"};
+  }
+  if (options.explain && !options.program.schedule.empty() && options.program.schedule != "auto") {
+    throw UsageError{"--explain is for --schedule auto"};
+  }
   if (options.trace && passes) throw UsageError{"--trace excludes --passes and --lowered"};
   if (!passes && (options.time_passes || !options.dump.empty())) {
     throw UsageError{"--dump and --time-passes need --passes or --lowered"};
@@ -68,6 +74,13 @@ std::string program_text(const Schedule& schedule, const ShowOptions& options,
   return options.json ? to_json(function) : to_text(function);
 }
 
+void explain(ProgramOptions program, const Target& target) {
+  program.schedule.clear();
+  Schedule schedule = load_program(program, target);
+  program.schedule = "auto";
+  fmt::print("{}", to_text(apply_schedule(schedule, program, target)));
+}
+
 }  // namespace
 
 void show_command(const ShowOptions& options) {
@@ -77,6 +90,7 @@ void show_command(const ShowOptions& options) {
     return;
   }
   check_usage(options);
+  if (options.explain) return explain(options.program, target);
   const Schedule schedule = load_program(options.program, target);
   if (options.steps) {
     const bool colour = isatty(STDOUT_FILENO) != 0 && std::getenv("NO_COLOR") == nullptr;

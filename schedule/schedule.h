@@ -177,7 +177,7 @@ class Schedule {
   /// Computes a subexpression ahead, once for each point of the iterators that it uses. `position`
   /// is that of a statement in the block's body, and then of an operand at each level.
   BlockRef cache_value(const BlockRef& block, const std::vector<int64_t>& position,
-                       const Scope& storage_scope = "global");
+                       const Scope& storage_scope = "global", std::optional<DType> dtype = {});
   /// Caches what one iteration of `loop` reads or writes.
   BlockRef read_at(const LoopRef& loop, const BlockRef& block, const BufferRef& read_buffer_index,
                    const Scope& storage_scope);

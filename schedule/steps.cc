@@ -197,8 +197,9 @@ std::vector<BlockRef> Schedule::cache_index(const BlockRef& block, const Scope& 
 }
 
 BlockRef Schedule::cache_value(const BlockRef& block, const std::vector<int64_t>& position,
-                               const Scope& storage_scope) {
-  return one<BlockRef>(step(*state_, "cache_value", block, position, storage_scope));
+                               const Scope& storage_scope, std::optional<DType> dtype) {
+  return one<BlockRef>(step(*state_, "cache_value", block, position, storage_scope,
+                            dtype ? to_value(*dtype) : Value()));
 }
 
 BlockRef Schedule::read_at(const LoopRef& loop, const BlockRef& block,

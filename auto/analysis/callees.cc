@@ -73,11 +73,12 @@ class CallFinder {
 
 }  // namespace
 
-void for_each_function(Schedule& schedule, const Sizes& hints, bool on_gpu,
-                       Callback<void(const Sizes&)> schedule_one) {
-  schedule_one(hints);
-  if (!schedule.function().root.contains(StmtKind::call)) return;
+Explanation plan_each_function(Schedule& schedule, const Sizes& hints, bool on_gpu,
+                               Callback<void(const Planner&)> schedule_one) {
+  Explanation explanation;
   const std::string entry = schedule.function().name;
+  schedule_one({schedule, hints, explanation, entry});
+  if (!schedule.function().root.contains(StmtKind::call)) return explanation;
   Waiting waiting;
   const auto find_calls = [&](const Function& caller, const CalleePlan& plan) {
     CallFinder(caller, plan.hints, on_gpu, waiting).visit(caller.root, 1, plan.is_spread);
@@ -88,11 +89,12 @@ void for_each_function(Schedule& schedule, const Sizes& hints, bool on_gpu,
     const std::string& name = next.key().second;
     if (!next.mapped().is_spread) {
       schedule.work_on(name);
-      schedule_one(next.mapped().hints);
+      schedule_one({schedule, next.mapped().hints, explanation, name});
     }
     find_calls(find_function(schedule.module(), name), next.mapped());
   }
   if (schedule.function().name != entry) schedule.work_on(entry);
+  return explanation;
 }
 
 }  // namespace loopwright::automatic

@@ -92,11 +92,34 @@ std::optional<Pattern> epilogue_of(const Schedule& schedule, const Pattern& patt
   return reader;
 }
 
-void inline_cheap_blocks(Schedule& schedule, const Sizes& hints) {
-  for (const BlockRef& block : top_blocks(schedule)) {
-    if (is_worth_inlining(schedule, classify(schedule, block, hints), hints)) {
-      try_step([&] { schedule.compute_inline(block); });
+void inline_cheap_blocks(const Planner& planner) {
+  for (const BlockRef& block : top_blocks(planner.schedule)) {
+    const Pattern pattern = planner.classify(block);
+    if (!is_worth_inlining(planner.schedule, pattern, planner.hints)) continue;
+    planner.attempt(pattern, "inlining it", [&] { planner.schedule.compute_inline(block); });
+  }
+}
+
+void inline_operands(const Planner& planner) {
+  const auto is_given = [](const Operand& input) {
+    return input.source != Operand::Source::temporary;
+  };
+  for (const BlockRef& block : top_blocks(planner.schedule)) {
+    const Pattern pattern = planner.classify(block);
+    if (pattern.kind == Kind::unknown || pattern.reduces() || pattern.outputs.size() != 1 ||
+        !std::ranges::all_of(pattern.inputs, is_given) ||
+        !writes_temporaries(planner.schedule, pattern)) {
+      continue;
     }
+    const std::vector<BlockRef> readers = consumers(planner.schedule, block);
+    if (readers.size() != 1) continue;
+    const Pattern reader = planner.classify(readers.front());
+    const auto slides = [&](const Operand& input) {
+      return input.buffer == pattern.output().buffer && reader.slides(input);
+    };
+    if (!reader.reduces() || std::ranges::any_of(reader.inputs, slides)) continue;
+    planner.attempt(pattern, "inlining it into the operand of block " + reader.block.name(),
+                    [&] { planner.schedule.compute_inline(block); });
   }
 }
 

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "auto/analysis/pattern.h"
+#include "auto/analysis/planner.h"
 
 // How the blocks of a function feed each other. The queries add nothing to the trace.
 
@@ -31,6 +31,10 @@ std::optional<Pattern> epilogue_of(const Schedule& schedule, const Pattern& patt
 /// Inlines each block with no reduction whose value is then computed once, or is next to free. What
 /// contractions, stencils and windows would read many times over stays, as does their padding. A
 /// chain of epilogues becomes one block.
-void inline_cheap_blocks(Schedule& schedule, const Sizes& hints);
+void inline_cheap_blocks(const Planner& planner);
+
+/// Inlines each block that only converts or rearranges parameters and constants for one reduction,
+/// which can then take that work into its own packs or registers.
+void inline_operands(const Planner& planner);
 
 }  // namespace loopwright::automatic

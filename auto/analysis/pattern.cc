@@ -1,9 +1,11 @@
 #include "auto/analysis/pattern.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "arith/access/dependence.h"
 #include "arith/analyzer.h"
+#include "auto/analysis/contraction.h"
 #include "schedule/legality/lookup.h"
 #include "schedule/legality/plain_nest.h"
 
@@ -14,18 +16,20 @@ namespace {
 constexpr int64_t kHuge = int64_t{1} << 40;
 constexpr int kDivisionCost = 4;
 constexpr int kFunctionCost = 12;
+/// A pace is measured over this many steps.
+constexpr int64_t kPaceSteps = 8;
+constexpr size_t kMaxAxes = 32;
 
 int64_t saturating_product(int64_t a, int64_t b) {
   int64_t product = 0;
   return __builtin_mul_overflow(a, b, &product) ? kHuge : std::clamp(product, -kHuge, kHuge);
 }
 
-int cost_of(const Expr& expr) {
-  if (expr.op() == Op::load || expr.operands().empty()) return 0;
-  int cost = 1;
-  if (op_info(expr.op()).group == OpClass::floating) cost = kFunctionCost;
-  if (expr.op() == Op::div) cost = kDivisionCost;
-  for (const Expr& operand : expr.operands()) cost += cost_of(operand);
+/// What `seen` has is computed once.
+int cost_of(const Expr& expr, std::unordered_set<Expr>& seen) {
+  if (expr.op() == Op::load || expr.operands().empty() || !seen.insert(expr).second) return 0;
+  int cost = cost_of_operator(expr);
+  for (const Expr& operand : expr.operands()) cost += cost_of(operand, seen);
   return cost;
 }
 
@@ -45,7 +49,8 @@ const Operand* find_element(const std::vector<Operand>& operands, const Expr& lo
 /// Fills in the operands of a pattern whose axes are known.
 class OperandReader {
  public:
-  OperandReader(Pattern& pattern, const Sizes& hints) : pattern_(pattern), hints_(hints) {}
+  OperandReader(Pattern& pattern, const Function& function, const Sizes& hints)
+      : pattern_(pattern), function_(function), views_(function.root), hints_(hints) {}
 
   /// False unless the body is only stores and lets, with no call.
   bool read(const Body& body) {
@@ -56,13 +61,15 @@ class OperandReader {
         return false;
       }
     }
+    std::unordered_set<Expr> seen;
     for (const Stmt& stmt : body) {
       const Expr& value = stmt.as<Let>() ? stmt.as<Let>()->value : stmt.as<Store>()->value;
       if ((value.summary().flags & ~(detail::Summary::kLoad | detail::Summary::kCheck)) != 0)
         return false;
       read_loads(value, false);
-      pattern_.cost += cost_of(value);
+      pattern_.cost += cost_of(value, seen);
     }
+    pattern_.updates = body;
     return !pattern_.outputs.empty();
   }
 
@@ -82,9 +89,36 @@ class OperandReader {
     Operand result{.buffer = buffer, .indices = {indices.begin(), indices.end()}};
     const std::vector<Expr> strides = buffer.strides();
     for (const Axis& axis : pattern_.axes) {
-      result.strides.push_back(stride_along(axis.var, indices, strides));
+      const int64_t stride = stride_along(axis.var, indices, strides);
+      result.paces.push_back(stride == kIrregular
+                                 ? pace_along(result.paces.size(), indices, strides)
+                                 : static_cast<double>(stride));
+      result.strides.push_back(stride);
+    }
+    const Buffer& owner = views_.owner(buffer);
+    if (function_.is_given(owner)) {
+      result.source =
+          function_.is_param(owner) ? Operand::Source::parameter : Operand::Source::constant;
     }
     return result;
+  }
+
+  double pace_along(size_t axis, std::span<const Expr> indices, std::span<const Expr> strides) {
+    const std::vector<int64_t> first = middle_of(pattern_);
+    const int64_t steps = std::clamp<int64_t>(pattern_.axes[axis].size - 2, 1, kPaceSteps);
+    double total = 0;
+    for (size_t at = 0; at < indices.size(); ++at) {
+      if (!uses(indices[at], pattern_.axes[axis].var)) continue;
+      for (const int64_t step : {int64_t{0}, steps}) {
+        std::vector<int64_t> point = first;
+        point[axis] += step;
+        const std::optional<int64_t> value = index_at(pattern_, indices[at], point, hints_);
+        if (!value) return INFINITY;
+        total += (step == 0 ? -1 : 1) * static_cast<double>(*value) *
+                 static_cast<double>(estimate(strides[at], hints_));
+      }
+    }
+    return total / static_cast<double>(steps);
   }
 
   int64_t stride_along(const Var& var, std::span<const Expr> indices,
@@ -106,6 +140,8 @@ class OperandReader {
   }
 
   Pattern& pattern_;
+  const Function& function_;
+  Views views_;
   const Sizes& hints_;
   Analyzer analyzer_;
 };
@@ -160,67 +196,6 @@ bool scatters(const Function& function, const Pattern& pattern, std::span<const 
   });
 }
 
-bool slides(const Pattern& pattern, const Operand& operand) {
-  return std::any_of(operand.indices.begin(), operand.indices.end(), [&](const Expr& index) {
-    bool spatial = false;
-    bool reduced = false;
-    for (const Axis& axis : pattern.axes)
-      (axis.reduces ? reduced : spatial) |= uses(index, axis.var);
-    return spatial && reduced;
-  });
-}
-
-/// The one input that `factor` is a function of, as `cast(A[i, k]) - 3` is.
-const Operand* sole_input(const Pattern& pattern, const Expr& factor) {
-  const Operand* found = nullptr;
-  bool several = false;
-  walk(factor, [&](const Expr& node) {
-    if (node.op() != Op::load) return;
-    const Operand* input = find_element(pattern.inputs, node);
-    several |= input == nullptr || (found != nullptr && found != input);
-    found = input;
-  });
-  return several ? nullptr : found;
-}
-
-/// The `a * b` of `out = out + cast(a * b)`; undefined for any other update.
-Expr summed_product(const Pattern& pattern, const Body& body) {
-  if (body.size() != 1) return {};
-  const Expr& value = body.front().as<Store>()->value;
-  if (value.op() != Op::add) return {};
-  const size_t term = same_element(pattern.output(), value.operand(0)) ? 1 : 0;
-  if (!same_element(pattern.output(), value.operand(1 - term))) return {};
-  Expr product = value.operand(term);
-  while (product.op() == Op::cast) product = Expr(product.operand(0));
-  return product.op() == Op::mul ? product : Expr();
-}
-
-std::optional<Contraction> as_contraction(const Pattern& pattern, const Body& body) {
-  const Expr product = summed_product(pattern, body);
-  if (!product.defined()) return std::nullopt;
-  const Operand* lhs = sole_input(pattern, product.operand(0));
-  const Operand* rhs = sole_input(pattern, product.operand(1));
-  if (lhs == nullptr || rhs == nullptr) return std::nullopt;
-
-  Contraction roles{.lhs = *lhs, .rhs = *rhs, .k = pattern.reduced_axes()};
-  std::optional<size_t> last;
-  for (const size_t axis : pattern.spatial_axes()) {
-    if (lhs->uses(axis) == rhs->uses(axis)) {
-      roles.batch.push_back(axis);
-      continue;
-    }
-    (lhs->uses(axis) ? roles.m : roles.n).push_back(axis);
-    if (!last || pattern.output().strides[axis] <= pattern.output().strides[*last]) last = axis;
-  }
-  if (roles.m.empty() || roles.n.empty()) return std::nullopt;
-  if (lhs->uses(*last)) {
-    std::swap(roles.lhs, roles.rhs);
-    std::swap(roles.m, roles.n);
-  }
-  roles.sliding = slides(pattern, *lhs) || slides(pattern, *rhs);
-  return roles;
-}
-
 Kind spatial_kind(const Pattern& pattern) {
   const std::optional<size_t> along = pattern.contiguous_axis(pattern.output());
   Kind kind = Kind::elementwise;
@@ -263,7 +238,7 @@ std::vector<size_t> Pattern::reduced_axes() const { return axes_where(*this, tru
 std::optional<size_t> Pattern::contiguous_axis(const Operand& operand) const {
   std::optional<size_t> found;
   for (size_t at = 0; at < axes.size(); ++at) {
-    if (operand.strides[at] == 1 && axes[at].size > 1 &&
+    if (operand.paces[at] != 0 && operand.is_in_line(at) && axes[at].size > 1 &&
         (!found || axes[at].size >= axes[*found].size)) {
       found = at;
     }
@@ -289,6 +264,68 @@ int64_t Pattern::reads_per_element(const Buffer& buffer) const {
   return reads;
 }
 
+const Operand* Pattern::input_of(const Expr& load) const { return find_element(inputs, load); }
+
+bool Pattern::slides(const Operand& operand) const {
+  return std::any_of(operand.indices.begin(), operand.indices.end(), [&](const Expr& index) {
+    bool spatial = false;
+    bool reduced = false;
+    for (const Axis& axis : axes) (axis.reduces ? reduced : spatial) |= uses(index, axis.var);
+    return spatial && reduced;
+  });
+}
+
+bool Pattern::continues(size_t outer, size_t inner) const {
+  const auto is_seamless = [&](const Operand& operand) {
+    return !operand.conditional && operand.strides[inner] != kIrregular &&
+           operand.strides[outer] == saturating_product(operand.strides[inner], axes[inner].size);
+  };
+  return axes[inner].is_constant() && std::all_of(outputs.begin(), outputs.end(), is_seamless) &&
+         std::all_of(inputs.begin(), inputs.end(), is_seamless);
+}
+
+std::optional<int64_t> index_at(const Pattern& pattern, const Expr& index,
+                                std::span<const int64_t> point, const Sizes& hints) {
+  if (!index.is_pure()) return std::nullopt;
+  Substitution values;
+  for (const Var& var : free_vars(index)) {
+    if (var.dtype() != DType::index) return std::nullopt;
+    const auto axis = std::find_if(pattern.axes.begin(), pattern.axes.end(),
+                                   [&](const Axis& one) { return one.var.same_as(var); });
+    values.emplace_back(var, axis == pattern.axes.end() ? estimate(var, hints)
+                                                        : point[axis - pattern.axes.begin()]);
+  }
+  try {
+    return substitute(index, values).as_int();
+  } catch (const Error&) {
+    return std::nullopt;  // Folding overflowed.
+  }
+}
+
+std::vector<int64_t> middle_of(const Pattern& pattern) {
+  std::vector<int64_t> point;
+  for (const Axis& axis : pattern.axes)
+    point.push_back(axis.size < 4 * kPaceSteps ? 0 : axis.size / 32 * 16);
+  return point;
+}
+
+int cost_of_operator(const Expr& expr) {
+  switch (expr.op()) {
+    case Op::floor:
+    case Op::ceil:
+    case Op::trunc:
+    case Op::round:
+    case Op::copysign:
+    case Op::fma:
+      return 1;
+    case Op::div:
+    case Op::sqrt:
+      return kDivisionCost;
+    default:
+      return op_info(expr.op()).group == OpClass::floating ? kFunctionCost : 1;
+  }
+}
+
 int64_t estimate(const Expr& expr, const Sizes& hints) {
   Substitution values;
   for (const Var& var : free_vars(expr)) {
@@ -308,18 +345,21 @@ Pattern classify(const Schedule& schedule, const BlockRef& block, const Sizes& h
   const Path path = find_path(function, block);
   const std::optional<size_t> depth =
       path.size() > 1 ? plain_nest_depth(function, path) : std::nullopt;
-  Pattern pattern{.block = block};
+  const Location location = path.empty() ? Location() : path.back().location();
+  Pattern pattern{.block = block, .location = location};
   if (!depth || !read_axes(pattern, std::span(path).subspan(*depth), hints) ||
-      !OperandReader(pattern, hints).read(updates_of(block_at(path)))) {
-    return {.block = block};
+      pattern.axes.size() > kMaxAxes ||
+      !OperandReader(pattern, function, hints).read(updates_of(block_at(path)))) {
+    return {.block = block, .location = location};
   }
+  pattern.has_init = !block_at(path).init.empty();
   pattern.nested = *depth > scope_depth(path) + 1;
   mark_reduced_axes(pattern);
   pattern.scatters = scatters(function, pattern, path);
   if (pattern.reduced_axes().empty()) {
     pattern.kind = spatial_kind(pattern);
   } else {
-    pattern.contraction = as_contraction(pattern, updates_of(block_at(path)));
+    pattern.contraction = as_contraction(pattern);
     pattern.kind = pattern.contraction ? Kind::contraction : Kind::reduction;
   }
   return pattern;

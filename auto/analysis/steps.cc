@@ -4,13 +4,20 @@
 
 namespace loopwright::automatic {
 
-bool try_step(Callback<void()> step) {
+std::optional<Error> refusal_of(Callback<void()> step) {
   try {
     step();
-    return true;
-  } catch (const Error&) {
-    return false;
+    return std::nullopt;
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::internal) throw;
+    return error;
   }
+}
+
+bool try_step(Callback<void()> step) { return !refusal_of(step); }
+
+std::shared_ptr<const Function> around(const Schedule& schedule, const StmtRef& /*stmt*/) {
+  return {std::shared_ptr<void>(), &schedule.function()};
 }
 
 bool try_steps(Schedule& schedule, Callback<void()> steps) {
@@ -29,6 +36,12 @@ Sample choose(Schedule& schedule, int64_t best, std::vector<int64_t> candidates)
 std::vector<LoopRef> loops_of(Schedule& schedule, const Pattern& pattern) {
   const std::vector<LoopRef> loops = schedule.get_loops(pattern.block);
   return {loops.end() - static_cast<ptrdiff_t>(pattern.axes.size()), loops.end()};
+}
+
+void remap_iterators(Schedule& schedule, const BlockRef& block, std::vector<Expr> layout) {
+  std::vector<Var> iterators;
+  for (const BlockIter& iter : schedule.get(block).iters) iterators.push_back(iter.var);
+  schedule.transform_block_layout(block, IndexMap(std::move(iterators), std::move(layout)));
 }
 
 }  // namespace loopwright::automatic

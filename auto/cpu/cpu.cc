@@ -3,57 +3,102 @@
 #include <algorithm>
 
 #include "auto/analysis/graph.h"
+#include "auto/analysis/normalize.h"
 #include "auto/analysis/steps.h"
+#include "schedule/legality/lookup.h"
 
 namespace loopwright::automatic {
-
 namespace {
 
-/// What the stages of a stencil may cost for each point, once one is inlined into the other.
-constexpr int64_t kMaxInlinedStencil = 24;
+enum class Direction : uint8_t { forwards, backwards };
 
-/// Computing a cheap stage again is quicker than storing it, since neighbouring rows are unrolled
-/// together and share its values.
-void inline_into_stencil(const Cpu& cpu, const Pattern& pattern) {
-  const auto is_conditional = [](const Operand& input) { return input.conditional; };
-  const std::vector<BlockRef> readers = consumers(cpu.schedule, pattern.block);
-  if (pattern.reduces() || pattern.kind == Kind::transpose || readers.size() != 1 ||
-      std::any_of(pattern.inputs.begin(), pattern.inputs.end(), is_conditional)) {
+/// Whether compiling computes the block, so that a call does not.
+bool is_precomputed(const Cpu& cpu, const Pattern& pattern) {
+  const auto is_constant = [](const Operand& input) {
+    return input.source == Operand::Source::constant;
+  };
+  return !pattern.inputs.empty() && std::ranges::all_of(pattern.inputs, is_constant) &&
+         std::ranges::all_of(pattern.axes, &Axis::is_constant) && !pattern.reduces() &&
+         writes_temporaries(cpu.schedule, pattern);
+}
+
+/// A block that an earlier one has taken into its loops is no longer a plain nest of its own.
+void for_each_free(const Cpu& cpu, Direction direction, void (*visit)(const Cpu&, const Pattern&)) {
+  std::vector<BlockRef> blocks = top_blocks(cpu.schedule);
+  if (direction == Direction::backwards) std::ranges::reverse(blocks);
+  for (const BlockRef& block : blocks) {
+    const Pattern pattern = cpu.classify(block);
+    if (pattern.kind != Kind::unknown && !pattern.nested && !pattern.axes.empty())
+      visit(cpu, pattern);
+  }
+}
+
+void tile(const Cpu& cpu, const Pattern& pattern) {
+  for (const Tiling& tiling : best_tilings(cpu.machine, pattern)) {
+    const auto steps = [&] {
+      (pattern.axes[tiling.vector_axis].reduces ? tile_dot_products : tile_reduction)(cpu, pattern,
+                                                                                      tiling);
+    };
+    if (cpu.attempt(pattern, describe(pattern, tiling), steps)) return;
+  }
+}
+
+void schedule_rest(const Cpu& cpu, const Pattern& last) {
+  if (is_precomputed(cpu, last)) return cpu.note(last, "computing it once, when it is compiled");
+  const Group group = best_group(cpu, last);
+  if (group.members.size() > 1 &&
+      cpu.attempt(last, describe(group), [&] { fuse_group(cpu, group); })) {
     return;
   }
-  const Pattern reader = classify(cpu.schedule, readers.front(), cpu.hints);
-  if (reader.kind == Kind::stencil && writes_temporaries(cpu.schedule, pattern) &&
-      reader.reads_per_element(pattern.output().buffer) *
-              (pattern.cost + std::ssize(pattern.inputs)) <=
-          kMaxInlinedStencil) {
-    cpu.schedule.compute_inline(pattern.block);
+  cpu.attempt(last, "loops of its own", [&] { schedule_alone(cpu, last); });
+}
+
+/// A nest that has no pattern may still have independent iterations.
+void spread_unknown_nests(const Cpu& cpu) {
+  const Function function = cpu.schedule.function();
+  for (const Stmt& nest : function.body()) {
+    const For* outer = nest.as<For>();
+    if (outer == nullptr || nest.contains(StmtKind::call)) continue;
+    bool is_scheduled = false;
+    double work = 1;
+    walk(nest, [&](const Stmt& stmt) {
+      const For* loop = stmt.as<For>();
+      is_scheduled |= loop != nullptr && (loop->kind != LoopKind::serial || loop->is_tagged());
+    });
+    if (is_scheduled) continue;
+    Stmt last = nest;
+    for (; last.kind() == StmtKind::loop;) {
+      work *= static_cast<double>(estimate(last.as<For>()->range.extent, cpu.hints));
+      const std::vector<Stmt> inner = children_of(last, StmtKind::loop);
+      if (inner.empty()) break;
+      last = inner.front();
+    }
+    const std::vector<Stmt> blocks = children_of(nest, StmtKind::block);
+    const Pattern subject =
+        blocks.empty() ? Pattern{.block = "loop " + outer->var.name(), .location = nest.location()}
+                       : cpu.classify(BlockRef(*blocks.front().as<Block>()));
+    if (subject.kind != Kind::unknown && !subject.nested) continue;
+    cpu.note(subject, "tiles and vectors", "it is not stores in a perfect nest of its own");
+    const SizedLoop loop = {LoopRef(outer->var), estimate(outer->range.extent, cpu.hints)};
+    spread_over_threads(cpu, {&loop, 1}, static_cast<int64_t>(std::min(work, 1e12)));
   }
 }
 
 }  // namespace
 
 void schedule_for_cpu(const Cpu& cpu) {
-  inline_cheap_blocks(cpu.schedule, cpu.hints);
-  std::vector<BlockRef> blocks = top_blocks(cpu.schedule);
-  // A block that an earlier one has taken into its loops is no longer a plain nest of its own.
-  const auto for_each_free = [&](Callback<void(const Pattern&)> schedule_block) {
-    for (const BlockRef& block : blocks) {
-      const Pattern pattern = classify(cpu.schedule, block, cpu.hints);
-      if (pattern.kind == Kind::unknown || pattern.nested || pattern.axes.empty()) continue;
-      try_step([&] { schedule_block(pattern); });
-    }
-  };
-  for_each_free([&](const Pattern& pattern) {
-    if (const std::optional<Tiling> tiling = best_tiling(cpu.machine, pattern)) {
-      try_steps(cpu.schedule, [&] { tile_reduction(cpu, pattern, *tiling); });
-    }
-  });
-  for_each_free([&](const Pattern& pattern) { inline_into_stencil(cpu, pattern); });
-  blocks = top_blocks(cpu.schedule);
-  for_each_free([&](const Pattern& pattern) { factor_out_lanes(cpu, pattern); });
-  blocks = top_blocks(cpu.schedule);
-  std::reverse(blocks.begin(), blocks.end());
-  for_each_free([&](const Pattern& pattern) { fuse_rows(cpu, pattern); });
+  separate_stages(cpu);
+  for_each_free(cpu, Direction::forwards, expand_window);
+  inline_cheap_blocks(cpu);
+  inline_operands(cpu);
+  split_packed_axes(cpu);
+  for_each_free(cpu, Direction::forwards, arrange_axes);
+  spread_unknown_nests(cpu);
+  for_each_free(cpu, Direction::forwards, tile);
+  for_each_free(cpu, Direction::forwards, hoist_repeated_work);
+  for_each_free(cpu, Direction::forwards, inline_into_stencil);
+  for_each_free(cpu, Direction::forwards, factor_out_lanes);
+  for_each_free(cpu, Direction::backwards, schedule_rest);
 }
 
 }  // namespace loopwright::automatic

@@ -2,63 +2,121 @@
 
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
-#include "auto/analysis/pattern.h"
-#include "auto/auto_schedule.h"
+#include "auto/analysis/parts.h"
+#include "auto/analysis/planner.h"
+#include "runtime/machine.h"
 
 // The parts of the CPU's automatic schedule. docs/guides/auto.md says what each makes.
 
 namespace loopwright::automatic {
 
-struct Cpu {
-  Schedule& schedule;
+struct Cpu : Planner {
   const CpuMachine& machine;
-  const Sizes& hints;
 };
 
 void schedule_for_cpu(const Cpu& cpu);
 
-// cpu_tiling.cc: the model that picks a register tile.
-
-/// A tile of a reduction's output that stays in vector registers while it accumulates.
-struct Tiling {
-  size_t vector_axis = 0;
-  std::optional<size_t> row_axis;
-  int64_t width = 1;  ///< In elements along the vector axis.
-  int64_t rows = 1;
-  /// The inputs that are copied, a panel of `width` at a time, to be contiguous along the vectors.
-  std::vector<size_t> packed;
-};
-
-/// How many of the block's widest elements a vector register holds.
-int64_t lanes_of(const CpuMachine& machine, const Pattern& pattern);
-/// The reduced axis along which a reduction's inputs are contiguous, if there is one.
-std::optional<size_t> contiguous_reduced_axis(const Pattern& pattern);
-/// The quickest tile, unless the block is no reduction, or is quicker with vectors along a reduced
-/// axis or streaming through whole rows.
-std::optional<Tiling> best_tiling(const CpuMachine& machine, const Pattern& pattern);
-
-// cpu_tiles.cc
-
-/// Schedules a reduction by that tile, with its epilogue. Throws if a needed step is refused.
-void tile_reduction(const Cpu& cpu, const Pattern& pattern, const Tiling& tiling);
-
-// cpu_rows.cc
-
-/// Schedules a block along with the producers that can be computed a row, or a strip, at a time.
-void fuse_rows(const Cpu& cpu, const Pattern& last);
-
-// cpu_loops.cc
-
-/// The side of the largest square that is transposed in registers.
-inline constexpr int64_t kMaxSquare = 16;
+constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 /// A loop, and the iterations that the hints give it.
 struct SizedLoop {
   LoopRef loop;
   int64_t size = 1;
 };
+
+// cpu_tiling.cc: the model that picks a register tile.
+
+/// A part of a reduction's update that is computed before the tiles that reuse it.
+struct Pack {
+  Part part;
+  DType dtype;
+
+  /// It is computed when the function is compiled.
+  bool is_constant = false;
+};
+
+/// Results of a reduction that stay in vector registers while they accumulate. Either the vectors
+/// hold neighbouring results, or they run along a reduced axis and each result has its own.
+struct Tiling {
+  size_t vector_axis = 0;
+  std::optional<size_t> row_axis;
+  std::optional<size_t> column_axis = {};  ///< Only if the vector axis is reduced.
+  int64_t width = 1;                       ///< In elements along the vector axis.
+  int64_t rows = 1;
+  int64_t columns = 1;
+  /// How many steps of the reduction one instruction takes: 2 for products of 16-bit integers.
+  int64_t depth = 1;
+  /// What the rows share. It is laid out in panels of `width`, contiguous along the vectors.
+  std::vector<Pack> packs = {};
+  /// What the vectors of a row share, if it takes more than a load.
+  std::vector<Pack> broadcasts = {};
+};
+
+/// How many of the block's widest elements a vector register holds.
+int64_t lanes_of(const CpuMachine& machine, const Pattern& pattern);
+/// The reduced axis along which a reduction's inputs are contiguous, if there is one.
+std::optional<size_t> contiguous_reduced_axis(const Pattern& pattern);
+/// Whether the block folds a few neighbours of each point, as a pool or a depthwise filter does.
+bool is_window(const Pattern& pattern);
+/// The quickest tile of each kind that beats having none, the best first. They refer to `pattern`.
+std::vector<Tiling> best_tilings(const CpuMachine& machine, const Pattern& pattern);
+std::string describe(const Pattern& pattern, const Tiling& tiling);
+
+// cpu_tiles.cc, cpu_dots.cc and cpu_packs.cc. Each throws if a needed step is refused.
+
+/// Schedules a reduction by a tile of neighbouring results, with its epilogue.
+void tile_reduction(const Cpu& cpu, const Pattern& pattern, const Tiling& tiling);
+/// Schedules one by a tile whose vectors run along a reduced axis.
+void tile_dot_products(const Cpu& cpu, const Pattern& pattern, const Tiling& tiling);
+/// If the output's indices are not bare iterators, has the block accumulate in a cache where they
+/// are. Returns the block that copies it out.
+std::optional<BlockRef> accumulate_by_iterators(const Cpu& cpu, const Pattern& pattern);
+
+/// The block that fills a pack, and where in a tiled reduction it goes.
+struct PackPlace {
+  BlockRef block;
+  std::vector<Var> dimensions;  ///< The reduction's iterator for each of those of the pack.
+  LoopRef loop;
+  int64_t panels = 1;  ///< How many it holds at once.
+};
+/// Moves the block into that loop, unless the pack is constant, and gives the pack its layout.
+void place_pack(const Cpu& cpu, const Pattern& pattern, const Tiling& tiling, const Pack& pack,
+                const PackPlace& place);
+
+// cpu_groups.cc: the model that picks which stages share loops.
+
+struct Member {
+  Pattern pattern;
+  BlockId id;
+  std::vector<int64_t> extents = {};  ///< Of each axis, in one tile.
+};
+
+/// A block, cut into tiles, and the producers that are computed for each tile. They follow their
+/// readers.
+struct Group {
+  std::vector<Member> members;
+  size_t row_axis = 0;  ///< The axes before it are 1 long in a tile.
+  std::optional<size_t> column_axis = {};
+  bool overlaps = false;  ///< Some points are computed for more than one tile.
+};
+
+/// The group that saves the most, which may have no member but `last`.
+Group best_group(const Cpu& cpu, const Pattern& last);
+
+// cpu_rows.cc
+
+void fuse_group(const Cpu& cpu, const Group& group);
+std::string describe(const Group& group);
+
+// cpu_loops.cc
+
+/// The side of the largest square that is transposed in registers.
+inline constexpr int64_t kMaxSquare = 16;
+/// How many rows of a stencil are unrolled together.
+inline constexpr int64_t kStencilRows = 4;
 
 /// Roughly the instructions that the block takes, if it has no vectors.
 int64_t work_of(const Pattern& pattern);
@@ -69,6 +127,8 @@ void spread_over_threads(const Cpu& cpu, std::span<const SizedLoop> loops, int64
 void prefetch(Schedule& schedule, const LoopRef& loop, const Buffer& buffer, int64_t elements);
 /// The position among the block's iterators of each axis, which orders the loops that a move makes.
 std::vector<size_t> iterator_positions(const Schedule& schedule, const Pattern& pattern);
+/// The loops of `block` inside `place`.
+std::vector<LoopRef> loops_inside(Schedule& schedule, const BlockRef& block, const LoopRef& place);
 /// Orders and vectorizes a block's own loops, one for each axis. Returns the outer spatial ones.
 std::vector<SizedLoop> vectorize_block(const Cpu& cpu, const Pattern& pattern,
                                        std::vector<SizedLoop> loops);
@@ -77,5 +137,16 @@ std::vector<SizedLoop> vectorize_block(const Cpu& cpu, const Pattern& pattern,
 void factor_out_lanes(const Cpu& cpu, const Pattern& pattern);
 /// Vectors and threads for a block that stands alone.
 void schedule_alone(const Cpu& cpu, const Pattern& pattern);
+
+// cpu_stages.cc: what is computed where, before any loop is scheduled.
+
+/// Orders the axes as the output lies in memory, and joins a reduction's short ones.
+void arrange_axes(const Cpu& cpu, const Pattern& pattern);
+/// Writes out a window whose weights, if it has any, are the same everywhere.
+void expand_window(const Cpu& cpu, const Pattern& pattern);
+/// Inlines a stage into the stencil that reads it, if that is quicker than storing it.
+void inline_into_stencil(const Cpu& cpu, const Pattern& pattern);
+/// Computes once what is costly and does not vary along some axis.
+void hoist_repeated_work(const Cpu& cpu, const Pattern& pattern);
 
 }  // namespace loopwright::automatic

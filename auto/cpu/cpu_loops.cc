@@ -15,7 +15,7 @@ constexpr int64_t kTasksPerThread = 8;
 constexpr int64_t kChunk = 1 << 13;
 /// Enough independent sums to hide the latency of an addition.
 constexpr int64_t kAccumulators = 4;
-constexpr int64_t kStencilRows = 4;
+constexpr int64_t kMaxUnrolledWindow = 9;
 /// A reduction down rows reads so many of them together, each for at least so many vectors.
 constexpr int64_t kStreamedRows = 4;
 constexpr int64_t kStreamedVectors = 16;
@@ -37,7 +37,8 @@ SizedLoop split_off(Schedule& schedule, SizedLoop& loop, const Factor& factor) {
 class BlockVectorizer {
  public:
   BlockVectorizer(const Cpu& cpu, const Pattern& pattern, std::vector<SizedLoop> loops)
-      : s_(cpu.schedule),
+      : cpu_(cpu),
+        s_(cpu.schedule),
         pattern_(pattern),
         lanes_(lanes_of(cpu.machine, pattern)),
         threads_(cpu.machine.threads),
@@ -45,6 +46,7 @@ class BlockVectorizer {
 
   std::vector<SizedLoop> run() {
     const std::optional<size_t> along = pattern_.contiguous_axis(pattern_.output());
+    if (is_window(pattern_)) return in_windows(*along);
     const std::optional<size_t> reduced = contiguous_reduced_axis(pattern_);
     if (reduced) return along_reduction(*reduced);
     if (!along || loops_[*along].size == 1) return select(pattern_.spatial_axes());
@@ -56,7 +58,7 @@ class BlockVectorizer {
         loops_[pattern_.reduced_axes().back()].size > kStreamedRows) {
       return down_rows(*along);
     }
-    if (pattern_.kind == Kind::stencil && *along > 0 && loops_[*along - 1].size > kStencilRows) {
+    if (pattern_.kind == Kind::stencil && *along > 0 && loops_[*along - 1].size >= kStencilRows) {
       return in_strips(*along);
     }
     return along_output(*along);
@@ -82,7 +84,8 @@ class BlockVectorizer {
       return stmt.as<For>() != nullptr && stmt.as<For>()->var.same_as(loop.var());
     };
     if (!std::equal(order.rbegin(), order.rend(), path.rbegin() + 1, is_at)) s_.reorder(order);
-    try_step([&] { s_.vectorize(order.back()); });
+    if (const std::optional<Error> refusal = refusal_of([&] { s_.vectorize(order.back()); }))
+      cpu_.note(pattern_, "vectors", refusal->message());
     // An init inside the loops would keep the accumulators out of registers.
     if (pattern_.reduces())
       try_step([&] { s_.decompose_reduction(pattern_.block, inner.front().loop); });
@@ -146,6 +149,25 @@ class BlockVectorizer {
     return outer;
   }
 
+  /// The same for a window, whose taps are unrolled too. Its sums then stay in registers.
+  std::vector<SizedLoop> in_windows(size_t along) {
+    const std::vector<SizedLoop> taps = select(pattern_.reduced_axes());
+    std::vector<SizedLoop> inner = taps;
+    if (along > 0 && !pattern_.axes[along - 1].reduces && loops_[along - 1].size >= kStencilRows)
+      inner.push_back(split_off(s_, loops_[along - 1], choose(s_, kStencilRows, {1, 2, 8})));
+    const SizedLoop lane = split_off(s_, loops_[along], lanes_);
+    std::vector<SizedLoop> outer = select(pattern_.spatial_axes(), {along});
+    outer.push_back(loops_[along]);
+    // A long window keeps a loop over its rows, which would otherwise multiply the code.
+    const bool keeps_rows =
+        taps.size() > 1 && pattern_.points(pattern_.reduced_axes()) > kMaxUnrolledWindow;
+    for (const SizedLoop& loop : std::span(inner).subspan(keeps_rows ? 1 : 0)) s_.unroll(loop.loop);
+    inner.push_back(lane);
+    arrange(outer, inner);
+    outer.pop_back();
+    return outer;
+  }
+
   /// Adds a few rows at a time to a piece of the output, which stays in the cache.
   std::vector<SizedLoop> down_rows(size_t along) {
     const int64_t vectors = (loops_[along].size + lanes_ - 1) / lanes_;
@@ -164,15 +186,9 @@ class BlockVectorizer {
     return outer;
   }
 
-  /// Whether every operand goes on from the end of the axis `inner` to the next step of `outer`.
   bool continues(size_t outer, size_t inner) const {
-    const auto is_seamless = [&](const Operand& operand) {
-      return !operand.conditional && operand.strides[inner] != kIrregular &&
-             operand.strides[outer] == operand.strides[inner] * pattern_.axes[inner].size;
-    };
-    return pattern_.kind == Kind::elementwise && pattern_.axes[inner].is_constant() &&
-           loops_[inner].size == pattern_.axes[inner].size && is_seamless(pattern_.output()) &&
-           std::all_of(pattern_.inputs.begin(), pattern_.inputs.end(), is_seamless);
+    return pattern_.kind == Kind::elementwise && loops_[inner].size == pattern_.axes[inner].size &&
+           pattern_.continues(outer, inner);
   }
 
   std::vector<SizedLoop> along_output(size_t axis) {
@@ -195,6 +211,7 @@ class BlockVectorizer {
     return outer;
   }
 
+  const Cpu& cpu_;
   Schedule& s_;
   const Pattern& pattern_;
   int64_t lanes_;
@@ -211,7 +228,7 @@ bool reduce_in_parts(const Cpu& cpu, const Pattern& pattern, std::vector<SizedLo
     return false;
   }
   Schedule& schedule = cpu.schedule;
-  return try_steps(schedule, [&] {
+  return cpu.attempt(pattern, "a partial result for each task", [&] {
     const size_t axis = reduced.front();
     const int64_t size = (loops[axis].size + tasks - 1) / tasks;
     loops[axis].size = split_off(schedule, loops[axis], size).size;
@@ -269,6 +286,12 @@ std::vector<size_t> iterator_positions(const Schedule& schedule, const Pattern& 
   return positions;
 }
 
+std::vector<LoopRef> loops_inside(Schedule& schedule, const BlockRef& block, const LoopRef& place) {
+  std::vector<LoopRef> loops = schedule.get_loops(block);
+  loops.erase(loops.begin(), std::find(loops.begin(), loops.end(), place) + 1);
+  return loops;
+}
+
 std::vector<SizedLoop> vectorize_block(const Cpu& cpu, const Pattern& pattern,
                                        std::vector<SizedLoop> loops) {
   return BlockVectorizer(cpu, pattern, std::move(loops)).run();
@@ -281,7 +304,7 @@ void factor_out_lanes(const Cpu& cpu, const Pattern& pattern) {
   const int64_t lanes = lanes_of(cpu.machine, pattern);
   const int64_t width = size >= kAccumulators * lanes ? lanes : std::gcd(size, lanes);
   if (width < kAccumulators || size < kAccumulators * width) return;
-  try_steps(cpu.schedule, [&] {
+  cpu.attempt(pattern, "a partial result for each lane", [&] {
     const LoopRef lane = cpu.schedule.split(loops_of(cpu.schedule, pattern)[*axis], width)[1];
     const BlockRef partial =
         cpu.schedule.rfactor(lane, static_cast<int>(pattern.output().indices.size()));

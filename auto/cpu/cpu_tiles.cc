@@ -26,13 +26,8 @@ constexpr int64_t kSlicedPanels = 4;
 /// In elements. Wider groups read no faster.
 constexpr int64_t kMaxGroupWidth = 256;
 constexpr int64_t kGroupsPerThread = 4;
-/// An operand larger than this many L2 caches is taken to come from memory.
-constexpr int64_t kUncachedOperand = 8;
-constexpr int64_t kPrefetchedRows = 4;
 /// A filter's row of up to this many taps is unrolled.
 constexpr int64_t kMaxUnrolledTaps = 5;
-
-int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 class Tiler {
  public:
@@ -42,11 +37,11 @@ class Tiler {
         pattern_(pattern),
         tiling_(tiling),
         block_(pattern.block),
-        lanes_(lanes_of(cpu.machine, pattern)),
-        packs_(tiling.packed.size()) {
-    for (const size_t at : tiling.packed) {
-      panel_bytes_ += size_of(pattern.inputs[at].buffer.dtype()) * tiling.width *
-                      pattern.points(pattern.reduced_axes());
+        lanes_(lanes_of(cpu.machine, pattern)) {
+    const AxisSet reduced = axis_set(pattern.reduced_axes());
+    for (const Pack& pack : tiling.packs) {
+      panel_bytes_ += size_of(pack.dtype) * tiling.width *
+                      static_cast<int64_t>(points_of(pattern, pack.part.axes & reduced));
     }
   }
 
@@ -54,12 +49,22 @@ class Tiler {
     std::optional<BlockRef> epilogue;
     if (const auto found = epilogue_of(s_, pattern_, cpu_.hints))
       epilogue = by_name(s_, found->block);
-    pad_panels();
     make_packs();
+    if (const std::optional<BlockRef> copy = accumulate_by_iterators(cpu_, pattern_)) {
+      if (epilogue) try_step([&] { s_.reverse_compute_inline(*epilogue); });
+      epilogue = copy;
+    }
+    const std::vector<Expr> indices = s_.get(block_).body.back().as<Store>()->indices;
+    pad_panels();
     make_loops();
     place_output(epilogue);
-    lay_out_tile();
-    for (size_t at = 0; at < packs_.size(); ++at) place_pack(at);
+    lay_out_tile(indices);
+    for (size_t at = 0; at < packs_.size(); ++at) {
+      packs_[at].loop = slice_ ? *slice_ : outer_.back().loop;
+      packs_[at].panels = group_;
+      place_pack(cpu_, pattern_, tiling_, tiling_.packs[at], packs_[at]);
+    }
+    if (pair_) s_.unroll(*pair_);
     s_.vectorize(column_);
     if (row_) s_.unroll(*row_);
     const Axis& last = pattern_.axes[pattern_.reduced_axes().back()];
@@ -79,67 +84,44 @@ class Tiler {
     std::vector<int64_t> padding(s_.get(block_).iters.size(), 1);
     padding[iterator_positions(s_, pattern_)[tiling_.vector_axis]] =
         along().is_constant() ? std::min(lanes_, tiling_.width) : tiling_.width;
-    if (!pattern_.contraction || !try_step([&] { s_.pad_einsum(block_, padding); })) return;
-    const Pattern padded = classify(s_, block_, cpu_.hints);
-    if (padded.output().buffer == pattern_.output().buffer) return;
-    copy_out_ = by_name(s_, consumers(s_, block_).front());
-    for (const BlockRef& producer : producers(s_, block_)) {
-      const Pattern copy = classify(s_, producer, cpu_.hints);
-      for (size_t at = 0; at < packs_.size() && !copy.outputs.empty(); ++at) {
-        if (copy.output().buffer == padded.inputs[tiling_.packed[at]].buffer)
-          packs_[at] = by_name(s_, producer);
-      }
+    if (!try_step([&] { s_.pad_einsum(block_, padding); })) return;
+    const std::vector<BlockRef> readers = consumers(s_, block_);
+    for (PackPlace& pack : packs_) {
+      const BlockRef padded = consumers(s_, pack.block).front();
+      if (padded.id() == s_.get(block_).id) return;
+      s_.compute_inline(pack.block);
+      pack.block = by_name(s_, padded);
     }
+    copy_out_ = by_name(s_, readers.front());
   }
 
   void make_packs() {
-    for (size_t at = 0; at < packs_.size(); ++at) {
-      const Operand& input = pattern_.inputs[tiling_.packed[at]];
-      if (!packs_[at]) packs_[at] = s_.cache_read(block_, input.buffer.name(), "global");
+    const auto compute_ahead = [&](const Pack& pack) {
+      const bool narrows = pack.dtype != pack.part.value.dtype();
+      return s_.cache_value(block_, pack.part.position, "global",
+                            narrows ? std::optional(pack.dtype) : std::nullopt);
+    };
+    for (const Pack& pack : tiling_.broadcasts) compute_ahead(pack);
+    const std::vector<BlockIter> iters = s_.get(block_).iters;
+    for (const Pack& pack : tiling_.packs) {
+      PackPlace& place = packs_.emplace_back(PackPlace{compute_ahead(pack)});
+      for (const BlockIter& iter : iters) {
+        if (uses(pack.part.value, iter.var)) place.dimensions.push_back(iter.var);
+      }
     }
-  }
-
-  /// Reorders the dimensions of the temporary that `block` writes. With a `width`, the last is cut
-  /// into panels that wide, each of which is contiguous.
-  void lay_out(const BlockRef& block, const std::vector<size_t>& order, int64_t width = 0) {
-    if (width == 0 && std::is_sorted(order.begin(), order.end())) return;
-    std::vector<Var> indices;
-    std::vector<Expr> moved;
-    for (size_t d = 0; d < order.size(); ++d) indices.emplace_back("i" + std::to_string(d));
-    for (const size_t dimension : order) moved.push_back(indices[dimension]);
-    if (width != 0) {
-      moved.insert(moved.begin(), moved.back() / width);
-      moved.back() = moved.back() % width;
-    }
-    s_.transform_layout(block, BufferRef::write(0), IndexMap(indices, moved));
   }
 
   /// The accumulators must be contiguous along the vectors, whatever the output is.
-  void lay_out_tile() {
-    const std::vector<Expr>& indices = pattern_.output().indices;
-    const size_t first = total_ ? 1 : 0;
-    std::vector<size_t> order(first + indices.size());
-    std::iota(order.begin(), order.end(), 0);
-    std::stable_partition(order.begin(), order.end(), [&](size_t dimension) {
-      return dimension < first || !indices[dimension - first].same_as(along().var);
-    });
-    lay_out(block_, order);
-  }
-
-  /// The dimensions of an input, in the order that the loops go through them.
-  std::vector<size_t> reading_order(const Operand& input) const {
-    const auto depth = [&](size_t dimension) {
-      size_t deepest = 0;
-      for (const size_t axis : pattern_.reduced_axes()) {
-        if (uses(input.indices[dimension], pattern_.axes[axis].var)) deepest = axis + 1;
-      }
-      return input.indices[dimension].same_as(along().var) ? pattern_.axes.size() + 1 : deepest;
-    };
-    std::vector<size_t> order(input.indices.size());
-    std::iota(order.begin(), order.end(), 0);
-    std::stable_sort(order.begin(), order.end(),
-                     [&](size_t a, size_t b) { return depth(a) < depth(b); });
-    return order;
+  void lay_out_tile(const std::vector<Expr>& indices) {
+    std::vector<Var> dimensions;
+    for (size_t d = 0; d < indices.size() + (total_ ? 1 : 0); ++d)
+      dimensions.emplace_back("i" + std::to_string(d));
+    std::vector<Expr> moved(dimensions.begin(), dimensions.end());
+    const auto is_along = [&](const Expr& index) { return index.same_as(along().var); };
+    const auto last = moved.end() - (indices.end() - std::ranges::find_if(indices, is_along));
+    if (moved.end() - last <= 1) return;
+    std::rotate(last, last + 1, moved.end());
+    s_.transform_layout(block_, BufferRef::write(0), IndexMap(dimensions, moved));
   }
 
   /// What the packs may take of the L2 cache.
@@ -156,13 +138,15 @@ class Tiler {
     return count;
   }
 
-  /// Cuts a long reduction into slices whose panels fit the cache, each with a partial result.
+  /// Cuts a long reduction into slices whose panels fit the cache, each with a partial result. One
+  /// that is added to what its output holds also needs a partial result, to start from zero.
   void slice(std::vector<LoopRef>& loops) {
     const size_t axis = pattern_.reduced_axes().front();
     const int64_t size = pattern_.axes[axis].size;
-    if (panel_bytes_ <= budget() / kWholePanels) return;
-    const int64_t slices = ceil_div(panel_bytes_ * kSlicedPanels, budget());
-    const int64_t depth = ceil_div(size, slices);
+    const bool fits = panel_bytes_ <= budget() / kWholePanels;
+    if (fits && pattern_.has_init) return;
+    const int64_t slices = fits ? 1 : ceil_div(panel_bytes_ * kSlicedPanels, budget());
+    const int64_t depth = ceil_div(size, slices * tiling_.depth) * tiling_.depth;
     try_steps(s_, [&] {
       const Sample chosen = choose(s_, depth, {ceil_div(depth, 4), ceil_div(depth, 2), depth * 2});
       const BlockRef partial = s_.rfactor(s_.split(loops[axis], chosen)[0], 0);
@@ -175,14 +159,19 @@ class Tiler {
   }
 
   bool is_shared(size_t axis) const {
-    return std::any_of(tiling_.packed.begin(), tiling_.packed.end(),
-                       [&](size_t at) { return pattern_.inputs[at].uses(axis); });
+    return std::ranges::any_of(tiling_.packs,
+                               [&](const Pack& pack) { return pack.part.axes[axis]; });
   }
 
   void make_loops() {
     std::vector<LoopRef> loops = loops_of(s_, pattern_);
     slice(loops);
     for (const size_t axis : pattern_.reduced_axes()) reduced_.push_back(loops[axis]);
+    if (tiling_.depth > 1) {
+      const auto [pairs, pair] = s_.split(reduced_.back(), tiling_.depth);
+      reduced_.back() = pairs;
+      pair_ = pair;
+    }
     for (const size_t axis : pattern_.spatial_axes()) {
       if (axis == tiling_.vector_axis || axis == tiling_.row_axis) continue;
       (is_shared(axis) || packs_.empty() ? outer_ : inner_)
@@ -214,6 +203,7 @@ class Tiler {
     tile_loop_ = order.back();
     order.insert(order.end(), reduced_.begin(), reduced_.end());
     if (row_) order.push_back(*row_);
+    if (pair_) order.push_back(*pair_);
     order.push_back(column_);
     s_.reorder(order);
   }
@@ -226,76 +216,23 @@ class Tiler {
       if (copy_out_) s_.compute_inline(*copy_out_);
       move_consumer(*epilogue, place, !total_);
     };
-    if (epilogue && try_steps(s_, fuse_epilogue)) return;
+    if (epilogue &&
+        cpu_.attempt(cpu_.classify(*epilogue),
+                     "applying it to each tile of block " + pattern_.block.name(), fuse_epilogue))
+      return;
     if (!copy_out_ && !total_) copy_out_ = s_.cache_write(block_, 0, "local");
     if (copy_out_) move_consumer(*copy_out_, place, !total_);
   }
 
-  /// The loops of `block` inside `place` that have several iterations.
-  std::vector<LoopRef> loops_inside(const BlockRef& block, const LoopRef& place) {
-    std::vector<LoopRef> loops = s_.get_loops(block);
-    loops.erase(loops.begin(), std::find(loops.begin(), loops.end(), place) + 1);
-    return loops;
-  }
-
   void move_consumer(const BlockRef& consumer, const LoopRef& place, bool reads_registers) {
     s_.reverse_compute_at(consumer, place);
-    const std::vector<LoopRef> loops = loops_inside(consumer, place);
+    const std::vector<LoopRef> loops = loops_inside(s_, consumer, place);
     if (loops.empty()) return;
     try_step([&] { s_.vectorize(loops.back()); });
-    const bool in_line = pattern_.output().strides[tiling_.vector_axis] == 1;
+    const bool in_line = pattern_.output().paces[tiling_.vector_axis] == 1;
     // Unrolling the guards of a ragged edge would only multiply the code.
     const bool is_even = along().is_constant() && along().size % lanes_ == 0;
     if (reads_registers && in_line && is_even && loops.size() > 1) s_.unroll(loops.end()[-2]);
-  }
-
-  /// Fuses the input's last dimensions, such as a filter's 3 x 3, while they are too short for
-  /// squares and are read in their own order. Returns the length of the last loop.
-  int64_t join_short_dimensions(const Operand& input, std::vector<LoopRef>& loops,
-                                std::vector<size_t>& order, int64_t side) {
-    const std::vector<Expr>& shape = input.buffer.shape();
-    int64_t size = estimate(shape.back(), cpu_.hints);
-    for (size_t last = shape.size() - 1; last > 0 && size < side && shape[last].as_int(); --last) {
-      if (order.end()[-2] != last || order.size() < 3 || order.end()[-3] != last - 1) break;
-      if (!try_step([&] { loops[last - 1] = s_.fuse(loops[last - 1], loops[last]); })) break;
-      size *= estimate(shape[last - 1], cpu_.hints);
-      loops.pop_back();
-      order.erase(order.end() - 2);
-    }
-    return size;
-  }
-
-  void place_pack(size_t at) {
-    const LoopRef& place = slice_ ? *slice_ : outer_.back().loop;
-    s_.compute_at(*packs_[at], place, true);
-    std::vector<LoopRef> loops = loops_inside(*packs_[at], place);
-    const Operand& input = pattern_.inputs[tiling_.packed[at]];
-    const int64_t side = std::min(lanes_, kMaxSquare);
-    std::vector<size_t> dimensions = reading_order(input);
-    const int64_t length = join_short_dimensions(input, loops, dimensions, side);
-    std::vector<LoopRef> order;
-    for (const size_t d : dimensions) order.push_back(loops[d]);
-    if (order.back() != loops.back() && length >= side) {
-      // A square at a time, which is transposed in registers.
-      const auto [square, line] = s_.split(loops.back(), side);
-      const auto [piece, lane] = s_.split(order.back(), side);
-      std::erase(order, loops.back());
-      order.pop_back();
-      order.insert(order.begin(), piece);
-      order.insert(order.end(), {square, line, lane});
-      s_.unroll(line);
-    }
-    if (order != loops) s_.reorder(order);
-    s_.vectorize(order.back());
-    const int64_t stride = input.strides[pattern_.reduced_axes().back()];
-    const int64_t rows = pattern_.points(pattern_.reduced_axes());
-    // The processor does not foresee the next row of a panel, which matters if it is in no cache.
-    if (order == loops && stride > group_ * tiling_.width &&
-        stride > kUncachedOperand * cpu_.machine.l2_bytes / size_of(input.buffer.dtype()) / rows &&
-        stride != kIrregular) {
-      prefetch(s_, order.front(), input.buffer, kPrefetchedRows * stride);
-    }
-    lay_out(*packs_[at], reading_order(input), group_ > 1 ? tiling_.width : 0);
   }
 
   /// Each thread packs its own panels if there are enough of them; otherwise they share each one.
@@ -316,7 +253,7 @@ class Tiler {
   const Tiling& tiling_;
   BlockRef block_;
   int64_t lanes_;
-  std::vector<std::optional<BlockRef>> packs_;  ///< One for each of tiling_.packed.
+  std::vector<PackPlace> packs_;  ///< One for each of those of the tiling.
   int64_t panel_bytes_ = 0;
   int64_t group_ = 1;  ///< In panels.
   std::optional<BlockRef> copy_out_;
@@ -327,10 +264,21 @@ class Tiler {
   LoopRef tile_loop_;
   std::vector<LoopRef> reduced_;
   std::optional<LoopRef> row_;
+  std::optional<LoopRef> pair_;
   LoopRef column_;
 };
 
 }  // namespace
+
+std::optional<BlockRef> accumulate_by_iterators(const Cpu& cpu, const Pattern& pattern) {
+  const auto is_bare = [](const Expr& index) { return index.operands().empty(); };
+  if (std::ranges::all_of(pattern.output().indices, is_bare)) return std::nullopt;
+  std::vector<Var> iterators;
+  for (const BlockIter& iter : cpu.schedule.get(pattern.block).iters) iterators.push_back(iter.var);
+  std::vector<Expr> layout;
+  for (const size_t axis : pattern.spatial_axes()) layout.push_back(pattern.axes[axis].var);
+  return cpu.schedule.reindex_cache_write(pattern.block, 0, "global", IndexMap(iterators, layout));
+}
 
 void tile_reduction(const Cpu& cpu, const Pattern& pattern, const Tiling& tiling) {
   Tiler(cpu, pattern, tiling).run();

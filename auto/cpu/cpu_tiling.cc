@@ -1,11 +1,16 @@
-// Estimates in cycles, for a core that starts two vector operations and two loads in each.
+// Estimates in cycles, for a core that starts two vector operations and two loads in each. A node
+// of the update runs once for each point of the tile along the axes that it uses.
+
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <limits>
+#include <unordered_set>
 
+#include "arith/analyzer.h"
 #include "auto/cpu/cpu.h"
+#include "ir/text.h"
 
 namespace loopwright::automatic {
 namespace {
@@ -16,136 +21,342 @@ constexpr double kLatency = 4;
 constexpr double kLoadDrag = 0.08;
 /// A load that is not aligned touches two cache lines.
 constexpr double kUnalignedLoad = 1.6;
+/// Up to this stride, a vector is a few loads and shuffles.
+constexpr double kMaxShuffledPace = 4;
 /// Steps of this many elements outrun the prefetcher and crowd into a few sets of the cache.
 constexpr int64_t kFarStride = 256;
 constexpr double kFarLoad = 16;
 /// More rows than a prefetcher follows at once.
 constexpr int64_t kManyRows = 32;
+// For each element of a pack.
 constexpr double kCopyCycles = 0.15;
 constexpr double kTransposeCycles = 0.5;
+constexpr double kGatherCycles = 1.2;
+/// Writing a byte beyond the L2 cache, and reading it again.
+constexpr double kSpilledByte = 0.3;
 /// Folding the lanes of an accumulator into one number.
-constexpr double kFoldCycles = 10;
-/// With fewer uses of each element, a copy cannot pay for itself.
-constexpr int64_t kMinReuse = 8;
+constexpr double kFoldCycles = 8;
 /// More rows than this leave no scalar registers for their addresses.
 constexpr int64_t kMaxRows = 8;
 constexpr int64_t kMaxVectors = 4;
+constexpr int64_t kMaxDotColumns = 4;
 constexpr int64_t kSpareRegisters = 2;
+constexpr int64_t kMaxWindowTaps = 64;
 
 double real(int64_t number) { return static_cast<double>(number); }
 
-/// Whether the update is one instruction, or as good as one.
-bool is_fused(const Pattern& pattern) {
-  return pattern.contraction && size_of(pattern.output().buffer.dtype()) > 1;
+/// The `a * b` of `out = out + a * b`; undefined for any other update.
+Expr added_product(const Pattern& pattern) {
+  const Store* store = pattern.updates.size() == 1 ? pattern.updates[0].as<Store>() : nullptr;
+  if (store == nullptr || store->value.op() != Op::add) return {};
+  for (const size_t side : {0, 1}) {
+    const Expr& term = store->value.operand(side);
+    if (term.op() == Op::mul && !uses(term, store->buffer)) return term;
+  }
+  return {};
 }
 
-/// The uses that the block makes of each element along the axes which `input` ignores.
-int64_t reuse_of(const Pattern& pattern, const Operand& input) {
-  std::vector<size_t> ignored = pattern.spatial_axes();
-  std::erase_if(ignored, [&](size_t axis) { return input.uses(axis); });
-  return pattern.points(ignored);
+/// Whether two steps are one multiplication of pairs of 16-bit integers.
+bool multiplies_pairs(const Pattern& pattern) {
+  const Expr product = added_product(pattern);
+  if (!product.defined() || product.dtype() != i32) return false;
+  Analyzer analyzer;
+  return pattern.axes[pattern.reduced_axes().back()].size > 1 &&
+         std::ranges::all_of(product.operands(), [&](const Expr& factor) {
+           return analyzer.proves(factor >= INT16_MIN && factor <= INT16_MAX);
+         });
 }
 
-bool is_reduced(const Pattern& pattern, const Operand& input) {
-  const std::vector<size_t> reduced = pattern.reduced_axes();
-  return std::any_of(reduced.begin(), reduced.end(), [&](size_t k) { return input.uses(k); });
-}
-
-bool is_packable(const Pattern& pattern, const Operand& input, const Tiling& tiling) {
-  const Var& along = pattern.axes[tiling.vector_axis].var;
-  const auto is_along = [&](const Expr& index) { return index.same_as(along); };
-  const auto is_alike = [&](const Operand& other) { return other.buffer == input.buffer; };
-  return std::count_if(input.indices.begin(), input.indices.end(), is_along) == 1 &&
-         std::count_if(pattern.inputs.begin(), pattern.inputs.end(), is_alike) == 1 &&
-         is_reduced(pattern, input) && !input.conditional &&
-         !(tiling.row_axis && input.uses(*tiling.row_axis)) &&
-         reuse_of(pattern, input) >= kMinReuse;
-}
+/// What one instance of a node of the update takes.
+struct Node {
+  AxisSet axes;
+  double operations = 0;
+  double loads = 0;
+  double stalls = 0;  ///< In loads, once for the whole tile.
+};
 
 class TileModel {
  public:
-  TileModel(const Pattern& pattern, int64_t lanes) : pattern_(pattern), lanes_(lanes) {}
-
-  double cycles(const Tiling& tiling) const {
-    const Axis& along = pattern_.axes[tiling.vector_axis];
-    const int64_t height = tiling.row_axis ? pattern_.axes[*tiling.row_axis].size : 1;
-    const auto strip = [&](int64_t width) {
-      return real(height / tiling.rows) * tile(tiling, tiling.rows, width) +
-             tile(tiling, height % tiling.rows, width);
-    };
-    // The last panel of a size that is not constant is padded to the whole width.
-    const int64_t rest = along.size % tiling.width;
-    const bool is_padded = rest > 0 && !along.is_constant() && !tiling.packed.empty();
-    const double plane = real(along.size / tiling.width) * strip(tiling.width) +
-                         strip(is_padded ? tiling.width : rest);
-    double total =
-        plane * real(pattern_.points(pattern_.spatial_axes())) / real(along.size) / real(height);
-    for (const size_t at : tiling.packed) {
-      const Operand& input = pattern_.inputs[at];
-      total += real(pattern_.points()) / real(reuse_of(pattern_, input)) *
-               (input.strides[tiling.vector_axis] == 1 ? kCopyCycles : kTransposeCycles);
+  /// For the axes and the packs of `tiling`, and any shape.
+  TileModel(const CpuMachine& machine, const Pattern& pattern, const Tiling& tiling)
+      : pattern_(pattern),
+        lanes_(lanes_of(machine, pattern)),
+        reduced_(axis_set(pattern.reduced_axes())),
+        product_(added_product(pattern)),
+        steps_(real(pattern.points(pattern.reduced_axes()))) {
+    std::unordered_set<Expr> seen;
+    for (const Stmt& stmt : pattern.updates)
+      add_nodes(stmt.as<Let>() ? stmt.as<Let>()->value : stmt.as<Store>()->value, tiling, seen);
+    for (const Pack& pack : tiling.packs) preparing_ += packing(pack, tiling);
+    for (const Pack& pack : tiling.broadcasts) {
+      const double points = points_of(pattern, pack.part.axes);
+      const double bytes = points * size_of(pack.dtype);
+      preparing_ += points * (kCopyCycles + pack.part.cost / kPorts / real(lanes_)) +
+                    (bytes > real(machine.l2_bytes) ? bytes * kSpilledByte : 0);
     }
-    return total;
   }
 
-  /// With vectors along a reduced axis instead.
-  double cycles_along(size_t axis) const {
-    const int64_t size = pattern_.axes[axis].size;
-    const double steps = real(pattern_.points(pattern_.reduced_axes())) / real(size) *
-                         std::ceil(real(size) / real(lanes_));
-    const double loads = real(std::ssize(pattern_.inputs));
-    return real(pattern_.points(pattern_.spatial_axes())) *
-           (steps * std::max(loads, operations()) / kPorts + kFoldCycles);
+  /// The registers that an update needs besides its operands.
+  int64_t scratch(const Tiling& tiling) const {
+    const auto is_shared = [&](const Node& node) {
+      return node.operations == 0 || (tiling.row_axis && !node.axes[*tiling.row_axis]);
+    };
+    const auto others = std::ranges::count_if(nodes_, std::not_fn(is_shared));
+    return others <= 1 && tiling.depth == 1 ? 0 : others <= 2 ? 1 : 2;
+  }
+
+  double cycles(const Tiling& tiling) const {
+    const bool is_dot = pattern_.axes[tiling.vector_axis].reduces;
+    const std::optional<size_t> across = is_dot ? tiling.column_axis : tiling.vector_axis;
+    const int64_t width = is_dot ? tiling.columns : tiling.width;
+    const int64_t length = across ? pattern_.axes[*across].size : 1;
+    const int64_t height = tiling.row_axis ? pattern_.axes[*tiling.row_axis].size : 1;
+    const auto strip = [&](int64_t columns) {
+      const auto one = is_dot ? &TileModel::dot_tile : &TileModel::outer_tile;
+      if (columns == 0) return 0.0;
+      return real(height / tiling.rows) * (this->*one)(tiling, tiling.rows, columns) +
+             (height % tiling.rows == 0 ? 0 : (this->*one)(tiling, height % tiling.rows, columns));
+    };
+    // The last panel of a size that is not constant is padded to the whole width.
+    const int64_t rest = length % width;
+    const bool is_padded =
+        rest > 0 && !tiling.packs.empty() && !pattern_.axes[*across].is_constant();
+    const double plane = real(length / width) * strip(width) + strip(is_padded ? width : rest);
+    return preparing_ +
+           plane * real(pattern_.points(pattern_.spatial_axes())) / real(length) / real(height);
   }
 
  private:
-  double operations() const { return is_fused(pattern_) ? 1 : std::max(1, pattern_.cost); }
-
-  double tile(const Tiling& tiling, int64_t rows, int64_t width) const {
-    if (rows == 0 || width == 0) return 0;
-    const double vectors = std::ceil(real(width) / real(lanes_));
-    const size_t last_reduced = pattern_.reduced_axes().back();
-    double loads = 0;
-    for (size_t at = 0; at < pattern_.inputs.size(); ++at) {
-      const Operand& input = pattern_.inputs[at];
-      const int64_t stride = input.strides[tiling.vector_axis];
-      if (!is_reduced(pattern_, input)) continue;  // It is loaded once, before the loop.
-      const bool packed = std::count(tiling.packed.begin(), tiling.packed.end(), at) > 0;
-      const double each = packed ? 1 : stride == 1 ? kUnalignedLoad : 2 * real(lanes_);
-      if (!packed && std::abs(input.strides[last_reduced]) >= kFarStride) loads += kFarLoad;
-      loads += (stride == 0 ? 1 : vectors * each) *
-               (tiling.row_axis && input.uses(*tiling.row_axis) ? real(rows) : 1);
+  void add_nodes(const Expr& expr, const Tiling& tiling, std::unordered_set<Expr>& seen) {
+    if ((expr.op() != Op::load && expr.operands().empty()) || !seen.insert(expr).second) return;
+    Node node = {axes_of(pattern_, expr)};
+    const auto is_it = [&](const Pack& pack) { return identical(pack.part.value, expr); };
+    const Operand* input = expr.op() == Op::load ? pattern_.input_of(expr) : nullptr;
+    if (std::ranges::any_of(tiling.packs, is_it) || std::ranges::any_of(tiling.broadcasts, is_it)) {
+      node.loads = 1;
+    } else if (input != nullptr) {
+      add_load(node, *input, tiling);
+    } else if (expr.op() != Op::load) {
+      const bool is_fused = expr.same_as(product_) && (is_float(expr.dtype()) || tiling.depth > 1);
+      node.operations = is_fused ? 0 : cost_of_operator(expr);
+      for (const Expr& operand : expr.operands()) add_nodes(operand, tiling, seen);
     }
-    const double arithmetic = real(rows) * vectors * operations();
-    const double step =
-        std::max({arithmetic / kPorts, loads / kPorts, kLatency}) + kLoadDrag * loads;
-    const bool in_line = pattern_.output().strides[tiling.vector_axis] == 1;
-    return real(pattern_.points(pattern_.reduced_axes())) * step +
+    if (tiling.depth > 1 && node.operations + node.loads > 0 &&
+        !uses(expr, pattern_.output().buffer)) {
+      node.operations /= real(tiling.depth);
+      node.loads /= real(tiling.depth);
+    }
+    // The others are computed once, before the loop.
+    if ((node.axes & reduced_).any()) nodes_.push_back(node);
+  }
+
+  void add_load(Node& node, const Operand& input, const Tiling& tiling) const {
+    const double pace = std::abs(input.paces[tiling.vector_axis]);
+    const bool is_dot = pattern_.axes[tiling.vector_axis].reduces;
+    const size_t last = pattern_.reduced_axes().back();
+    if (pace == 0) {
+      node.loads = 1;
+    } else if (pace <= kMaxShuffledPace && (is_dot || tiling.depth == 1)) {
+      node.loads = (is_dot ? 1 : kUnalignedLoad) * std::ceil(pace);
+      node.operations = pace == 1 ? 0 : std::ceil(pace);
+    } else {
+      node.loads = 2 * real(lanes_ * tiling.depth);
+    }
+    if (!is_dot && std::abs(input.paces[last]) >= kFarStride) node.stalls = kFarLoad;
+  }
+
+  double packing(const Pack& pack, const Tiling& tiling) const {
+    if (pack.is_constant) return 0;
+    double each = pack.part.cost / kPorts / real(lanes_);
+    for (const Operand* input : pack.part.inputs) {
+      const double pace = std::abs(input->paces[tiling.vector_axis]);
+      const std::optional<size_t> own = pattern_.contiguous_axis(*input);
+      const double share =
+          points_of(pattern_, axes_of(pattern_, input->buffer.load(input->indices))) /
+          points_of(pattern_, pack.part.axes);
+      each += share * (tiling.depth > 1                     ? kGatherCycles
+                       : pace <= kMaxShuffledPace           ? kCopyCycles * std::ceil(pace)
+                       : own && pattern_.axes[*own].reduces ? kTransposeCycles
+                                                            : kGatherCycles);
+    }
+    return points_of(pattern_, pack.part.axes) * std::max(each, kCopyCycles);
+  }
+
+  /// One step of a tile that has those many instances along two axes.
+  double step(std::optional<size_t> first, double along_first, std::optional<size_t> second,
+              double along_second) const {
+    double operations = 0;
+    double loads = 0;
+    for (const Node& node : nodes_) {
+      const double count = (first && node.axes[*first] ? along_first : 1) *
+                           (second && node.axes[*second] ? along_second : 1);
+      operations += count * node.operations;
+      loads += count * node.loads + node.stalls;
+    }
+    return std::max({operations / kPorts, loads / kPorts, kLatency}) + kLoadDrag * loads;
+  }
+
+  double outer_tile(const Tiling& tiling, int64_t rows, int64_t width) const {
+    const double vectors = std::ceil(real(width) / real(lanes_));
+    const bool in_line = pattern_.output().paces[tiling.vector_axis] == 1;
+    return steps_ * step(tiling.row_axis, real(rows), tiling.vector_axis, vectors) +
            real(rows) * (in_line ? 2 * vectors : real(width));
+  }
+
+  double dot_tile(const Tiling& tiling, int64_t rows, int64_t columns) const {
+    const double size = real(pattern_.axes[tiling.vector_axis].size);
+    const double vectors = std::ceil(size / real(lanes_));
+    return steps_ / size * vectors *
+               step(tiling.row_axis, real(rows), tiling.column_axis, real(columns)) +
+           real(rows * columns) * kFoldCycles;
   }
 
   const Pattern& pattern_;
   int64_t lanes_;
+  AxisSet reduced_;
+  Expr product_;
+  double steps_;
+  std::vector<Node> nodes_;
+  double preparing_ = 0;
 };
 
-/// The tiles that fit the registers, along the two axes of `tiling`.
-void add_shapes(std::vector<Tiling>& tilings, Tiling tiling, const Pattern& pattern, int64_t lanes,
-                int64_t registers) {
-  for (size_t at = 0; at < pattern.inputs.size(); ++at) {
-    if (is_packable(pattern, pattern.inputs[at], tiling)) tiling.packed.push_back(at);
+/// Keeps the quickest tiling of one kind.
+struct Quickest {
+  void offer(const TileModel& model, const Tiling& candidate) {
+    const double own = model.cycles(candidate);
+    if (own >= cycles) return;
+    cycles = own;
+    tiling = candidate;
   }
-  const Axis& along = pattern.axes[tiling.vector_axis];
-  const int64_t height = tiling.row_axis ? pattern.axes[*tiling.row_axis].size : 1;
-  for (int64_t vectors = 1; vectors <= kMaxVectors && (vectors - 1) * lanes < along.size;
-       ++vectors) {
-    const auto enough = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(along.size)));
-    tiling.width = along.is_constant() ? std::min(vectors * lanes, enough) : vectors * lanes;
-    // Any update but a product and a sum needs room for its intermediate values.
-    const int64_t fit = (registers - kSpareRegisters) / vectors - (is_fused(pattern) ? 1 : 3);
-    for (tiling.rows = 1; tiling.rows <= std::min({fit, height, kMaxRows}); ++tiling.rows) {
-      tilings.push_back(tiling);
+
+  double cycles = INFINITY;
+  std::optional<Tiling> tiling;
+};
+
+class TileSearch {
+ public:
+  TileSearch(const CpuMachine& machine, const Pattern& pattern)
+      : machine_(machine),
+        pattern_(pattern),
+        lanes_(lanes_of(machine, pattern)),
+        reduced_(axis_set(pattern.reduced_axes())),
+        depth_(multiplies_pairs(pattern) ? 2 : 1) {}
+
+  void add_outer_tiles(size_t along, std::optional<size_t> across) {
+    Tiling tiling = {.vector_axis = along, .row_axis = across};
+    if (across) tiling.broadcasts = broadcasts_of(tiling);
+    add_shapes(tiling, unpacked_);
+    if (!across) return;
+    const auto is_shared = [&](AxisSet axes) {
+      return axes[along] && !axes[*across] && (axes & reduced_).any();
+    };
+    tiling.depth = depth_;
+    tiling.broadcasts = broadcasts_of(tiling);
+    for (const Part& part : parts_of(pattern_, is_shared)) tiling.packs.push_back(pack_of(part));
+    if (!tiling.packs.empty()) add_shapes(tiling, packed_);
+  }
+
+  void add_dot_tiles(size_t along, size_t columns, std::optional<size_t> rows) {
+    Tiling tiling = {along, rows, columns, lanes_};
+    if (along == pattern_.reduced_axes().back()) tiling.depth = depth_;
+    const TileModel model(machine_, pattern_, tiling);
+    const int64_t height = rows ? std::min(pattern_.axes[*rows].size, kMaxRows) : 1;
+    const int64_t length = std::min(pattern_.axes[columns].size, kMaxDotColumns);
+    for (tiling.rows = 1; tiling.rows <= height; ++tiling.rows) {
+      for (tiling.columns = 1; tiling.columns <= length; ++tiling.columns) {
+        const int64_t operands = std::min(tiling.rows, tiling.columns) + 1;
+        if (tiling.rows * tiling.columns + operands + (rows ? model.scratch(tiling) : 0) <=
+            machine_.vector_registers) {
+          dots_.offer(model, tiling);
+        }
+      }
     }
   }
+
+  std::vector<Tiling> result() {
+    std::vector<Quickest> kinds = {std::move(packed_), std::move(unpacked_), std::move(dots_)};
+    std::ranges::stable_sort(kinds, {}, &Quickest::cycles);
+    std::vector<Tiling> tilings;
+    for (Quickest& kind : kinds) {
+      if (kind.tiling) tilings.push_back(*std::move(kind.tiling));
+    }
+    return tilings;
+  }
+
+ private:
+  /// A constant stays as narrow as it is, and so does an integer whose high bits are dropped.
+  Pack pack_of(const Part& part) const {
+    const DType type = part.value.dtype();
+    const std::optional<Part> load = sole_load(pattern_, part);
+    const auto is_fixed = [&](const Axis& axis) {
+      return axis.is_constant() || !uses(part.value, axis.var);
+    };
+    const bool is_constant =
+        part.reads_only(Operand::Source::constant) && std::ranges::all_of(pattern_.axes, is_fixed);
+    const auto is_as_wide = [&](const Operand* input) {
+      return size_of(input->buffer.dtype()) >= size_of(type) &&
+             axes_of(pattern_, input->buffer.load(input->indices)) == part.axes;
+    };
+    if (is_constant && std::ranges::any_of(part.inputs, is_as_wide)) return {part, type, true};
+    const bool is_truncated =
+        is_integer(type) && size_of(type) > size_of(pattern_.output().buffer.dtype());
+    if (load && load->axes == part.axes && (is_truncated || (is_constant && part.cost <= 2)))
+      return {*load, load->value.dtype(), is_constant};
+    return {part, depth_ > 1 && type == i32 ? i16 : type};
+  }
+
+  /// A window would hold each element many times over.
+  std::vector<Pack> broadcasts_of(const Tiling& tiling) const {
+    const auto is_broadcast = [&](AxisSet axes) {
+      return !axes[tiling.vector_axis] && (axes & reduced_).any();
+    };
+    std::vector<Pack> found;
+    for (const Part& part : parts_of(pattern_, is_broadcast)) {
+      const auto slides = [&](const Operand* input) { return pattern_.slides(*input); };
+      const DType type = part.value.dtype();
+      if (part.cost > 0 && std::ranges::none_of(part.inputs, slides) &&
+          !part.reads_only(Operand::Source::constant) &&
+          size_of(type) <= size_of(pattern_.output().buffer.dtype()) &&
+          pattern_.axes[tiling.vector_axis].size > kMaxVectors * lanes_) {
+        found.push_back({part, tiling.depth > 1 && type == i32 ? i16 : type});
+      }
+    }
+    return found;
+  }
+
+  /// The tiles that fit the registers, along the two axes of `tiling`.
+  void add_shapes(Tiling tiling, Quickest& quickest) const {
+    const TileModel model(machine_, pattern_, tiling);
+    const Axis& along = pattern_.axes[tiling.vector_axis];
+    const int64_t height = tiling.row_axis ? pattern_.axes[*tiling.row_axis].size : 1;
+    const int64_t registers = machine_.vector_registers - kSpareRegisters;
+    for (int64_t vectors = 1; vectors <= kMaxVectors && (vectors - 1) * lanes_ < along.size;
+         ++vectors) {
+      const auto enough = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(along.size)));
+      tiling.width = along.is_constant() ? std::min(vectors * lanes_, enough) : vectors * lanes_;
+      const int64_t fit = registers / vectors - 1 - model.scratch(tiling);
+      for (tiling.rows = 1; tiling.rows <= std::min({std::max<int64_t>(fit, 1), height, kMaxRows});
+           ++tiling.rows) {
+        quickest.offer(model, tiling);
+      }
+    }
+  }
+
+  const CpuMachine& machine_;
+  const Pattern& pattern_;
+  int64_t lanes_;
+  AxisSet reduced_;
+  int64_t depth_;
+  Quickest packed_;
+  Quickest unpacked_;
+  Quickest dots_;
+};
+
+/// How many points of the output use each element that the reduction reads of `input`.
+double reuse_of(const Pattern& pattern, const Operand& input) {
+  const AxisSet axes = axes_of(pattern, input.buffer.load(input.indices));
+  if ((axes & axis_set(pattern.reduced_axes())).none()) return 0;
+  return points_of(pattern, axis_set(pattern.spatial_axes()) & ~axes);
 }
 
 /// Whether an input too large for the cache is read just once, in long rows, as the matrix of a
@@ -153,8 +364,8 @@ void add_shapes(std::vector<Tiling>& tilings, Tiling tiling, const Pattern& patt
 bool is_streamed(const CpuMachine& machine, const Pattern& pattern) {
   const std::optional<size_t> along = pattern.contiguous_axis(pattern.output());
   if (!along || pattern.axes[*along].size < kFarStride) return false;
-  return std::any_of(pattern.inputs.begin(), pattern.inputs.end(), [&](const Operand& input) {
-    return input.strides[*along] == 1 && reuse_of(pattern, input) == 1 &&
+  return std::ranges::any_of(pattern.inputs, [&](const Operand& input) {
+    return pattern.contiguous_axis(input) == along && reuse_of(pattern, input) == 1 &&
            pattern.reads_per_element(input.buffer) == 1 &&
            pattern.points(pattern.reduced_axes()) >= kManyRows &&
            pattern.points() * size_of(input.buffer.dtype()) > machine.l2_bytes;
@@ -169,8 +380,8 @@ int64_t lanes_of(const CpuMachine& machine, const Pattern& pattern) {
   for (const std::vector<Operand>* operands : {&pattern.inputs, &pattern.outputs}) {
     for (const Operand& operand : *operands) {
       const DType type = operand.buffer.dtype();
-      // Integers are truncated to the output's width early.
-      if (is_integer(type) && is_integer(result) && size_of(type) > size_of(result)) continue;
+      // Integers are truncated to the output's width early, and others only pick a row.
+      if (is_integer(type) && size_of(type) > size_of(result)) continue;
       widest = std::max({widest, size_of(type), is_float(type) ? size_of(f32) : 1});
     }
   }
@@ -182,45 +393,68 @@ std::optional<size_t> contiguous_reduced_axis(const Pattern& pattern) {
   for (const Operand& input : pattern.inputs) {
     const std::optional<size_t> axis = pattern.contiguous_axis(input);
     if (!axis || !pattern.axes[*axis].reduces) continue;
-    const auto is_in_line = [&](const Operand& other) {
-      return other.strides[*axis] == 0 || other.strides[*axis] == 1;
-    };
-    if (std::all_of(pattern.inputs.begin(), pattern.inputs.end(), is_in_line)) found = axis;
+    const auto is_in_line = [&](const Operand& other) { return other.is_in_line(*axis); };
+    if (std::ranges::all_of(pattern.inputs, is_in_line) && (!found || *axis > *found)) found = axis;
   }
   return found;
 }
 
-std::optional<Tiling> best_tiling(const CpuMachine& machine, const Pattern& pattern) {
-  if (!pattern.reduces() || pattern.outputs.size() != 1 || is_streamed(machine, pattern))
-    return std::nullopt;
-  const int64_t lanes = lanes_of(machine, pattern);
+bool is_window(const Pattern& pattern) {
+  const std::vector<size_t> reduced = pattern.reduced_axes();
+  const std::optional<size_t> along = pattern.contiguous_axis(pattern.output());
+  const auto is_near = [&](const Operand& input) {
+    return std::abs(input.paces[*along]) <= kMaxShuffledPace;
+  };
+  return pattern.kind == Kind::reduction && pattern.outputs.size() == 1 && along &&
+         std::ranges::all_of(reduced, [&](size_t at) { return pattern.axes[at].is_constant(); }) &&
+         pattern.points(reduced) <= kMaxWindowTaps &&
+         std::ranges::all_of(pattern.inputs, is_near) &&
+         std::ranges::any_of(pattern.inputs, [&](const Operand& in) { return pattern.slides(in); });
+}
+
+std::vector<Tiling> best_tilings(const CpuMachine& machine, const Pattern& pattern) {
+  if (!pattern.reduces() || pattern.outputs.size() != 1 || pattern.scatters || is_window(pattern) ||
+      is_streamed(machine, pattern)) {
+    return {};
+  }
+  const std::optional<size_t> reduced = contiguous_reduced_axis(pattern);
+  const auto is_reused = [&](const Operand& input) { return reuse_of(pattern, input) > 1; };
+  const bool reuses = std::ranges::any_of(pattern.inputs, is_reused);
+  // Such rows fill a masked vector well enough, and stay free to join a chain.
+  if (reduced && !reuses && 2 * pattern.axes[*reduced].size >= lanes_of(machine, pattern))
+    return {};
+
   std::vector<size_t> axes = pattern.spatial_axes();
   std::erase_if(axes, [&](size_t axis) { return pattern.axes[axis].size == 1; });
-  std::reverse(axes.begin(), axes.end());  // Of equals, the innermost wins.
-  std::vector<Tiling> tilings;
+  std::ranges::reverse(axes);  // Of equals, the innermost wins.
+  TileSearch search(machine, pattern);
   for (const size_t along : axes) {
-    add_shapes(tilings, {.vector_axis = along}, pattern, lanes, machine.vector_registers);
+    search.add_outer_tiles(along, std::nullopt);
+    if (reduced) search.add_dot_tiles(*reduced, along, std::nullopt);
     for (const size_t across : axes) {
       if (across == along) continue;
-      add_shapes(tilings, {along, across}, pattern, lanes, machine.vector_registers);
+      search.add_outer_tiles(along, across);
+      if (reduced) search.add_dot_tiles(*reduced, along, across);
     }
   }
+  return search.result();
+}
 
-  const TileModel model(pattern, lanes);
-  const std::optional<size_t> reduced = contiguous_reduced_axis(pattern);
-  // Such rows fill a masked vector well enough, and stay free to join a chain.
-  if (reduced && !pattern.contraction && pattern.reduced_axes().size() == 1 &&
-      2 * pattern.axes[*reduced].size >= lanes)
-    return std::nullopt;
-  double least = reduced ? model.cycles_along(*reduced) : std::numeric_limits<double>::infinity();
-  std::optional<Tiling> best;
-  for (const Tiling& tiling : tilings) {
-    const double cycles = model.cycles(tiling);
-    if (cycles >= least) continue;
-    least = cycles;
-    best = tiling;
+std::string describe(const Pattern& pattern, const Tiling& tiling) {
+  const auto side = [&](int64_t size, std::optional<size_t> axis) {
+    return axis ? fmt::format("{} {}", size, pattern.axes[*axis].var.name()) : "1";
+  };
+  const bool is_dot = pattern.axes[tiling.vector_axis].reduces;
+  std::string text = fmt::format(
+      "a tile of {} x {} in registers, with vectors along {}", side(tiling.rows, tiling.row_axis),
+      is_dot ? side(tiling.columns, tiling.column_axis) : side(tiling.width, tiling.vector_axis),
+      pattern.axes[tiling.vector_axis].var.name());
+  if (tiling.depth > 1) text += ", two steps to an instruction";
+  for (const Pack& pack : tiling.packs) {
+    text += fmt::format(", packing {}{}", to_string(pack.part.value),
+                        pack.is_constant ? " when it is compiled" : "");
   }
-  return best;
+  return text;
 }
 
 }  // namespace loopwright::automatic

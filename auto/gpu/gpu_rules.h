@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "auto/analysis/pattern.h"
+#include "auto/analysis/planner.h"
 #include "auto/auto_schedule.h"
 
 // The rules of the automatic schedule for a GPU. Each takes a block that is not scheduled yet, and
@@ -16,7 +16,7 @@ inline constexpr int64_t kWarpThreads = GpuMachine::kWarpSize;
 inline constexpr int64_t kBlockThreads = 256;
 
 /// Applies the rules for the target's GPU, and keeps what lowering for that target accepts.
-void schedule_for_gpu(Schedule& schedule, const Target& target, const Sizes& hints);
+void schedule_for_gpu(const Planner& planner, const Target& target);
 
 /// Tiles in shared memory, of warps and of registers. It may leave a new block that sums parts.
 bool tile_contraction(Schedule& schedule, const Pattern& pattern, const GpuMachine& machine,

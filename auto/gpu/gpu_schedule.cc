@@ -26,8 +26,9 @@ bool can_be_mapped(const Function& function, const Target& target) {
       [&] { Pipeline::lowering(target).stop_after("plan_on_chip").run(function, target); });
 }
 
-void schedule_kernels(Schedule& schedule, const Target& target, const Sizes& hints,
-                      bool checks_each) {
+void schedule_kernels(const Planner& planner, const Target& target, bool checks_each) {
+  Schedule& schedule = planner.schedule;
+  const Sizes& hints = planner.hints;
   const GpuMachine& machine = *target.gpu_machine();
   // Offers `rule` each block that the rules before it have left.
   const auto offer = [&](Order order, Callback<bool(const Pattern&)> rule) {
@@ -42,7 +43,7 @@ void schedule_kernels(Schedule& schedule, const Target& target, const Sizes& hin
         schedule = *std::move(before);
     }
   };
-  inline_cheap_blocks(schedule, hints);
+  inline_cheap_blocks(planner);
   offer(Order::forwards, [&](const Pattern& pattern) {
     return pattern.contraction && (schedule_on_tensor_cores(schedule, pattern, machine, hints) ||
                                    tile_contraction(schedule, pattern, machine, hints));
@@ -61,16 +62,16 @@ void schedule_kernels(Schedule& schedule, const Target& target, const Sizes& hin
 
 }  // namespace
 
-void schedule_for_gpu(Schedule& schedule, const Target& target, const Sizes& hints) {
-  for_each_function(schedule, hints, true, [&](const Sizes& own) {
-    Schedule before = schedule;
-    schedule_kernels(schedule, target, own, false);
-    if (can_be_mapped(schedule.function(), target) || !can_be_mapped(before.function(), target)) {
-      return;
-    }
-    schedule = std::move(before);
-    schedule_kernels(schedule, target, own, true);
-  });
+void schedule_for_gpu(const Planner& planner, const Target& target) {
+  Schedule& schedule = planner.schedule;
+  Schedule before = schedule;
+  const size_t noted = planner.explanation.size();
+  schedule_kernels(planner, target, false);
+  if (can_be_mapped(schedule.function(), target) || !can_be_mapped(before.function(), target))
+    return;
+  schedule = std::move(before);
+  planner.explanation.resize(noted);
+  schedule_kernels(planner, target, true);
 }
 
 }  // namespace loopwright::automatic

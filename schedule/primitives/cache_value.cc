@@ -91,6 +91,17 @@ void check_can_stand_before(const Function& function, std::span<const Stmt> top,
   }
 }
 
+/// The argument "dtype", which must hold each value exactly.
+DType type_to_keep(const Call& call, Analyzer& analyzer, const Expr& value) {
+  if (call.value("dtype").is_none()) return value.dtype();
+  const std::optional<DType> dtype = parse_dtype(call.text("dtype"));
+  if (!dtype || !is_integer(*dtype) || *dtype == DType::index || !is_integer(value.dtype()))
+    throw bad_argument("`dtype` and the value must both be integers");
+  if (!analyzer.proves(cast(value.dtype(), cast(*dtype, value)) == value))
+    throw refusal("cannot prove that {} holds {}", to_string(*dtype), to_string(value));
+  return *dtype;
+}
+
 void cache_value(Call& call) {
   const Path path = call.block("block");
   const std::span<const Stmt> top =
@@ -132,10 +143,11 @@ void cache_value(Call& call) {
     computed = if_then_else(block_runs, value, cast(value.dtype(), Expr(0)));
   }
 
-  const Buffer cache(ahead.name, value.dtype(), std::move(shape), scope);
-  ahead.body = {substitute(path.back().with(Store{cache, indices, computed}), own)};
+  const Buffer cache(ahead.name, type_to_keep(call, analyzer, value), std::move(shape), scope);
+  ahead.body = {
+      substitute(path.back().with(Store{cache, indices, cast(cache.dtype(), computed)}), own)};
   const auto from_cache = [&, &wanted = value](const auto& self, const Expr& expr) -> Expr {
-    if (identical(expr, wanted)) return cache.load(indices);
+    if (identical(expr, wanted)) return cast(wanted.dtype(), cache.load(indices));
     return map_operands(expr, [&](const Expr& operand) { return self(self, operand); });
   };
   for (Stmt& stmt : block.body) {
@@ -165,7 +177,10 @@ std::vector<Primitive> declared_in_cache_value() {
   return {
       {.name = "cache_value",
        .summary = "Computes a subexpression ahead, once for each point of the iterators it uses.",
-       .parameters = {{"block", block}, {"position", integers}, {"storage_scope", text, "global"}},
+       .parameters = {{"block", block},
+                      {"position", integers},
+                      {"storage_scope", text, "global"},
+                      {"dtype", text, Value()}},
        .result = block,
        .run = cache_value},
   };

@@ -159,6 +159,12 @@ TEST(CacheValue, HoldsOneValueForEachPointOfItsIterators) {
                       ErrorCode::invalid_argument));
 }
 
+TEST(CacheValue, NarrowsOnlyWhatFits) {
+  const std::string step = "sch.cache_value('Y', [0, 1], dtype='int8')";
+  EXPECT_THAT(accepted(windowed("Y[y, x] + (X[u, x] % 200 - 100)"), step), HasSubstr("\"int8\""));
+  EXPECT_TRUE(refused(windowed("Y[y, x] + X[u, x] % 200"), step, {"that int8 holds"}));
+}
+
 TEST(CacheValue, ReadsNothingThatTheBlockWouldNot) {
   const Function padded = windowed("Y[y, x] + T.if_then_else(x > 0, X[u, x - 1], X[u, x])");
   accepted(padded, "sch.cache_value('Y', [0, 1])");

@@ -41,12 +41,8 @@ int parse_architecture(const std::string& text) {
 
 /// Reads "f32" as well as "float32".
 std::optional<DType> parse_scalar_type(const std::string& name) {
-  if (const std::optional<DType> type = parse_dtype(name)) {
-    return *type < DType::index ? type : std::nullopt;
-  }
-  for (const auto& [brief, full] :
-       {std::pair("i", "int"), {"u", "uint"}, {"f", "float"}, {"bf", "bfloat"}}) {
-    if (name.starts_with(brief)) return parse_dtype(full + name.substr(std::strlen(brief)));
+  for (const DTypeInfo& info : kDTypes) {
+    if (is_data(info.type) && (info.name == name || info.brief == name)) return info.type;
   }
   return std::nullopt;
 }

@@ -47,7 +47,7 @@ Scope::Role role_of(std::string_view name) {
 
 /// What is wrong with the buffer, or null.
 const char* find_defect(const BufferInfo& info) {
-  if (info.dtype >= DType::index) return "has a type that cannot be stored";
+  if (!is_data(info.dtype)) return "has a type that cannot be stored";
   if (!info.strides.empty() && info.strides.size() != info.shape.size()) {
     return "does not have one stride for each dimension";
   }

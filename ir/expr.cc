@@ -258,7 +258,7 @@ Expr make_access(Op op, const Buffer& buffer, std::span<const Expr> operands, in
 }
 
 Expr make_call(Op op, Type type, std::string name, std::span<const Expr> arguments) {
-  check_call(op, name, arguments);
+  check_call(op, type, name, arguments);
   return Factory::make(op, type, arguments, {}, Payload{.name = std::move(name)});
 }
 

@@ -7,22 +7,17 @@
 namespace loopwright {
 namespace {
 
-/// Codes that DLPack gained after the oldest version that we build with.
-constexpr uint8_t kBoolCode = 6;
+/// A code that DLPack gained after the oldest version that we build with.
 constexpr int kCudaManaged = 13;
 
 DLDataType to_dlpack_type(DType type) {
-  uint8_t code = is_signed(type) ? kDLInt : kDLUInt;
-  if (is_float(type)) code = type == bf16 ? kDLBfloat : kDLFloat;
-  if (type == boolean) code = kBoolCode;
-  return {code, static_cast<uint8_t>(8 * size_of(type)), 1};
+  return {static_cast<uint8_t>(info_of(type).dlpack), static_cast<uint8_t>(bits_of(type)), 1};
 }
 
 DType from_dlpack_type(DLDataType given) {
-  for (int i = 0; i <= static_cast<int>(f64); ++i) {
-    const DLDataType known = to_dlpack_type(static_cast<DType>(i));
-    if (known.code == given.code && known.bits == given.bits && given.lanes == 1)
-      return static_cast<DType>(i);
+  for (const DTypeInfo& known : kDTypes) {
+    if (known.dlpack == given.code && known.bits == given.bits && given.lanes == 1)
+      return known.type;
   }
   throw Error(ErrorCode::unsupported,
               fmt::format("no dtype matches DLPack's code {} with {} bits and {} lanes", given.code,

@@ -6,7 +6,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <cstring>
 #include <optional>
@@ -19,9 +18,7 @@ namespace loopwright {
 namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
-/// NumPy's code for each DType, in the enum's order.
-constexpr std::array<std::string_view, 13> kCodes = {"b1", "i1", "i2", "i4", "i8", "u1", "u2",
-                                                     "u4", "u8", "f2", "V2", "f4", "f8"};
+constexpr std::string_view kVoidByte = "V1";
 
 [[noreturn]] void damaged(std::string_view cause) {
   throw Error(ErrorCode::syntax, fmt::format("not a valid .npy file: {}", cause));
@@ -29,6 +26,7 @@ constexpr std::array<std::string_view, 13> kCodes = {"b1", "i1", "i2", "i4", "i8
 
 struct Header {
   DType dtype = DType::none;
+  std::string_view code;  ///< NumPy's, without the byte order.
   bool big_endian = false;
   std::optional<bool> fortran_order;
   std::optional<Tensor::Shape> shape;
@@ -39,7 +37,7 @@ class HeaderParser {
  public:
   explicit HeaderParser(std::string_view text) : rest_(text) {}
 
-  Header parse() {
+  Header parse(DType expected) {
     expect("{");
     while (!accept("}")) {
       entry();
@@ -47,13 +45,31 @@ class HeaderParser {
       expect("}");
       break;
     }
-    if (header_.dtype == DType::none || !header_.fortran_order || !header_.shape) {
+    if (header_.code.empty() || !header_.fortran_order || !header_.shape) {
       damaged("its header lacks 'descr', 'fortran_order' or 'shape'");
     }
+    settle_bytes(expected);
     return header_;
   }
 
  private:
+  /// Decides whether an array of bytes holds a storage type.
+  void settle_bytes(DType expected) {
+    const bool is_void = header_.code == kVoidByte;
+    if (is_void && accept("#")) {
+      accept("");
+      const DType named =
+          parse_dtype(rest_.substr(0, rest_.find_first_of(" \n"))).value_or(DType::none);
+      if (is_storage(named)) expected = named;
+    }
+    if (is_storage(expected) && (is_void || header_.dtype == u8 || header_.dtype == i8))
+      header_.dtype = expected;
+    if (header_.dtype != DType::none) return;
+    throw Error(ErrorCode::unsupported, "the file does not say what type its void bytes hold")
+        .with_help(
+            "give it for a buffer of a float8 or int4 type, or pass that type to load_npy()");
+  }
+
   void entry() {
     const std::string_view key = quoted();
     expect(":");
@@ -77,13 +93,15 @@ class HeaderParser {
     if (code.find_first_of("<>|=") == 0) code.remove_prefix(1);
     if (code.starts_with('O'))
       throw Error(ErrorCode::unsupported, "object arrays are refused: they hold pickled code");
-    const auto* found = std::find(kCodes.begin(), kCodes.end(), code);
-    if (found == kCodes.end()) {
+    header_.code = code;
+    if (code == kVoidByte) return;
+    const auto* found = std::ranges::find(kDTypes, code, &DTypeInfo::npy);
+    if (code.empty() || found == std::end(kDTypes)) {
       throw Error(ErrorCode::unsupported,
                   fmt::format("arrays of NumPy's type '{}' are not supported",
                               absl::CHexEscape(std::string(spelled.substr(0, 20)))));
     }
-    header_.dtype = static_cast<DType>(found - kCodes.begin());
+    header_.dtype = found->type;
   }
 
   Tensor::Shape tuple() {
@@ -129,7 +147,7 @@ class HeaderParser {
 };
 
 /// Removes the magic, the version and the header from the front of `bytes`.
-Header take_header(std::string_view& bytes) {
+Header take_header(std::string_view& bytes, DType expected) {
   if (!bytes.starts_with(kMagic)) damaged("it does not start with NumPy's signature");
   if (bytes.size() < 12) damaged("it ends inside its header");
   const int version = static_cast<unsigned char>(bytes[6]);
@@ -140,17 +158,40 @@ Header take_header(std::string_view& bytes) {
   const size_t length = Scalar::load(length_type, &bytes[8]).as_uint();
   bytes.remove_prefix(8 + size_of(length_type));
   if (bytes.size() < length) damaged("it ends inside its header");
-  Header header = HeaderParser(bytes.substr(0, length)).parse();
+  Header header = HeaderParser(bytes.substr(0, length)).parse(expected);
   bytes.remove_prefix(length);
   return header;
 }
 
+/// The type that the elements of a file are wrapped as.
+DType type_in_file(DType dtype) { return is_packed(dtype) ? u8 : dtype; }
+
+/// Each of `bytes` holds one element: as its value, or but for int8 as its code.
+Tensor pack_elements(const Tensor& bytes, const Header& header) {
+  Tensor packed = Tensor::empty(header.dtype, bytes.shape());
+  const auto* given = bytes.data<const uint8_t>();
+  const bool is_int8 = header.code == info_of(i8).npy;
+  for (int64_t at = 0; at < bytes.size(); ++at) {
+    const Scalar value = Scalar::load(header.dtype, given + at);
+    const Scalar byte = Scalar::load(is_int8 || (header.code == kVoidByte) ? i8 : u8, given + at);
+    if (value.as_float() != byte.as_float() && (is_int8 || value.code() != given[at])) {
+      throw Error(ErrorCode::invalid_argument,
+                  fmt::format("element {} is {}, which does not fit in {}", at, byte.as_int(),
+                              to_string(header.dtype)))
+          .with_help("the file must hold one element in each byte");
+    }
+    value.store(packed.raw_data(), at);
+  }
+  return packed;
+}
+
 }  // namespace
 
-Tensor parse_npy(std::string_view bytes) {
-  const Header header = take_header(bytes);
+Tensor parse_npy(std::string_view bytes, DType expected) {
+  const Header header = take_header(bytes, expected);
   // Wrapping checks the shape, so that a damaged one is found before anything is allocated.
-  Tensor stored = Tensor::wrap(const_cast<char*>(bytes.data()), header.dtype, *header.shape);
+  Tensor stored =
+      Tensor::wrap(const_cast<char*>(bytes.data()), type_in_file(header.dtype), *header.shape);
   if (bytes.size() < stored.bytes()) {
     damaged(fmt::format("{} needs {} bytes of data, and there are {}", stored.type_string(),
                         stored.bytes(), bytes.size()));
@@ -159,6 +200,7 @@ Tensor parse_npy(std::string_view bytes) {
     const Tensor::Shape strides = row_major_strides({header.shape->rbegin(), header.shape->rend()});
     stored = stored.view(*header.shape, {strides.rbegin(), strides.rend()});
   }
+  if (is_packed(header.dtype)) return pack_elements(stored.contiguous(), header);
   Tensor result = stored.clone();
   auto* const begin = static_cast<unsigned char*>(result.raw_data());
   auto* const end = begin + result.bytes();
@@ -171,27 +213,28 @@ Tensor parse_npy(std::string_view bytes) {
   return result;
 }
 
-Tensor load_npy(const std::string& path) {
+Tensor load_npy(const std::string& path, DType expected) {
   const std::string bytes = read_if_starts_with(path, kMagic);
   try {
-    return parse_npy(bytes);
+    return parse_npy(bytes, expected);
   } catch (Error& error) {
     error.at(Location::in(path));
     throw;
   }
 }
 
-Tensor map_npy(const std::string& path) {
+Tensor map_npy(const std::string& path, DType expected) {
   const MappedFile file = map_file(path);
   try {
     std::string_view rest = file.bytes;
-    const Header header = take_header(rest);
+    const Header header = take_header(rest, expected);
     Tensor stored = Tensor::wrap(const_cast<char*>(rest.data()), header.dtype, *header.shape, {},
                                  Device::cpu(), file.owner);
     const bool serves = !*header.fortran_order && !header.big_endian && header.dtype != boolean &&
+                        !is_packed(header.dtype) &&
                         reinterpret_cast<uintptr_t>(rest.data()) % size_of(header.dtype) == 0 &&
                         rest.size() >= stored.bytes();
-    return (serves ? stored : parse_npy(file.bytes)).as_read_only();
+    return (serves ? stored : parse_npy(file.bytes, expected)).as_read_only();
   } catch (Error& error) {
     error.at(Location::in(path));
     throw;
@@ -200,16 +243,22 @@ Tensor map_npy(const std::string& path) {
 
 std::string to_npy(const Tensor& tensor) {
   const Tensor dense = tensor.is_contiguous() && tensor.device().is_cpu() ? tensor : tensor.clone();
+  const DType dtype = dense.dtype();
   std::string header = fmt::format(
       "{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
-      size_of(dense.dtype()) == 1 ? '|' : '<', kCodes[static_cast<size_t>(dense.dtype())],
+      size_of(dtype) == 1 ? '|' : '<', is_storage(dtype) ? kVoidByte : info_of(dtype).npy,
       absl::StrJoin(dense.shape(), ", "), dense.rank() == 1 ? "," : "");
+  if (is_storage(dtype)) header += fmt::format(" # {}", to_string(dtype));
   // The data starts at a multiple of 64, after ten bytes of preamble and the header's newline.
   header.append(63 - (10 + header.size()) % 64, ' ').push_back('\n');
   std::string bytes(kMagic);
   bytes += {1, 0, static_cast<char>(header.size() & 255), static_cast<char>(header.size() >> 8)};
   bytes += header;
-  if (dense.size() > 0) bytes.append(static_cast<const char*>(dense.raw_data()), dense.bytes());
+  if (is_packed(dtype)) {
+    for (int64_t at = 0; at < dense.size(); ++at) bytes += static_cast<char>(dense.get(at).code());
+  } else if (dense.size() > 0) {
+    bytes.append(static_cast<const char*>(dense.raw_data()), dense.bytes());
+  }
   return bytes;
 }
 

@@ -11,11 +11,15 @@ namespace loopwright {
 /// is row-major. Two-byte void elements, as which NumPy saves bfloat16, are read as bfloat16.
 /// Throws Error(syntax) for a damaged file and Error(unsupported) for objects, strings and the
 /// like.
-Tensor parse_npy(std::string_view bytes);
-Tensor load_npy(const std::string& path);
+///
+/// NumPy has no storage types, so their elements take a void byte each, and to_npy() names the type
+/// in a comment. Other arrays of bytes are read as `expected`, if that is a storage type.
+Tensor parse_npy(std::string_view bytes, DType expected = DType::none);
+Tensor load_npy(const std::string& path, DType expected = DType::none);
 /// A read-only tensor over the pages of a regular file, which must not be changed in place while it
-/// lives. Only bools, and elements in Fortran order, big-endian or misaligned, are copied.
-Tensor map_npy(const std::string& path);
+/// lives. Only bools, packed types, and elements in Fortran order, big-endian or misaligned, are
+/// copied.
+Tensor map_npy(const std::string& path, DType expected = DType::none);
 
 std::string to_npy(const Tensor& tensor);
 /// Writes atomically, as write_file does.

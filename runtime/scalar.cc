@@ -6,7 +6,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "runtime/numbers/half.h"
+#include "runtime/numbers/small_float.h"
 
 namespace loopwright {
 namespace {
@@ -14,11 +14,24 @@ namespace {
 static_assert(std::endian::native == std::endian::little,
               "load and store take the low bytes first");
 
+bool is_small_float(DType type) { return is_float(type) && bits_of(type) < 32; }
+
+uint64_t low_bits(int count) { return count == 0 ? 0 : ~uint64_t{0} >> (64 - count); }
+
+/// A storage type is never computed with, so each of its NaNs can keep its code.
+uint64_t small_float_code(DType type, double value) {
+  const FloatFormat format = info_of(type).format;
+  const uint64_t code = encode_float(format, value);
+  if (!is_storage(type) || !std::isnan(value)) return code;
+  const auto bits = std::bit_cast<uint64_t>(value);
+  const uint64_t mantissa = low_bits(format.mantissa);
+  const uint64_t same = (code & ~mantissa) | (bits >> (52 - format.mantissa) & mantissa);
+  return std::bit_cast<uint64_t>(decode_float(format, same)) == bits ? same : code;
+}
+
 double round_to(DType type, double value) {
   if (type == f32) return static_cast<float>(value);
-  if (type == f16) return float16_to_double(float16_from_double(value));
-  if (type == bf16) return bfloat16_to_double(bfloat16_from_double(value));
-  return value;
+  return type == f64 ? value : decode_float(info_of(type).format, small_float_code(type, value));
 }
 
 /// `value` as a double that rounds to `type` as `value` itself would. For a type narrower than a
@@ -36,7 +49,7 @@ Scalar Scalar::from_uint(DType type, uint64_t value) {
   if (is_float(type)) return from_float(type, before_rounding(type, value));
   if (type == boolean) return from_bool(value != 0);
   if (type == DType::none) return {type, 0};
-  const int spare = 64 - 8 * size_of(type);
+  const int spare = 64 - bits_of(type);
   const uint64_t top = value << spare;
   return {type, is_signed(type) ? static_cast<uint64_t>(static_cast<int64_t>(top) >> spare)
                                 : top >> spare};
@@ -64,34 +77,44 @@ Scalar Scalar::lowest(DType type) {
 }
 
 Scalar Scalar::highest(DType type) {
-  if (type == f16) return from_float(type, float16_to_double(0x7bff));
-  if (type == bf16) return from_float(type, bfloat16_to_double(0x7f7f));
+  const FloatFormat format = info_of(type).format;
+  if (is_small_float(type))
+    return from_float(type, decode_float(format, format.overflow_code() - 1));
   if (is_float(type)) return from_float(type, type == f32 ? FLT_MAX : DBL_MAX);
   if (!is_integer(type)) return from_uint(type, 1);
-  return {type, ~uint64_t{0} >> (64 - 8 * size_of(type) + (is_signed(type) ? 1 : 0))};
+  return {type, low_bits(bits_of(type) - (is_signed(type) ? 1 : 0))};
 }
 
-Scalar Scalar::load(DType type, const void* address) {
+Scalar Scalar::load(DType type, const void* address, int64_t offset) {
+  const int64_t bit = offset * bits_of(type);
   uint64_t raw = 0;
-  std::memcpy(&raw, address, size_of(type));
+  std::memcpy(&raw, static_cast<const char*>(address) + (bit >> 3), size_of(type));
+  raw >>= bit & 7;
   const auto widened = [type](double value) {
     return Scalar(type, std::bit_cast<uint64_t>(value));
   };
-  if (type == f16) return widened(float16_to_double(static_cast<uint16_t>(raw)));
-  if (type == bf16) return widened(bfloat16_to_double(static_cast<uint16_t>(raw)));
+  if (is_small_float(type)) return widened(decode_float(info_of(type).format, raw));
   if (type == f32) return widened(std::bit_cast<float>(static_cast<uint32_t>(raw)));
   return type == f64 ? Scalar(type, raw) : from_uint(type, raw);
 }
 
-void Scalar::store(void* address) const {
-  uint64_t raw = bits_;
-  if (dtype_ == f16) raw = float16_from_double(as_float());
-  if (dtype_ == bf16) raw = bfloat16_from_double(as_float());
-  if (dtype_ == f32) raw = std::bit_cast<uint32_t>(static_cast<float>(as_float()));
-  std::memcpy(address, &raw, size_of(dtype_));
+void Scalar::store(void* address, int64_t offset) const {
+  const int64_t bit = offset * bits_of(dtype_);
+  auto* first = static_cast<unsigned char*>(address) + (bit >> 3);
+  uint64_t raw = code() << (bit & 7);
+  if (is_packed(dtype_)) raw |= *first & ~(low_bits(bits_of(dtype_)) << (bit & 7));
+  std::memcpy(first, &raw, size_of(dtype_));
+}
+
+uint64_t Scalar::code() const {
+  if (is_small_float(dtype_)) return small_float_code(dtype_, as_float());
+  if (dtype_ == f32) return std::bit_cast<uint32_t>(static_cast<float>(as_float()));
+  return bits_ & low_bits(bits_of(dtype_));
 }
 
 Scalar Scalar::cast(DType type) const {
+  if (type != dtype_ && (is_storage(type) || is_storage(dtype_)) && std::isnan(as_float()))
+    return from_float(type, std::copysign(NAN, as_float()));
   if (is_float(dtype_)) return from_float(type, as_float());
   return is_signed(dtype_) ? from_int(type, as_int()) : from_uint(type, bits_);
 }

@@ -30,9 +30,12 @@ class Scalar {
   static Scalar lowest(DType type);
   static Scalar highest(DType type);
 
-  /// Reads and writes size_of(dtype) bytes, at any alignment.
-  static Scalar load(DType type, const void* address);
-  void store(void* address) const;
+  /// Reads and writes the element that is `offset` elements after `address`, at any alignment. No
+  /// bit of another element changes.
+  static Scalar load(DType type, const void* address, int64_t offset = 0);
+  void store(void* address, int64_t offset = 0) const;
+  /// The bits that store() writes.
+  uint64_t code() const;
 
   DType dtype() const { return dtype_; }
   Scalar cast(DType type) const;

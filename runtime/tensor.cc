@@ -20,7 +20,7 @@ std::string describe(DType dtype, const Tensor::Shape& shape) {
 
 /// The number of elements, after checking that every product of dimensions fits in bytes.
 int64_t checked_size(DType dtype, const Tensor::Shape& shape) {
-  if (dtype > f64) {
+  if (!is_data(dtype)) {
     throw Error(ErrorCode::invalid_argument,
                 fmt::format("a tensor cannot hold {}", to_string(dtype)));
   }
@@ -64,6 +64,7 @@ Tensor::Addresses addresses_of(const void* data, DType dtype, const Tensor::Shap
     }
   }
   const auto address = reinterpret_cast<uintptr_t>(data);
+  if (is_packed(dtype)) return {address - bytes_for(dtype, -low), address + bytes_for(dtype, high)};
   return {address + low, address + high};
 }
 
@@ -85,21 +86,23 @@ Scalar random_scalar(DType dtype, uint64_t bits) {
   if (dtype == boolean) return Scalar::from_bool((bits >> 63) != 0);
   if (is_unsigned(dtype)) return Scalar::from_uint(dtype, bits >> 61);
   if (is_signed(dtype)) return Scalar::from_int(dtype, static_cast<int64_t>(bits) >> 60);
-  return Scalar::from_float(dtype, random_fraction(bits, dtype == f64   ? 53
-                                                         : dtype == f16 ? 11
-                                                                        : 8));
+  return Scalar::from_float(dtype, random_fraction(bits, info_of(dtype).format.mantissa + 1));
 }
 
-void copy_elements(const Tensor& to, const Tensor& from, size_t dim, char* target,
-                   const char* source) {
-  const int64_t width = size_of(to.dtype());
-  if (dim == to.rank()) {
-    std::memcpy(target, source, width);
-    return;
-  }
-  for (int64_t i = 0; i < to.shape()[dim]; ++i) {
-    copy_elements(to, from, dim + 1, target + i * to.strides()[dim] * width,
-                  source + i * from.strides()[dim] * width);
+/// `target` and `source` are offsets in elements.
+void copy_elements(const Tensor& to, const Tensor& from, size_t dim, int64_t target,
+                   int64_t source) {
+  if (dim < to.rank()) {
+    for (int64_t i = 0; i < to.shape()[dim]; ++i) {
+      copy_elements(to, from, dim + 1, target + i * to.strides()[dim],
+                    source + i * from.strides()[dim]);
+    }
+  } else if (is_packed(to.dtype())) {
+    Scalar::load(to.dtype(), from.raw_data(), source).store(to.raw_data(), target);
+  } else {
+    const int64_t width = size_of(to.dtype());
+    std::memcpy(static_cast<char*>(to.raw_data()) + target * width,
+                static_cast<const char*>(from.raw_data()) + source * width, width);
   }
 }
 
@@ -118,13 +121,15 @@ Tensor::Shape row_major_strides(const Tensor::Shape& shape) {
 }
 
 Tensor Tensor::empty(DType dtype, Shape shape) {
-  const size_t bytes = static_cast<size_t>(checked_size(dtype, shape)) * size_of(dtype);
+  const auto bytes = static_cast<size_t>(bytes_for(dtype, checked_size(dtype, shape)));
   void* data = std::aligned_alloc(kAlignment, (bytes / kAlignment + 1) * kAlignment);
   if (data == nullptr) {
     throw Error(ErrorCode::limit,
                 fmt::format("cannot allocate {} bytes for {}", bytes, describe(dtype, shape)));
   }
   prefer_huge_pages(data, bytes);
+  // Writing a packed element reads its byte, and the bits past the last one should be zeros.
+  if (is_packed(dtype)) std::memset(data, 0, bytes);
   return wrap(data, dtype, std::move(shape), {}, {}, std::shared_ptr<void>(data, std::free));
 }
 
@@ -144,9 +149,8 @@ Tensor Tensor::random(DType dtype, Shape shape, uint64_t seed) {
       data[i] = static_cast<float>(random_fraction(next_random(state), 24));
     return result;
   }
-  auto* bytes = static_cast<char*>(result.raw_data());
   for (int64_t i = 0; i < count; ++i)
-    random_scalar(dtype, next_random(state)).store(bytes + i * size_of(dtype));
+    random_scalar(dtype, next_random(state)).store(result.raw_data(), i);
   return result;
 }
 
@@ -173,16 +177,26 @@ Tensor Tensor::wrap(void* data, DType dtype, Shape shape, Shape strides, Device 
 
 std::string Tensor::type_string() const { return describe(dtype(), shape()); }
 
-Scalar Tensor::get(int64_t position) const { return Scalar::load(dtype(), address_at(position)); }
+Scalar Tensor::get(int64_t position) const {
+  const int64_t offset = offset_at(position);
+  return Scalar::load(dtype(), host_data(dtype()), offset);
+}
 
 void Tensor::set(int64_t position, Scalar value) const {
   expect_writable();
-  value.cast(dtype()).store(address_at(position));
+  const int64_t offset = offset_at(position);
+  value.cast(dtype()).store(host_data(dtype()), offset);
 }
 
 Tensor Tensor::view(Shape shape, Shape strides, int64_t offset) const {
+  if (offset % packing_of(dtype()) != 0) {
+    throw Error(
+        ErrorCode::invalid_argument,
+        fmt::format("a view of {} at offset {} would start inside a byte", type_string(), offset));
+  }
   int64_t skipped = 0;
-  const bool overflow = __builtin_mul_overflow(offset, size_of(dtype()), &skipped);
+  const bool overflow =
+      __builtin_mul_overflow(offset / packing_of(dtype()), size_of(dtype()), &skipped);
   void* start = reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(raw_data()) + skipped);
   Tensor result =
       wrap(start, dtype(), std::move(shape), std::move(strides), device(), state_->owner);
@@ -221,12 +235,17 @@ void Tensor::copy_from(const Tensor& source) const {
   const auto* from = static_cast<const char*>(source.host_data(dtype()));
   if (size() == 0) return;
   if (is_contiguous() && source.is_contiguous()) {
-    std::memmove(to, from, bytes());
+    // A last byte that is not full may also hold an element of another tensor.
+    const int64_t whole = size() - size() % packing_of(dtype());
+    const char last = from[bytes() - 1];
+    std::memmove(to, from, bytes_for(dtype(), whole));
+    for (int64_t at = whole; at < size(); ++at)
+      Scalar::load(dtype(), &last, at - whole).store(to, at);
   } else if (addresses().begin < source.addresses().end &&
              source.addresses().begin < addresses().end) {
     copy_from(source.clone());
   } else {
-    copy_elements(*this, source, 0, to, from);
+    copy_elements(*this, source, 0, 0, 0);
   }
 }
 
@@ -256,7 +275,7 @@ int64_t Tensor::offset_of(std::span<const int64_t> indices) const {
       fmt::format("[{}] is not an element of {}", absl::StrJoin(indices, ", "), type_string()));
 }
 
-void* Tensor::address_at(int64_t position) const {
+int64_t Tensor::offset_at(int64_t position) const {
   if (position < 0 || position >= size()) {
     throw Error(ErrorCode::invalid_argument,
                 fmt::format("{} has no element at position {}", type_string(), position));
@@ -266,7 +285,7 @@ void* Tensor::address_at(int64_t position) const {
     offset += position % shape()[d] * strides()[d];
     position /= shape()[d];
   }
-  return static_cast<char*>(host_data(dtype())) + offset * size_of(dtype());
+  return offset;
 }
 
 void Tensor::expect_writable() const {

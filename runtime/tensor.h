@@ -31,7 +31,7 @@ std::string to_string(const Device& device);
 /// A strided array. A Tensor is a handle: its copies and views share the elements, which live
 /// until the last of them is gone, and `const` does not protect the elements: as_read_only() does.
 /// Strides count elements. Whatever reads or writes elements needs a tensor on the CPU, and throws
-/// otherwise.
+/// otherwise. A tensor of a packed type starts at a whole byte, though its rows need not.
 class Tensor {
  public:
   using Shape = std::vector<int64_t>;
@@ -85,7 +85,7 @@ class Tensor {
   const Shape& strides() const { return state_->strides; }
   /// The number of elements.
   int64_t size() const { return state_->size; }
-  size_t bytes() const { return static_cast<size_t>(size() * size_of(dtype())); }
+  size_t bytes() const { return static_cast<size_t>(bytes_for(dtype(), size())); }
   /// True if the elements are dense and row-major.
   bool is_contiguous() const { return state_->contiguous; }
   bool is_read_only() const { return read_only_; }
@@ -152,7 +152,7 @@ class Tensor {
 
   void* host_data(DType expected) const;
   int64_t offset_of(std::span<const int64_t> indices) const;
-  void* address_at(int64_t position) const;
+  int64_t offset_at(int64_t position) const;
   void expect_size(size_t count) const;
   void expect_writable() const;
 

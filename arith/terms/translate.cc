@@ -11,8 +11,6 @@ namespace {
 // A let is inlined only if that cannot make a tree larger than this.
 constexpr int64_t kMaxInlinedSize = 20000;
 
-int bits_of(DType type) { return 8 * size_of(type); }
-
 Span values_of(DType type) {
   if (type == DType::index) return {};
   if (type == boolean) return {0, 1};

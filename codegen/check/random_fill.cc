@@ -30,7 +30,7 @@ void fill_integers(const Tensor& tensor, const IntegerSpan& span, uint64_t seed)
 
 void fill_bits(const Tensor& tensor, int bits, bool negative_too, uint64_t seed) {
   const bool has_sign = is_signed(tensor.dtype());
-  const int digits = std::min(bits, 8 * size_of(tensor.dtype())) - (has_sign ? 1 : 0);
+  const int digits = std::min(bits, bits_of(tensor.dtype())) - (has_sign ? 1 : 0);
   fill_with(tensor, seed, [&](std::mt19937_64& random) {
     const uint64_t choice = random();
     uint64_t value = (choice % 16 == 0 ? UINT64_MAX : random()) >> (64 - digits);
@@ -43,7 +43,8 @@ void fill_bits(const Tensor& tensor, int bits, bool negative_too, uint64_t seed)
 void fill_high(const Tensor& tensor, uint64_t seed) {
   const uint64_t greatest = Scalar::highest(tensor.dtype()).as_uint();
   fill_with(tensor, seed, [&](std::mt19937_64& random) {
-    return Scalar::from_uint(tensor.dtype(), greatest - random() % (greatest / 8));
+    return Scalar::from_uint(tensor.dtype(),
+                             greatest - random() % std::max<uint64_t>(greatest / 8, 2));
   });
 }
 

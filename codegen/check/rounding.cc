@@ -23,8 +23,7 @@ bool rounds(const Expr& expr) {
 }  // namespace
 
 double epsilon_of(DType type) {
-  if (!is_float(type)) return 0;
-  return type == f64 ? 0x1p-52 : type == f32 ? 0x1p-23 : type == f16 ? 0x1p-10 : 0x1p-7;
+  return is_float(type) ? std::ldexp(1.0, -info_of(type).format.mantissa) : 0;
 }
 
 void Rounding::Origin::add(const Origin& other) {
@@ -63,8 +62,9 @@ double Rounding::tolerance(const Buffer& buffer) const {
           std::sqrt(times / std::max(flow.elements * flow.declarations, flow.resets));
       // The short formats have no vector approximations, and each of their roundings weighs a lot.
       const double roundings = size_of(each.dtype()) == 2 ? 1 + root / 2 : 8 + 2 * root;
-      variances.push_back(
-          std::pow(roundings * epsilon_of(is_float(each.dtype()) ? each.dtype() : f64), 2));
+      // No schedule moves the rounding to a storage type, any more than that to an integer.
+      const bool is_inexact = is_float(each.dtype()) && !is_storage(each.dtype());
+      variances.push_back(std::pow(roundings * epsilon_of(is_inexact ? each.dtype() : f64), 2));
     }
   }
   // The order of a hash table must not decide the last bit.

@@ -308,7 +308,7 @@ class TrialSearch {
       return "near the greatest " + std::string(to_string(tensor.dtype()));
     } else if (widens) {
       fill_bits(tensor, draw.bits, draw.integers == all, seed);
-      return fmt::format("of up to {} bits", std::min(draw.bits, 8 * size_of(tensor.dtype())));
+      return fmt::format("of up to {} bits", std::min(draw.bits, bits_of(tensor.dtype())));
     } else if (is_integer_data(param) && !draw.floats.empty() && draw.floats[param].least > 0) {
       fill_integers(tensor, {1, 7}, seed);
     } else {

@@ -15,6 +15,11 @@ namespace {
   throw Error(ErrorCode::unsupported, fmt::format("this target cannot generate code for {}", what));
 }
 
+void expect_lowered(DType type) {
+  if (is_storage(type))
+    unsupported(fmt::format("{} that was not lowered to bytes", to_string(type)));
+}
+
 template <class Table, class Key>
 const std::string& declared_name(const Table& table, const Key& key) {
   const auto found = table.find(key);
@@ -32,16 +37,12 @@ void assume_if_pure(Analyzer& analyzer, const Expr& condition) {
 
 }  // namespace
 
-DType signed_type(int bytes) {
-  return static_cast<DType>(static_cast<int>(i8) + std::countr_zero(static_cast<unsigned>(bytes)));
-}
-DType unsigned_type(int bytes) {
-  return static_cast<DType>(static_cast<int>(u8) + std::countr_zero(static_cast<unsigned>(bytes)));
-}
+DType signed_type(int bytes) { return find_dtype(DTypeKind::signed_integer, 8 * bytes); }
+DType unsigned_type(int bytes) { return find_dtype(DTypeKind::unsigned_integer, 8 * bytes); }
 
 std::string c_type(DType dtype) {
   if (dtype == DType::index) return "int64_t";
-  if (dtype == boolean) return "uint8_t";
+  if (dtype == boolean || is_storage(dtype)) return "uint8_t";
   if (is_half(dtype)) return "uint16_t";
   if (is_float(dtype)) return dtype == f32 ? "float" : "double";
   if (dtype == DType::handle) return "void*";
@@ -167,11 +168,13 @@ void Emitter::view(const View& view) {
     return;
   }
   Code address = c_cast(type, {name_of(base)});
-  if (!offset.is_constant(0)) address = infix(address, "+", expression(offset));
+  if (!offset.is_constant(0))
+    address = infix(address, "+", expression(offset / packing_of(view.buffer.dtype())));
   line(fmt::format("{} {} = {};", type, declare(view.buffer), address.text));
 }
 
 Code Emitter::expression(const Expr& expr) {
+  expect_lowered(expr.dtype());
   if (expr.type().lanes > 1) unsupported(fmt::format("a vector {}", op_info(expr.op()).name));
   switch (expr.op()) {
     case Op::constant:
@@ -262,6 +265,7 @@ Expr Emitter::offset_of(const Buffer& buffer, std::span<const Expr> indices) con
 }
 
 Code Emitter::element(const Buffer& buffer, const Expr& offset) {
+  expect_lowered(buffer.dtype());
   return {fmt::format("{}[{}]", name_of(buffer), expression(offset).text)};
 }
 
@@ -271,12 +275,7 @@ std::string Emitter::type_name(Type type) {
 }
 
 std::string Emitter::suffix(Type type) const {
-  const DType dtype = concrete(type.dtype);
-  const char* kind = dtype == bf16 ? "bf" : is_float(dtype) ? "f" : is_signed(dtype) ? "i" : "u";
-  const std::string scalar = dtype == boolean ? "bool"
-                             : dtype == DType::handle
-                                 ? "pointer"
-                                 : fmt::format("{}{}", kind, 8 * size_of(dtype));
+  const std::string scalar(info_of(concrete(type.dtype)).brief);
   return type.lanes > 1 ? fmt::format("{}x{}", scalar, type.lanes) : scalar;
 }
 

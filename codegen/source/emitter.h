@@ -152,6 +152,6 @@ std::string c_type(DType dtype);
 /// The signed and the unsigned integer type of that many bytes.
 DType signed_type(int bytes);
 DType unsigned_type(int bytes);
-constexpr bool is_half(DType type) { return type == f16 || type == bf16; }
+constexpr bool is_half(DType type) { return is_float(type) && bits_of(type) == 16; }
 
 }  // namespace loopwright

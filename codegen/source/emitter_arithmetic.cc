@@ -11,12 +11,6 @@
 namespace loopwright {
 namespace {
 
-uint64_t bits_of(const Scalar& value) {
-  uint64_t bits = 0;
-  value.store(&bits);
-  return bits;
-}
-
 Code number(std::string text, bool is_int = false) {
   const Binding binding = text.starts_with('-') ? Binding::unary : Binding::primary;
   return {std::move(text), binding, is_int};
@@ -64,14 +58,14 @@ Code Emitter::literal(const Scalar& value) {
   const DType type = value.dtype();
   if (type == DType::handle) return c_cast("void*", number(std::to_string(value.as_uint())));
   if (!is_float(type)) return integer_literal(value);
-  if (is_half(type)) return {fmt::format("0x{:04x} /* {} */", bits_of(value), to_string(value))};
+  if (is_half(type)) return {fmt::format("0x{:04x} /* {} */", value.code(), to_string(value))};
   if (!std::isfinite(value.as_float())) {
     const std::string stem = std::isnan(value.as_float()) ? "nan" : "infinity";
     const DType word = unsigned_type(size_of(type));
     const Code magnitude = helper(stem, type, {}, [&] {
       const Scalar positive = Scalar::from_float(type, std::fabs(value.as_float()));
       return fmt::format("return {};",
-                         bit_cast(type, word, {fmt::format("{:#x}", bits_of(positive))}).text);
+                         bit_cast(type, word, {fmt::format("{:#x}", positive.code())}).text);
     });
     return std::signbit(value.as_float()) ? prefix("-", magnitude) : magnitude;
   }
@@ -117,7 +111,7 @@ Code Emitter::index_operation(Op op, std::vector<Code> operands) {
 
 Code Emitter::integer_operation(Op op, DType type, const std::vector<Code>& operands) {
   const std::string_view symbol = c_operator(op);
-  const int bits = 8 * size_of(type);
+  const int bits = bits_of(type);
   if (!symbol.empty() && bits >= 32 &&
       (is_unsigned(type) || op_info(op).group == OpClass::bitwise)) {
     Code result = operands.size() == 1 ? prefix(symbol, operands[0])
@@ -148,10 +142,9 @@ Code Emitter::integer_operation(Op op, DType type, const std::vector<Code>& oper
         const DType word = bits == 64 ? u64 : u32;
         const Code value = c_cast(type_name(unsigned_type(bits / 8)), {"a"});
         const Code count = helper(fmt::format("{}_nonzero", op_info(op).name), word, {&value, 1},
-                                  [&] { return count_bits(op, 8 * size_of(word)); });
+                                  [&] { return count_bits(op, bits_of(word)); });
         if (op == Op::popcount) return fmt::format("return a == 0 ? 0 : {};", count.text);
-        return fmt::format("return a == 0 ? {} : {} - {};", bits, count.text,
-                           8 * size_of(word) - bits);
+        return fmt::format("return a == 0 ? {} : {} - {};", bits, count.text, bits_of(word) - bits);
       }
       default:
         return symbol.empty() ? division_text(op, is_signed(type), wide)

@@ -43,7 +43,7 @@ std::string kind_of_value(const Buffer& buffer, const Expr& scalar) {
 /// `value` in the type of `param`, unless that would drop a fraction or change a constant.
 Expr fitted_scalar(const Var& param, const Expr& value) {
   const DType type = param.dtype();
-  if (value.type().lanes != 1 || type == DType::handle || value.dtype() >= DType::handle ||
+  if (value.type().lanes != 1 || type == DType::handle || !is_value(value.dtype()) ||
       (is_float(value.dtype()) && !is_float(type))) {
     return value;
   }

@@ -115,8 +115,8 @@ bool is_modular(Op op) {
 
 Expr cast(DType type, const Expr& value) {
   check_defined(value);
-  if (type <= DType::index && is_untyped_float(value)) return untyped_as(type, value);
-  if (value.op() == Op::constant && type <= DType::index) {
+  if (is_value(type) && is_untyped_float(value)) return untyped_as(type, value);
+  if (value.op() == Op::constant && is_value(type)) {
     return value.dtype() == type ? value : Expr(value.value().cast(type));
   }
   if (value.dtype() == type) return value;
@@ -157,6 +157,12 @@ Expr apply_unfolded(Op op, std::vector<Expr> operands) {
   if ((op == Op::shl || op == Op::shr) && values[0].op() == Op::constant &&
       values[0].dtype() == DType::index && is_integer(values[1].dtype())) {
     values[1] = to_index(values[1]);
+  }
+  // A choice between values of one storage type computes nothing.
+  if (!choice || values[0].dtype() != values[1].dtype()) {
+    for (Expr& value : values) {
+      if (is_storage(value.dtype())) value = cast(operand_type_of(value.dtype()), value);
+    }
   }
   const bool logical = info.group == OpClass::logical;
   const std::optional<DType> type = logical ? boolean : operand_type(op, values);

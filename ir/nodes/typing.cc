@@ -11,8 +11,6 @@ namespace {
   throw Error(ErrorCode::invalid_program, std::move(message));
 }
 
-bool is_value(DType type) { return type != DType::handle && type != DType::none; }
-
 void check_arity(Op op, std::span<const Expr> operands) {
   const OpInfo& info = op_info(op);
   if (info.arity >= 0 && operands.size() != static_cast<size_t>(info.arity)) {
@@ -76,6 +74,11 @@ Type result_type(Op op, std::span<const Expr> operands) {
   if (info.group == OpClass::special) reject(fmt::format("{} needs more than operands", info.name));
   const Type type = operands[0].type();
   for (const Expr& operand : operands.subspan(1)) check_same_type(op, operands[0], operand);
+  if (is_storage(type.dtype)) {
+    throw Error(ErrorCode::invalid_program,
+                fmt::format("{} does not apply to the storage type {}", info.name, to_string(type)))
+        .with_help(fmt::format("cast its operands to {}", to_string(operand_type_of(type.dtype))));
+  }
   if (!accepts(op, type.dtype)) {
     reject(fmt::format("{} does not apply to {}", info.name, to_string(type)));
   }
@@ -135,18 +138,30 @@ void check_conversion(Op op, Type type, std::span<const Expr> operands) {
     fits = fits && from.lanes == type.lanes;
   } else if (op == Op::reinterpret) {
     fits = fits && type.dtype != boolean &&
-           size_of(from.dtype) * from.lanes == size_of(type.dtype) * type.lanes;
+           bits_of(from.dtype) * from.lanes == bits_of(type.dtype) * type.lanes &&
+           (from.lanes == type.lanes || !(is_packed(from.dtype) || is_packed(type.dtype)));
   } else {
     fits = fits && from == type.dtype && type.lanes > 1;
-    if (op == Op::ramp) fits = fits && is_integer(type.dtype) && operands[1].type() == from;
+    if (op == Op::ramp)
+      fits =
+          fits && is_integer(type.dtype) && !is_storage(type.dtype) && operands[1].type() == from;
   }
   if (fits) return;
   reject(
       fmt::format("{} cannot make {} from {}", op_info(op).name, to_string(type), to_string(from)));
 }
 
-void check_call(Op op, std::string_view name, std::span<const Expr> arguments) {
+void check_call(Op op, Type result, std::string_view name, std::span<const Expr> arguments) {
   check_arity(op, arguments);
+  const auto refuse_storage = [&](DType type) {
+    if (!is_storage(type)) return;
+    throw Error(ErrorCode::invalid_program,
+                fmt::format("{} cannot take or return the storage type {}", name, to_string(type)))
+        .with_help(fmt::format("cast the value to {}, or pass a pointer to its buffer",
+                               to_string(operand_type_of(type))));
+  };
+  refuse_storage(result.dtype);
+  for (const Expr& argument : arguments) refuse_storage(argument.dtype());
   if (op == Op::call_extern) return;
   const IntrinsicInfo* info = op == Op::intrinsic ? find_intrinsic(name) : nullptr;
   if (info == nullptr) reject(fmt::format("there is no intrinsic \"{}\"", name));

@@ -12,7 +12,7 @@ namespace loopwright {
 Type result_type(Op op, std::span<const Expr> operands);
 Type access_type(Op op, const Buffer& buffer, std::span<const Expr> operands, int value);
 void check_conversion(Op op, Type type, std::span<const Expr> operands);
-void check_call(Op op, std::string_view name, std::span<const Expr> arguments);
+void check_call(Op op, Type result, std::string_view name, std::span<const Expr> arguments);
 
 /// The lanes of buffer[indices].
 int access_lanes(const Buffer& buffer, std::span<const Expr> indices);

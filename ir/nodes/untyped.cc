@@ -53,7 +53,9 @@ Expr map_typed_parts(const Expr& expr, const Expr& evaluated,
 
 bool holds(DType type, double literal) {
   const Scalar value = Scalar::from_float(type, literal);
-  if (is_float(type)) return std::isfinite(value.as_float()) || !std::isfinite(literal);
+  if (is_float(type)) {
+    return std::isfinite(value.as_float()) || std::isnan(literal) || value.as_float() == literal;
+  }
   // The greatest integers of 64 bits round up to a power of two, which is past them.
   return value.as_float() == literal && literal < (is_signed(type) ? 0x1p63 : 0x1p64);
 }
@@ -101,7 +103,7 @@ Expr map_typed_parts(const Expr& expr, Callback<Expr(const Expr&, const Expr&)> 
 }
 
 void check_literals_fit(DType type, const Expr& expr) {
-  if (type > DType::index || (expr.dtype() != DType::index && expr.dtype() != f32)) return;
+  if (!is_value(type) || (expr.dtype() != DType::index && expr.dtype() != f32)) return;
   if (hands_on(expr.op())) {
     for (const Expr& operand : expr.operands().subspan(first_value(expr.op())))
       check_literals_fit(type, operand);

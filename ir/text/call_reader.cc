@@ -180,7 +180,8 @@ ExprReader::Value ExprReader::vector(const Node& call, std::string_view name) {
 
 ExprReader::Value ExprReader::extreme(const Node& call, std::string_view name) {
   const DType dtype = type(*match_arguments(call, {"dtype"}, 1)[0]).dtype;
-  if (dtype > DType::index || (name == "infinity" && !is_float(dtype))) {
+  if (!is_value(dtype) ||
+      (name == "infinity" && !(is_float(dtype) && info_of(dtype).format.has_infinity))) {
     throw error_at(call, fmt::format("{} has no {}", to_string(dtype), name));
   }
   if (name == "min_value") return plain(Expr(Scalar::lowest(dtype)));
@@ -255,7 +256,7 @@ ExprReader::Value ExprReader::raw_pointer(const Node& call, std::string_view) {
   const Node& unit =
       given[0]->is(Kind::call) ? *match_arguments(*given[0], {"dtype"}, 1)[0] : *given[0];
   const Type element = type(unit);
-  if (size_of(element.dtype) * element.lanes != size_of(symbol.buffer.dtype())) {
+  if (bits_of(element.dtype) * element.lanes != bits_of(symbol.buffer.dtype())) {
     throw unsupported(unit, "a pointer in units other than its buffer's elements");
   }
   const Expr operands[] = {range_between(symbol.offset, index(*given[2])).extent, index(*given[3])};

@@ -104,8 +104,7 @@ CallArgument FunctionReader::argument(const Node& node, const Param& param,
   const DType type = param.scalar.dtype();
   const Symbol given = exprs_.symbol(node);
   const DType own = given.value.dtype();
-  if (type == DType::handle || own >= DType::handle ||
-      (is_float(own) && !is_float(type) && !given.wide))
+  if (type == DType::handle || !is_value(own) || (is_float(own) && !is_float(type) && !given.wide))
     return given.value;
   return type == DType::index ? exprs_.index(node) : exprs_.value(node, type);
 }

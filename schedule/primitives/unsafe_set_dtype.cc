@@ -9,7 +9,7 @@ void unsafe_set_dtype(Call& call) {
   Function& function = call.function;
   const Buffer before = written_buffer(call);
   const std::optional<DType> dtype = parse_dtype(call.text("dtype"));
-  if (!dtype || *dtype >= DType::index) {
+  if (!dtype || !is_data(*dtype)) {
     throw bad_argument("\"{}\" is no type of element", call.text("dtype"));
   }
   if (*dtype == before.dtype()) return;

@@ -3,7 +3,7 @@
 #include <cfenv>
 #include <cmath>
 
-#include "runtime/numbers/half.h"
+#include "runtime/numbers/small_float.h"
 
 namespace loopwright::sim {
 namespace {
@@ -13,15 +13,16 @@ uint64_t sign_bit(Type type) { return uint64_t{1} << (8 * size_of(type) - 1); }
 uint64_t nearest(Type type, double value) {
   if (type == Type::f64) return to_bits(value);
   if (std::isnan(value)) return sign_bit(type) - 1;
-  if (type == Type::f16) return float16_from_double(value);
-  return type == Type::bf16 ? bfloat16_from_double(value) : to_bits(static_cast<float>(value));
+  if (type == Type::f16) return encode_float(info_of(f16).format, value);
+  return type == Type::bf16 ? encode_float(info_of(bf16).format, value)
+                            : to_bits(static_cast<float>(value));
 }
 
 }  // namespace
 
 double to_double(Type type, uint64_t bits) {
-  if (type == Type::f16) return float16_to_double(static_cast<uint16_t>(bits));
-  if (type == Type::bf16) return bfloat16_to_double(static_cast<uint16_t>(bits));
+  if (type == Type::f16) return decode_float(info_of(f16).format, bits);
+  if (type == Type::bf16) return decode_float(info_of(bf16).format, bits);
   if (type == Type::tf32) return from_bits<float>(bits & ~uint64_t{0x1fff});
   return type == Type::f64 ? from_bits<double>(bits) : from_bits<float>(bits);
 }

@@ -58,7 +58,13 @@ class RandomIr {
     return pick<std::string>({"i", "i", "i_1", "n", "T", "root", "", "2x", "a b", "if", "range",
                               "ü", "q\"\\\n", "min", "True", "tir", "T__handle", "$float"});
   }
-  DType dtype() { return static_cast<DType>(below(static_cast<int>(DType::index))); }
+  DType dtype() {
+    std::vector<DType> types;
+    for (const DTypeInfo& info : kDTypes) {
+      if (is_data(info.type) && !info.is_storage) types.push_back(info.type);
+    }
+    return types[below(static_cast<int>(types.size()))];
+  }
   DType value_type() { return chance(2) ? pick<DType>({DType::index, i32, i64}) : dtype(); }
 
   Attribute attribute(int depth) {

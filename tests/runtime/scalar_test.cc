@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "runtime/numbers/half.h"
+#include "runtime/numbers/small_float.h"
 
 namespace loopwright {
 namespace {
@@ -29,15 +29,17 @@ TEST(Scalar, WideIntegersRoundOnce) {
 }
 
 TEST(Half, EveryValueRoundTripsAndTiesGoToEven) {
+  const FloatFormat half = info_of(f16).format;
+  const FloatFormat brain = info_of(bf16).format;
   for (uint16_t bits = 0; bits < 0x7bff; ++bits) {
-    const double low = float16_to_double(bits);
-    const double high = float16_to_double(bits + 1);
-    ASSERT_EQ(float16_from_double(-low), bits | 0x8000);
-    ASSERT_EQ(float16_from_double((low + high) / 2), bits + bits % 2);
-    ASSERT_EQ(bfloat16_from_double(bfloat16_to_double(bits)), bits);
+    const double low = decode_float(half, bits);
+    const double high = decode_float(half, bits + 1);
+    ASSERT_EQ(encode_float(half, -low), bits | 0x8000);
+    ASSERT_EQ(encode_float(half, (low + high) / 2), bits + bits % 2);
+    ASSERT_EQ(encode_float(brain, decode_float(brain, bits)), bits);
   }
-  EXPECT_EQ(float16_from_double(65520), 0x7c00);
-  EXPECT_TRUE(std::isnan(float16_to_double(float16_from_double(NAN))));
+  EXPECT_EQ(encode_float(half, 65520), 0x7c00);
+  EXPECT_TRUE(std::isnan(decode_float(half, encode_float(half, NAN))));
 }
 
 TEST(Scalar, TakesAndGivesNumbersOfAnyType) {

@@ -77,9 +77,10 @@ std::string npy(char version, const std::string& header, const std::string& data
 }
 
 TEST(Npy, EveryDtypeAndRankRoundTrips) {
-  for (int type = 0; type <= static_cast<int>(f64); ++type) {
+  for (const DTypeInfo& info : kDTypes) {
+    if (!is_data(info.type)) continue;
     for (const Tensor::Shape& shape : {Tensor::Shape{}, {5}, {0, 3}, {2, 3, 4}}) {
-      const Tensor saved = Tensor::random(static_cast<DType>(type), shape);
+      const Tensor saved = Tensor::random(info.type, shape);
       const Tensor read = parse_npy(to_npy(saved));
       ASSERT_EQ(read.type_string(), saved.type_string());
       for (int64_t i = 0; i < saved.size(); ++i) ASSERT_EQ(read.get(i), saved.get(i));

@@ -214,9 +214,9 @@ int native_lanes(const For& loop, const Target& target) {
   for (const Stmt& stmt : loop.body) {
     const auto note = [&](const Expr& expr) {
       const DType type = expr.dtype();
-      if (type >= DType::index || (expr.op() != Op::load && !uses(expr, loop.var))) return;
-      // A processor computes on halves as float32.
-      const bool widened = is_float(type) && !target.is_gpu();
+      if (!is_data(type) || (expr.op() != Op::load && !uses(expr, loop.var))) return;
+      // A processor computes on halves and on storage types in 32 bits.
+      const bool widened = (is_float(type) || is_storage(type)) && !target.is_gpu();
       widest = std::max({widest, size_of(type), widened ? size_of(f32) : 1});
     };
     if (target.is_gpu()) {

@@ -93,12 +93,11 @@ std::vector<ParamValue> arguments_of(const Function& function, const ProgramOpti
       function.buffer(name);  // It throws if there is no such tensor.
       continue;
     }
-    const Tensor tensor = load_npy(path);
-    const auto is_scalar = [&, &wanted = name](const Param& param) {
-      return param.scalar.defined() && param.name() == wanted;
-    };
-    const bool as_scalar = tensor.size() == 1 &&
-                           std::any_of(function.params.begin(), function.params.end(), is_scalar);
+    const auto param = std::ranges::find(function.params, name, &Param::name);
+    const bool is_param = param != function.params.end();
+    const Tensor tensor =
+        load_npy(path, is_param && param->buffer.defined() ? param->buffer.dtype() : DType::none);
+    const bool as_scalar = tensor.size() == 1 && is_param && param->scalar.defined();
     if (!known.values.emplace(name, as_scalar ? ParamValue(tensor.get(0)) : tensor).second) {
       throw UsageError{fmt::format("--in and --scalar both name {}", name)};
     }

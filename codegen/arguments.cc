@@ -31,7 +31,8 @@ void expect_name(const std::vector<Named>& items, const std::string& name, const
 Tensor with_strides(const Tensor& tensor, const Tensor::Shape& strides) {
   const Tensor::Addresses extent =
       Tensor::wrap(tensor.raw_data(), tensor.dtype(), tensor.shape(), strides).addresses();
-  const auto span = static_cast<int64_t>(extent.end - extent.begin) / size_of(tensor.dtype());
+  const auto span = static_cast<int64_t>(extent.end - extent.begin) / size_of(tensor.dtype()) *
+                    packing_of(tensor.dtype());
   Tensor result = Tensor::zeros(tensor.dtype(), {span}).view(tensor.shape(), strides);
   result.copy_from(tensor);
   return result;

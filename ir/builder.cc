@@ -59,6 +59,8 @@ Expr add_axes(Nest& nest, const Reduction& reduction) {
   }
   const Expr value = to_data(substitute(to_data(reduction.value), iterators));
   const bool counts = !iterators.empty() && (reduction.op == Op::add || reduction.op == Op::mul);
+  if (!iterators.empty() && is_storage(value.dtype()))
+    return cast(operand_type_of(value.dtype()), value);
   return counts && value.dtype() == boolean ? cast(i32, value) : value;
 }
 

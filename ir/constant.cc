@@ -39,8 +39,8 @@ Constant Constant::over(std::string name, const Tensor& data) {
       {Kind::memory, buffer_for(std::move(name), data.dtype(), data.shape()), data.as_read_only()});
 }
 
-Constant Constant::from_file(std::string name, const std::string& path) {
-  const Tensor data = map_npy(path);
+Constant Constant::from_file(std::string name, const std::string& path, DType expected) {
+  const Tensor data = map_npy(path, expected);
   std::error_code error;
   const std::filesystem::path absolute = std::filesystem::absolute(path, error);
   // A link may stand for one version of the weights after another, so only the folder is resolved.

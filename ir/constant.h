@@ -23,8 +23,9 @@ class Constant {
   static Constant copy_of(std::string name, const Tensor& data);
   /// Shares the elements of a contiguous tensor on the CPU.
   static Constant over(std::string name, const Tensor& data);
-  /// Maps a .npy file into memory.
-  static Constant from_file(std::string name, const std::string& path);
+  /// Maps a .npy file into memory, as map_npy() does.
+  static Constant from_file(std::string name, const std::string& path,
+                            DType expected = DType::none);
   /// One in memory whose elements are still to be given.
   static Constant unbound(std::string name, DType dtype, const Tensor::Shape& shape);
 

@@ -102,6 +102,10 @@ class Verifier {
       claim(param.name());
       if (param.buffer.defined()) continue;
       if (param.scalar.type().lanes != 1) reject("parameter {} is a vector", param.name());
+      if (const DType type = param.scalar.dtype(); is_storage(type)) {
+        reject("scalar parameter {} has the storage type {}: pass it as {}", param.name(),
+               to_string(type), to_string(operand_type_of(type)));
+      }
       vars_.declare(param.scalar);
     }
     for (const Var& size : function_.sizes) {
@@ -325,7 +329,7 @@ class Verifier {
       for (size_t at = 0; at < strides.size(); ++at) {
         last = last + max((buffer.shape()[at] - 1) * strides[at], 0);
       }
-      return ((last + 1) * size_of(buffer.dtype())).as_int();
+      return ceildiv((last + 1) * size_of(buffer.dtype()), packing_of(buffer.dtype())).as_int();
     };
     if (view.buffer.element_count().as_int().value_or(0) == 0) return;
     const std::optional<int64_t> needed = end_of(view.buffer, view.offset);

@@ -38,7 +38,9 @@ const GpuMachine& CudaDevice::machine() const { return context_->machine(); }
 
 Tensor CudaDevice::empty(DType dtype, Tensor::Shape shape) const {
   const size_t bytes = Tensor::wrap(&shape, dtype, shape).bytes();
-  const CuDevicePtr pointer = context_->allocate(bytes, "", nullptr);
+  // A kernel updates a packed element through the 32-bit word that holds it.
+  const CuDevicePtr pointer =
+      context_->allocate(is_packed(dtype) ? (bytes + 3) / 4 * 4 : bytes, "", nullptr);
   std::shared_ptr<const void> owner = context_->adopt(pointer);
   // From here on the memory may be used on any stream.
   synchronize();
@@ -63,11 +65,13 @@ Tensor CudaDevice::download(const Tensor& tensor, CudaStream stream) const {
   }
   if (tensor.size() == 0) return Tensor::empty(tensor.dtype(), tensor.shape());
   const auto [begin, end] = tensor.addresses();
-  const int width = size_of(tensor.dtype());
-  const Tensor span = Tensor::empty(tensor.dtype(), {static_cast<int64_t>(end - begin) / width});
+  const auto elements_in = [&](uintptr_t bytes) {
+    return 8 * static_cast<int64_t>(bytes) / bits_of(tensor.dtype());
+  };
+  const Tensor span = Tensor::empty(tensor.dtype(), {elements_in(end - begin)});
   context_->copy_to_host(span.raw_data(), begin, end - begin, stream);
   synchronize(stream);
-  const auto first = static_cast<int64_t>(device_address(tensor.raw_data()) - begin) / width;
+  const int64_t first = elements_in(device_address(tensor.raw_data()) - begin);
   return span.view(tensor.shape(), tensor.strides(), first).contiguous();
 }
 

@@ -42,7 +42,8 @@ bool accumulates(const Expr& value, Op op, const Store& store) {
     // Wrapping sums and products may pass through a wider integer type.
     const Expr& inner = value.operand(0);
     const auto wide = [&](DType type) {
-      return is_integer(type) && size_of(type) >= size_of(store.buffer.dtype());
+      return is_integer(type) && !is_storage(type) &&
+             size_of(type) >= size_of(store.buffer.dtype());
     };
     return (op == Op::add || op == Op::mul) && wide(value.dtype()) && wide(inner.dtype()) &&
            accumulates(inner, op, store);

@@ -21,32 +21,33 @@ static inline int lw_in_bounds(const lw_runtime* rt, int site, int64_t index, in
 )";
 
 /// These accept what Signature does.
-constexpr std::string_view kOverlaps = R"(// Steps are in bytes.
+constexpr std::string_view kOverlaps = R"(// Steps and widths are in bits.
 typedef struct { int64_t extent, step; } lw_axis;
 typedef struct { int64_t start, width, rank; const lw_axis* axes; } lw_array;
 
-// The bytes from its lowest element to the end of its highest, but for steps of whole `pitch`es.
+// The bits from its lowest element to the end of its highest, but for steps of whole `pitch`es.
 static int64_t lw_span(const lw_array* a, int64_t pitch) {
-  int64_t bytes = a->width;
+  int64_t bits = a->width;
   for (int d = 0; d < a->rank; ++d) {
     const int64_t step = __builtin_llabs(a->axes[d].step);
     if (a->axes[d].extent <= 0) return 0;
-    if (pitch == 0 || step % pitch != 0) bytes += (a->axes[d].extent - 1) * step;
+    if (pitch == 0 || step % pitch != 0) bits += (a->axes[d].extent - 1) * step;
   }
-  return bytes;
+  return bits;
 }
 
 static inline int64_t lw_lowest(const lw_array* a) {
-  int64_t address = a->start;
+  int64_t bit = 0;
   for (int d = 0; d < a->rank; ++d) {
-    if (a->axes[d].step < 0) address += (a->axes[d].extent - 1) * a->axes[d].step;
+    if (a->axes[d].step < 0) bit += (a->axes[d].extent - 1) * a->axes[d].step;
   }
-  return address;
+  return bit;
 }
 
 // Arrays whose spans meet are still apart if they take different columns of the same rows.
 static inline int lw_overlap(const lw_array* a, const lw_array* b) {
-  const int64_t distance = lw_lowest(b) - lw_lowest(a), own = lw_span(a, 0), other = lw_span(b, 0);
+  const int64_t distance = 8 * (b->start - a->start) + lw_lowest(b) - lw_lowest(a);
+  const int64_t own = lw_span(a, 0), other = lw_span(b, 0);
   if (own == 0 || other == 0 || distance >= own || -distance >= other) return 0;
   for (int d = 0; d < a->rank; ++d) {
     const int64_t pitch = __builtin_llabs(a->axes[d].step);
@@ -119,7 +120,7 @@ void CEmitter::check_arrays() {
   open("");
   for (size_t at = 0; at < arrays.size(); ++at) {
     const Buffer& array = arrays[at];
-    const int width = size_of(array.dtype());
+    const int width = bits_of(array.dtype());
     std::vector<std::string> fill;
     for (const Expr& stride : array.strides()) {
       fill.push_back(fmt::format("{{{}, {}}}", expression(array.shape()[fill.size()]).text,
@@ -129,7 +130,7 @@ void CEmitter::check_arrays() {
                      fill.empty() ? "{1, 0}" : absl::StrJoin(fill, ", ")));
     line(fmt::format("const lw_array lw_array{0} = {{(int64_t){1}, {2}, {3}, lw_axes{0}}};", at,
                      name_of(array), width, array.rank()));
-    const int alignment = std::max(array.info().alignment, width);
+    const int alignment = std::max(array.info().alignment, size_of(array.dtype()));
     refuse_if(
         fmt::format("lw_array{0}.start % {1} != 0 && lw_span(&lw_array{0}, 0) > 0", at, alignment),
         fmt::format("the address of {} must be a multiple of {}", array.name(), alignment));

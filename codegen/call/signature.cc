@@ -55,11 +55,13 @@ int64_t row_bytes(const Tensor& tensor, int64_t pitch) {
   return bytes;
 }
 
-/// Tensors whose spans meet are still apart if they take different columns of the same rows.
+/// Tensors whose spans meet are still apart if they take different columns of the same rows, in
+/// whole bytes.
 bool may_overlap(const Tensor& a, const Tensor& b) {
   if (a.device() != b.device() || a.addresses().begin >= b.addresses().end ||
       b.addresses().begin >= a.addresses().end)
     return false;
+  if (is_packed(a.dtype()) || is_packed(b.dtype())) return true;
   const auto distance = static_cast<int64_t>(b.addresses().begin - a.addresses().begin);
   return std::none_of(a.strides().begin(), a.strides().end(), [&](int64_t stride) {
     const int64_t pitch = std::abs(stride) * size_of(a.dtype());

@@ -45,9 +45,10 @@ bool same_bits(const Tensor& a, const Tensor& b) {
   return a.size() == 0 || std::memcmp(a.raw_data(), b.raw_data(), a.bytes()) == 0;
 }
 
-/// Moves every float up or down, by one or two ULPs for each of `steps`.
+/// Moves every float up or down, by one or two ULPs for each of `steps`. The ULP of a storage
+/// type is so large that it would excuse anything.
 void perturb(const Tensor& tensor, int steps, uint64_t seed) {
-  if (!is_float(tensor.dtype())) return;
+  if (!is_float(tensor.dtype()) || is_storage(tensor.dtype())) return;
   const Tensor signs = Tensor::random(boolean, tensor.shape(), seed);
   const bool* up = signs.data<const bool>();
   const double step = steps * epsilon_of(tensor.dtype());

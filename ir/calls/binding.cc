@@ -30,22 +30,22 @@ std::optional<std::vector<Range>> box_in_owner(const Buffer& buffer, const Views
   return box;
 }
 
-/// The bytes from the start of a row to the end of its last element, if rows are `pitch` bytes
+/// The bits from the start of a row to the end of its last element, if rows are `pitch` bits
 /// apart.
-std::optional<int64_t> bytes_in_row(const Buffer& buffer, const Views& views, int64_t pitch) {
+std::optional<int64_t> bits_in_row(const Buffer& buffer, const Views& views, int64_t pitch) {
   const std::vector<Expr> strides = views.storage_strides(buffer);
-  Expr bytes = size_of(buffer.dtype());
+  Expr bits = bits_of(buffer.dtype());
   for (size_t at = 0; at < strides.size(); ++at) {
-    const Expr step = abs(strides[at]) * size_of(buffer.dtype());
-    if (!(step % pitch).is_constant(0)) bytes = bytes + (buffer.shape()[at] - 1) * step;
+    const Expr step = abs(strides[at]) * bits_of(buffer.dtype());
+    if (!(step % pitch).is_constant(0)) bits = bits + (buffer.shape()[at] - 1) * step;
   }
-  return bytes.as_int();
+  return bits.as_int();
 }
 
 /// A condition under which two buffers of one owner share no element.
 Expr are_apart(const Buffer& a, const Buffer& b, const Views& views) {
-  const ByteSpan first = span_in_storage(a, views);
-  const ByteSpan second = span_in_storage(b, views);
+  const BitSpan first = span_in_storage(a, views);
+  const BitSpan second = span_in_storage(b, views);
   const Buffer& owner = views.owner(a);
   if (a == b || a == owner || b == owner) return false;
   Expr apart = first.empty || second.empty;
@@ -61,9 +61,9 @@ Expr are_apart(const Buffer& a, const Buffer& b, const Views& views) {
   }
   // Spans that meet may still take different columns of the same rows.
   for (const Expr& stride : views.storage_strides(a)) {
-    const int64_t pitch = (abs(stride) * size_of(a.dtype())).as_int().value_or(0);
+    const int64_t pitch = (abs(stride) * bits_of(a.dtype())).as_int().value_or(0);
     if (pitch <= 0) continue;
-    const auto widths = std::pair(bytes_in_row(a, views, pitch), bytes_in_row(b, views, pitch));
+    const auto widths = std::pair(bits_in_row(a, views, pitch), bits_in_row(b, views, pitch));
     if (!widths.first || !widths.second || *widths.first >= pitch) continue;
     const Expr column = (second.begin - first.begin) % pitch;
     apart = apart || (column >= *widths.first && column + *widths.second <= pitch);
@@ -240,7 +240,7 @@ void add_requirement(std::vector<Requirement>& list, const Expr& condition,
   if (!folded.is_constant(1)) list.push_back({folded, problem()});
 }
 
-ByteSpan span_in_storage(const Buffer& buffer, const Views& views) {
+BitSpan span_in_storage(const Buffer& buffer, const Views& views) {
   const std::vector<Expr> strides = views.storage_strides(buffer);
   Expr first = views.storage_offset(buffer, std::vector<Expr>(buffer.rank(), 0));
   Expr last = first;
@@ -252,7 +252,7 @@ ByteSpan span_in_storage(const Buffer& buffer, const Views& views) {
     last = last + (!stride ? max(reach, 0) : *stride > 0 ? reach : 0);
     empty = empty || buffer.shape()[at] <= 0;
   }
-  const int width = size_of(buffer.dtype());
+  const int width = bits_of(buffer.dtype());
   return {first * width, (last + 1) * width, empty};
 }
 

@@ -30,13 +30,13 @@ CallBinding bind_call(const FunctionCall& call, const Views& views);
 void add_requirement(std::vector<Requirement>& list, const Expr& condition,
                      Callback<std::string()> problem);
 
-/// Bytes from `begin` up to `end`, which mean nothing where `empty` holds.
-struct ByteSpan {
+/// Bits from `begin` up to `end`, which mean nothing where `empty` holds.
+struct BitSpan {
   Expr begin;
   Expr end;
   Expr empty;
 };
 /// Where the elements of `buffer` lie in the storage of its owner.
-ByteSpan span_in_storage(const Buffer& buffer, const Views& views);
+BitSpan span_in_storage(const Buffer& buffer, const Views& views);
 
 }  // namespace loopwright

@@ -141,11 +141,11 @@ class Inliner {
     if (views_.find(argument) == nullptr) return {stmt};
     View view = *stmt.as<View>();
     const Buffer& param = own.owner(view.source);
-    const int from = size_of(argument.dtype());
-    const int to = size_of(view.buffer.dtype());
+    const int from = bits_of(argument.dtype());
+    const int to = bits_of(view.buffer.dtype());
     const Expr start = views_.storage_offset(argument, std::vector<Expr>(argument.rank(), 0));
-    const ByteSpan shown = span_in_storage(view.buffer, own);
-    const ByteSpan whole = span_in_storage(param, own);
+    const BitSpan shown = span_in_storage(view.buffer, own);
+    const BitSpan whole = span_in_storage(param, own);
     std::vector<Requirement> requirements;
     add_requirement(requirements, from >= to || start % (to / from) == 0, [&] {
       return fmt::format("argument {} of {} is misaligned for its view {}", param.name(),

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
+#include <bit>
 
 #include "ir/analysis/view.h"
 #include "ir/interpreter/machine.h"
@@ -14,15 +14,6 @@ namespace loopwright::interpreter {
 namespace {
 
 constexpr std::string_view kUnwritten = "finds it uninitialized: nothing has written it";
-
-inline bool is_written(const Memory& memory, int64_t position, int width) {
-  static constexpr char kSet[] = {1, 1, 1, 1, 1, 1, 1, 1};
-  return memory.written == nullptr || std::memcmp(memory.written + position, kSet, width) == 0;
-}
-
-inline void set_written(const Memory& memory, int64_t position, int width, bool written = true) {
-  if (memory.written != nullptr) std::memset(memory.written + position, written ? 1 : 0, width);
-}
 
 const Block* nearest_declaring_block(const Site* site) {
   for (; site != nullptr; site = site->parent) {
@@ -54,17 +45,17 @@ inline int64_t Machine::locate(const Element& element, int64_t width) const {
 Code Machine::translate_load(const Expr& load) {
   const Element from = element(load.buffer(), load.operands(), "read");
   const Memory* memory = from.array->memory;
-  const auto address = [=, this](int width) {
+  const auto read = [=, this](int width) {
     const int64_t position = locate(from, width);
-    if (!is_written(*memory, position, width)) fail_access(from, kUnwritten);
-    return memory->bytes + position;
+    if (!memory->is_written(position, width)) fail_access(from, kUnwritten);
+    return read_bits(memory->bytes, position, width);
   };
   const DType type = load.dtype();
-  if (type != f32) return make([=] { return to_word(Scalar::load(type, address(size_of(type)))); });
+  if (type == f32)
+    return make([=] { return from_float(std::bit_cast<float>(static_cast<uint32_t>(read(32)))); });
   return make([=] {
-    float value = 0;
-    std::memcpy(&value, address(sizeof(float)), sizeof(float));
-    return from_float(value);
+    const uint64_t code = read(bits_of(type));
+    return to_word(Scalar::load(type, &code));
   });
 }
 
@@ -73,7 +64,7 @@ Code Machine::translate_load(const Expr& load) {
 Code Machine::translate_move(const Store& store) {
   const Element from = element(store.value.buffer(), store.value.operands(), "read");
   const Element to = element(store.buffer, store.indices, "write");
-  const int width = size_of(store.buffer.dtype());
+  const int width = bits_of(store.buffer.dtype());
   const int lanes = store.value.type().lanes;
   Word* values = new_cells(lanes);
   Word* written = new_cells(lanes);
@@ -82,14 +73,14 @@ Code Machine::translate_move(const Store& store) {
     const Memory& target = *to.array->memory;
     for (lane_ = 0; lane_ < lanes; ++lane_) {
       const int64_t position = locate(from, width);
-      written[lane_] = is_written(source, position, width) ? 1 : 0;
+      written[lane_] = source.is_written(position, width) ? 1 : 0;
       if (written[lane_] == 0 && target.written == nullptr) fail_access(from, kUnwritten);
-      std::memcpy(&values[lane_], source.bytes + position, width);
+      values[lane_] = static_cast<Word>(read_bits(source.bytes, position, width));
     }
     for (lane_ = 0; lane_ < lanes; ++lane_) {
       const int64_t position = locate(to, width);
-      std::memcpy(target.bytes + position, &values[lane_], width);
-      set_written(target, position, width, written[lane_] != 0);
+      write_bits(target.bytes, position, width, values[lane_]);
+      target.set_written(position, width, written[lane_] != 0);
     }
   });
 }
@@ -107,23 +98,22 @@ Code Machine::translate(const Store& store) {
   }
   const Element to = element(store.buffer, store.indices, "write");
   const Memory* memory = to.array->memory;
-  const auto address = [=, this](int width) {
+  const auto write = [=, this](int width, uint64_t bits) {
     const int64_t position = locate(to, width);
-    set_written(*memory, position, width);
-    return memory->bytes + position;
+    memory->set_written(position, width);
+    write_bits(memory->bytes, position, width, bits);
   };
   const Type type = store.value.type();
   if (type == f32) {
     return make([=, code = translate(store.value)] {
-      const float value = to_float(code());
-      std::memcpy(address(sizeof(float)), &value, sizeof(float));
+      write(32, std::bit_cast<uint32_t>(to_float(code())));
     });
   }
   Word* values = new_cells(type.lanes);
   return make([=, this, fill = assign(values, store.value)] {
     fill();
     for (lane_ = 0; lane_ < type.lanes; ++lane_) {
-      to_scalar(type.dtype, values[lane_]).store(address(size_of(type.dtype)));
+      write(bits_of(type.dtype), to_scalar(type.dtype, values[lane_]).code());
     }
   });
 }
@@ -192,15 +182,16 @@ Code Machine::translate_pointer(const Expr& pointer) {
   return make([=, this, mark = mark_declared_writes(*array)] {
     int64_t position = array->start;
     for (size_t axis = 0; axis < at.indices.size(); ++axis) {
-      const int64_t stride = flat ? size_of(array->buffer.dtype()) : array->dimensions[axis].stride;
+      const int64_t stride = flat ? bits_of(array->buffer.dtype()) : array->dimensions[axis].stride;
       position = multiply_add(position, at.indices[axis](), stride);
     }
     if (array->memory->freed) fail_access(at, "is a use after free");
     // Nothing can be reached through a pointer into no bytes, so its offset does not matter.
     if (array->memory->size == 0) position = 0;
     if (!within(position, 0, array->memory->size + 1)) fail_access(at, "is out of bounds");
+    if (position % 8 != 0) fail_access(at, "is inside a byte");
     mark();
-    return reinterpret_cast<Word>(array->memory->bytes + position);
+    return reinterpret_cast<Word>(array->memory->bytes + position / 8);
   });
 }
 
@@ -266,7 +257,7 @@ Code Machine::translate(const View& view) {
   Array* array = &declare(view.buffer, &array_of(view.source));
   return make([array, set_dimensions = lay_out(*array), offset = translate(view.offset)] {
     set_dimensions();
-    array->start = multiply_add(array->memory->origin, offset(), size_of(array->buffer.dtype()));
+    array->start = multiply_add(array->memory->origin, offset(), bits_of(array->buffer.dtype()));
   });
 }
 

@@ -147,7 +147,7 @@ uint64_t divide(Op op, const Scalar& a, const Scalar& b) {
 uint64_t evaluate_integer(Op op, const Scalar& a, const Scalar& b) {
   const uint64_t x = a.as_uint();
   const uint64_t y = b.as_uint();
-  const int width = 8 * size_of(a.dtype());
+  const int width = bits_of(a.dtype());
   const uint64_t count = y & (width - 1);
   const bool negative = is_signed(a.dtype()) && a.as_int() < 0;
   switch (op) {

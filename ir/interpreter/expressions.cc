@@ -129,7 +129,7 @@ Code Machine::translate_special(const Expr& expr) {
     case Op::stride: {
       const Dimension* dimension = &array_of(expr.buffer()).dimensions[expr.value().as_int()];
       return make(
-          [=, width = size_of(expr.buffer().dtype())] { return dimension->stride / width; });
+          [=, width = bits_of(expr.buffer().dtype())] { return dimension->stride / width; });
     }
     case Op::cast:
       return translate_cast(expr);

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstring>
 #include <memory>
 
 namespace loopwright::interpreter {
@@ -14,9 +13,9 @@ struct Span {
   int64_t high = 0;
 };
 
-/// The bytes that hold the elements, relative to the one with all indices 0.
+/// The bits that hold the elements, relative to the one with all indices 0.
 Span span_of(const Array& array) {
-  Span span{0, size_of(array.buffer.dtype())};
+  Span span{0, bits_of(array.buffer.dtype())};
   for (const Dimension& dimension : array.dimensions) {
     if (dimension.extent == 0) return {};
   }
@@ -26,7 +25,7 @@ Span span_of(const Array& array) {
     if (__builtin_mul_overflow(dimension.extent - 1, dimension.stride, &reach) ||
         __builtin_add_overflow(end, reach, &end)) {
       throw Error(ErrorCode::limit,
-                  fmt::format("{} has more bytes than 64 bits can count", array.buffer.name()));
+                  fmt::format("{} has more bits than 64 bits can count", array.buffer.name()));
     }
   }
   return span;
@@ -35,8 +34,8 @@ Span span_of(const Array& array) {
 void mark(const Array& array, size_t axis, int64_t position, const int64_t* low,
           const int64_t* high) {
   if (axis == array.dimensions.size()) {
-    const int width = size_of(array.buffer.dtype());
-    if (array.holds(position, width)) std::memset(array.memory->written + position, 1, width);
+    const int width = bits_of(array.buffer.dtype());
+    if (array.holds(position, width)) array.memory->set_written(position, width);
     return;
   }
   const Dimension& dimension = array.dimensions[axis];
@@ -51,15 +50,18 @@ void mark(const Array& array, size_t axis, int64_t position, const int64_t* low,
 void Memory::adopt(const Tensor& tensor) {
   holder = tensor;
   const auto [begin, end] = tensor.addresses();
-  size = static_cast<int64_t>(end - begin);
-  origin =
-      size == 0 ? 0 : static_cast<int64_t>(reinterpret_cast<uintptr_t>(tensor.raw_data()) - begin);
-  bytes = static_cast<char*>(tensor.raw_data()) - origin;
+  size = 8 * static_cast<int64_t>(end - begin);
+  origin = size == 0
+               ? 0
+               : 8 * static_cast<int64_t>(reinterpret_cast<uintptr_t>(tensor.raw_data()) - begin);
+  bytes = static_cast<char*>(tensor.raw_data()) - origin / 8;
 }
 
 void Memory::allocate(int64_t count) {
-  if (!holder.defined() || size != count) adopt(Tensor::zeros(u8, {count}));
-  flags.assign(count, 0);
+  const int64_t whole_bytes = (count - 1) / 8 + (count > 0 ? 1 : 0);
+  if (!holder.defined() || size != count) adopt(Tensor::zeros(u8, {whole_bytes}));
+  size = count;
+  flags.assign(whole_bytes, 0);
   written = flags.data();
   freed = false;
 }
@@ -71,8 +73,11 @@ void Array::set_dimension(size_t at, int64_t extent, int64_t stride_in_elements)
     throw Error(ErrorCode::fault,
                 fmt::format("dimension {} of {} has the extent {}", at, buffer.name(), extent));
   }
-  dimensions[at] = {extent, multiply_add(0, stride_in_elements, size_of(buffer.dtype())), 0,
-                    extent};
+  int64_t stride = 0;
+  // A stride that is too large must stay so, for allocate() to refuse it.
+  if (__builtin_mul_overflow(stride_in_elements, bits_of(buffer.dtype()), &stride))
+    stride = INT64_MAX;
+  dimensions[at] = {extent, stride, 0, extent};
 }
 
 void Array::allocate() {
@@ -98,14 +103,18 @@ Tensor Array::to_tensor() const {
   Tensor::Shape strides;
   for (const Dimension& dimension : dimensions) {
     inside = inside && dimension.count == dimension.extent;
-    strides.push_back(dimension.stride / size_of(buffer.dtype()));
+    strides.push_back(dimension.stride / bits_of(buffer.dtype()));
   }
   if (!inside) {
     throw Error(ErrorCode::fault,
                 fmt::format("the result {} is out of bounds of its storage", buffer.name()));
   }
+  if (start % 8 != 0) {
+    throw Error(ErrorCode::unsupported,
+                fmt::format("the result {} starts inside a byte", buffer.name()));
+  }
   const Tensor tensor =
-      Tensor::wrap(memory->bytes + start, buffer.dtype(), shape(), std::move(strides), {},
+      Tensor::wrap(memory->bytes + start / 8, buffer.dtype(), shape(), std::move(strides), {},
                    std::make_shared<const Tensor>(memory->holder));
   return memory->holder.is_read_only() ? tensor.as_read_only() : tensor;
 }

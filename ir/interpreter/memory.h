@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cstdint>
+#include <cstring>
 #include <string>
 #include <vector>
 
@@ -23,26 +24,48 @@ inline Scalar to_scalar(DType type, Word word) {
 inline float to_float(Word word) { return static_cast<float>(std::bit_cast<double>(word)); }
 inline Word from_float(float value) { return std::bit_cast<Word>(static_cast<double>(value)); }
 
-/// The bytes that a parameter or a temporary owns.
+inline uint64_t all_bits(int width) { return ~uint64_t{0} >> (64 - width); }
+
+/// The `width` bits from bit `position`, which are whole bytes or lie in one byte.
+inline uint64_t read_bits(const char* bytes, int64_t position, int width) {
+  uint64_t bits = 0;
+  std::memcpy(&bits, bytes + (position >> 3), (width + 7) / 8);
+  return width >= 8 ? bits : bits >> (position & 7) & all_bits(width);
+}
+inline void write_bits(char* bytes, int64_t position, int width, uint64_t bits) {
+  char* first = bytes + (position >> 3);
+  if (width < 8)
+    bits = bits << (position & 7) | (read_bits(first, 0, 8) & ~(all_bits(width) << (position & 7)));
+  std::memcpy(first, &bits, (width + 7) / 8);
+}
+
+/// The bytes that a parameter or a temporary owns. Sizes and positions count bits.
 struct Memory {
   Tensor holder;  ///< Keeps them alive.
   char* bytes = nullptr;
   int64_t size = 0;    ///< Zero once freed, so that the test for bounds also finds a late use.
   int64_t origin = 0;  ///< Where the element with all indices 0 is.
   bool freed = false;
-  /// One flag for each byte of a temporary, since views may change the dtype. Null for a parameter.
+  /// One flag for each bit of a temporary, since views may change the dtype. Null for a parameter.
   char* written = nullptr;
   std::vector<char> flags;
 
   void adopt(const Tensor& tensor);
-  /// Makes `count` unwritten bytes, reusing those of the last allocation if they are as many.
+  /// Makes `count` unwritten bits, reusing those of the last allocation if they are as many.
   void allocate(int64_t count);
   void release();
+
+  bool is_written(int64_t position, int width) const {
+    return written == nullptr || read_bits(written, position, width) == all_bits(width);
+  }
+  void set_written(int64_t position, int width, bool is_set = true) const {
+    if (written != nullptr) write_bits(written, position, width, is_set ? all_bits(width) : 0);
+  }
 };
 
 struct Dimension {
   int64_t extent = 0;
-  int64_t stride = 0;  ///< In bytes.
+  int64_t stride = 0;  ///< In bits.
   /// The valid indices. A window that hangs over the edge of its source has fewer than `extent`.
   int64_t first = 0;
   int64_t count = 0;

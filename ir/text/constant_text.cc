@@ -69,7 +69,7 @@ Constant read_constant_file(const std::string& name, DType dtype, const Tensor::
                             const std::string& file, const Location& origin) {
   const std::string path =
       std::filesystem::path(origin.file ? *origin.file : "").parent_path() / file;
-  const Constant constant = Constant::from_file(name, path);
+  const Constant constant = Constant::from_file(name, path, dtype);
   if (constant.buffer().dtype() == dtype && constant.shape() == shape) return constant;
   throw Error(ErrorCode::invalid_program,
               fmt::format("the constant {} is {}, and {} holds {}", name, type_text(dtype, shape),

@@ -52,12 +52,12 @@ Exposed sum_up(std::span<const Piece> pieces) {
   return all;
 }
 
-/// The bytes of its owner that a view may touch.
-Range bytes_of(const Views& views, const Buffer& buffer) {
+/// The bits of its owner that a view may touch.
+Range bits_touched(const Views& views, const Buffer& buffer) {
   std::vector<Expr> last;
   for (const Expr& extent : buffer.shape()) last.push_back(extent - 1);
   const Expr first = views.storage_offset(buffer, std::vector<Expr>(buffer.rank(), 0));
-  const int size = size_of(buffer.dtype());
+  const int size = bits_of(buffer.dtype());
   return {first * size, (views.storage_offset(buffer, last) - first + 1) * size};
 }
 
@@ -162,8 +162,8 @@ class Placer {
 
   bool overlap(const Buffer& a, const Buffer& b) {
     if (views_.owner(a) != views_.owner(b)) return false;
-    const Range one = bytes_of(views_, a);
-    const Range other = bytes_of(views_, b);
+    const Range one = bits_touched(views_, a);
+    const Range other = bits_touched(views_, b);
     const Expr disjoint =
         fold(one.min + one.extent <= other.min || other.min + other.extent <= one.min);
     return !disjoint.is_constant(1);

@@ -52,7 +52,7 @@ bool LoopChain::can_be_outermost(size_t at) const {
 bool LoopChain::conflicts(size_t at, bool allow_reductions) const {
   const auto reduces = [&](const Access& access) {
     // Rounding a sum of 16-bit floats in another order would change it too much.
-    const bool is_coarse = is_float(access.buffer.dtype()) && size_of(access.buffer.dtype()) == 2 &&
+    const bool is_coarse = is_float(access.buffer.dtype()) && size_of(access.buffer.dtype()) <= 2 &&
                            access.reduction != Op::min && access.reduction != Op::max;
     // The threads should meet once, and not in each iteration of the loops further in.
     return allow_reductions && !is_coarse &&

@@ -205,8 +205,8 @@ Stmt as_async_copy(const Stmt& stmt, const Views& views, const IntrinsicInfo& co
   const Expr& load = padded ? value.operand(1) : value;
   const int bytes = value.type().lanes * size_of(value.dtype());
   const IntrinsicInfo::Transfer& moved = *copy.transfer;
-  if (load.op() != Op::load || bytes < moved.least_bytes || bytes > moved.most_bytes ||
-      !std::has_single_bit(static_cast<unsigned>(bytes)) ||
+  if (load.op() != Op::load || is_packed(value.dtype()) || bytes < moved.least_bytes ||
+      bytes > moved.most_bytes || !std::has_single_bit(static_cast<unsigned>(bytes)) ||
       views.owner(load.buffer()).scope().kind() != moved.from) {
     return stmt;
   }

@@ -180,7 +180,8 @@ Body spill_temporaries(Site& site, const Stmt& launch, std::span<const Buffer> o
     if (is_local ? fits_on_stack(buffer) : !absl::c_linear_search(oversized, buffer)) return;
     const auto owners = is_local ? is_grid_axis : is_block_axis;
     // Each slice starts at a multiple of 16 bytes, as the widest access needs.
-    const int64_t unit = std::max(16, buffer.info().alignment) / size_of(buffer.dtype());
+    const int64_t unit =
+        int64_t{8} * std::max(16, buffer.info().alignment) / bits_of(buffer.dtype());
     const Expr slice =
         site.analyzer.simplify(ceildiv(max(storage_elements(buffer), 0), unit) * unit);
     const Buffer all(buffer.name(), buffer.dtype(),
@@ -195,7 +196,7 @@ Body spill_temporaries(Site& site, const Stmt& launch, std::span<const Buffer> o
       const View* view = part.as<View>();
       if (view == nullptr || !view->offset.defined() || views.owner(view->buffer) != buffer)
         return {part};
-      const Expr shift = start * size_of(buffer.dtype()) / size_of(view->buffer.dtype());
+      const Expr shift = start * bits_of(buffer.dtype()) / bits_of(view->buffer.dtype());
       return {part.with(View{view->buffer, view->source, {}, view->offset + shift})};
     })[0];
     spilled = replace_buffer(spilled, buffer, with_scope(buffer, "global"));

@@ -174,7 +174,9 @@ Function plan_transfers(const Function& function, PassContext& /*context*/) {
   for (const Param& param : function.params) {
     if (!is_on_host(param)) continue;
     const std::vector<Access> accesses = collect_accesses(function.body(), views, param.buffer);
-    if (!accesses.empty() && !is_overwritten(analyzer, param.buffer, accesses)) {
+    // Copies move whole bytes, and the last byte of a packed buffer may hold more than its own.
+    if (!accesses.empty() &&
+        (is_packed(param.buffer.dtype()) || !is_overwritten(analyzer, param.buffer, accesses))) {
       plan.uploads.push_back(param.name());
     }
     if (std::any_of(accesses.begin(), accesses.end(),

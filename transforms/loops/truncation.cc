@@ -5,7 +5,7 @@
 namespace loopwright {
 namespace {
 
-bool is_integer_data(DType type) { return is_integer(type) && type != DType::index; }
+bool is_integer_data(DType type) { return is_integer(type) && is_data(type) && !is_storage(type); }
 
 bool is_integer_cast(const Expr& expr) {
   return expr.op() == Op::cast && is_integer_data(expr.dtype()) &&

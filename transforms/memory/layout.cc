@@ -42,7 +42,9 @@ Expr storage_elements(const Buffer& buffer) {
 }
 
 Expr storage_bytes(const Buffer& buffer) {
-  return storage_elements(buffer) * size_of(buffer.dtype());
+  const DType dtype = buffer.dtype();
+  const Expr count = storage_elements(buffer);
+  return is_packed(dtype) ? ceildiv(count, packing_of(dtype)) : count * size_of(dtype);
 }
 
 bool fits_on_stack(const Buffer& buffer) {

@@ -136,14 +136,14 @@ class OnChipPlanner {
   Stmt replace(const Stmt& stmt) {
     if (const Alloc* alloc = stmt.as<Alloc>(); alloc && slots_.contains(alloc->buffer)) {
       const Slot& slot = slots_.at(alloc->buffer);
-      const int64_t offset = slot.byte_offset / size_of(alloc->buffer.dtype());
+      const int64_t offset = 8 * slot.byte_offset / bits_of(alloc->buffer.dtype());
       return stmt.with(View{alloc->buffer, slot.arena, {}, offset});
     }
     if (const View* view = stmt.as<View>(); view && view->offset.defined()) {
       // Its offset counts from the start of the storage, which is now that of the arena.
       const auto slot = slots_.find(views_.owner(view->buffer));
       if (slot == slots_.end()) return stmt;
-      const int64_t start = slot->second.byte_offset / size_of(view->buffer.dtype());
+      const int64_t start = 8 * slot->second.byte_offset / bits_of(view->buffer.dtype());
       return stmt.with(View{view->buffer, view->source, {}, view->offset + start});
     }
     if (!stmt.contains(StmtKind::alloc) && !stmt.contains(StmtKind::view)) return stmt;

@@ -115,7 +115,7 @@ Limit Limits::in_storage(const Buffer& buffer, const Expr& position, const Expr&
   const auto in_own_units = [&](const Expr& count) {
     return buffer.dtype() == owner.dtype()
                ? count
-               : count * size_of(owner.dtype()) / size_of(buffer.dtype());
+               : count * bits_of(owner.dtype()) / bits_of(buffer.dtype());
   };
   const Expr extent = in_own_units(before) + in_own_units(after);
   return {position + in_own_units(before),

@@ -62,6 +62,7 @@ constexpr Row kLowering[] = {
     {"hoist_indices", hoist_indices},
     {"allocate_on_device", gpu::allocate_on_device, on_gpu},
     {"insert_transfers", gpu::insert_transfers, on_gpu},
+    {"lower_storage_types", lower_storage_types},
 };
 
 }  // namespace

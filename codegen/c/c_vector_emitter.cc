@@ -57,7 +57,8 @@ void CVectorEmitter::statement(const Stmt& stmt) {
 }
 
 std::string CVectorEmitter::type_name(Type type) {
-  if (type.lanes == 1 && (!retypes_memory_ || type.dtype > f64)) return Emitter::type_name(type);
+  if (type.lanes == 1 && (!retypes_memory_ || !is_data(type.dtype)))
+    return Emitter::type_name(type);
   if (type.lanes == 1) {
     std::string name = "lw_" + suffix(type);
     require(name, [&] {
@@ -212,7 +213,11 @@ Code CVectorEmitter::expression(const Expr& expr) {
 }
 
 Code CVectorEmitter::vector_load(const Expr& load) {
-  const std::optional<LinearLanes> linear = as_linear(offset_of(load.buffer(), load.operands()));
+  if (is_contended(load.buffer())) return lane_by_lane(load);
+  const Expr offset = offset_of(load.buffer(), load.operands());
+  if (const std::optional<RepeatedLanes> runs = as_repeated(offset))
+    return repeated_load(load, *runs);
+  const std::optional<LinearLanes> linear = as_linear(offset);
   if (linear && linear->step.is_constant(0))
     return splat(load.type(), element(load.buffer(), linear->base));
   if (!is_unit_ramp(linear)) return lane_by_lane(load);
@@ -236,7 +241,7 @@ Code CVectorEmitter::vector_cast(const Expr& cast) {
   if (concrete(to.dtype) == concrete(from.dtype)) return value;
   const bool saturates = is_float(from.dtype) && !is_float(to.dtype);
   if (!saturates && !is_half(to.dtype) && !is_half(from.dtype) && to.dtype != boolean)
-    return convert_lanes(to, value);
+    return convert_lanes(to, from.dtype, value);
   return lanewise(
       fmt::format("lw_{}_from_{}", suffix(to), suffix(from)), to, {from}, {value},
       [&](const std::vector<Code>& lane) { return conversion(to.dtype, from.dtype, lane[0]); });
@@ -291,6 +296,13 @@ Code CVectorEmitter::vector_operation(Op op, Type type, const std::vector<Code>&
       std::vector<Code> codes = {c_cast(wrapping, {"a"}), c_cast(wrapping, {"b"})};
       codes.resize(operands.size());
       return fmt::format("return {};", c_cast(type_name(type), with_operator(codes)).text);
+    });
+  }
+  if ((op == Op::shl || op == Op::shr) && dtype != DType::index && size_of(dtype) >= 4) {
+    return helper(op_info(op).name, type, operands, [&] {
+      const Type shifted = {op == Op::shl ? unsigned_type(size_of(dtype)) : dtype, type.lanes};
+      return fmt::format("return ({0})(({1})a {2} ({1})(b & {3}));", type_name(type),
+                         type_name(shifted), op == Op::shl ? "<<" : ">>", bits_of(dtype) - 1);
     });
   }
   if (op == Op::mul_add && !is_half(dtype)) return multiply_add(type, operands);

@@ -73,6 +73,8 @@ class CVectorEmitter : public Emitter {
   Code splat(Type type, const Code& value);
   Code blend(Type type, const Code& condition, const Code& then_value, const Code& else_value);
   Code convert_lanes(Type to, const Code& value);
+  /// The same, for a value that is `from`.
+  Code convert_lanes(Type to, DType from, const Code& value);
 
   /// The minimum or maximum of floats, which ignores a NaN.
   Code extreme(Op op, Type type, const std::vector<Code>& operands);
@@ -101,6 +103,8 @@ class CVectorEmitter : public Emitter {
   Code resize(Type from, int lanes, const Code& value);
   /// A function that transposes an array of as many vectors as they have lanes.
   std::string transpose_source(const std::string& name, Type type);
+  /// A load at such an index, which reads each element once where the runs start with the vector.
+  Code repeated_load(const Expr& load, const RepeatedLanes& index);
   Code vector_truncation(const Expr& cast);
   Code byte_product(Type type, const std::vector<Code>& operands);
   /// Like masked_load(), for any type and stride, by a loop that keeps the code small.

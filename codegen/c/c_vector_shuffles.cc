@@ -128,10 +128,44 @@ size_t CVectorEmitter::statement_run(std::span<const Stmt> statements) {
   return columns.size();
 }
 
+// Between bytes and 32 bits, GCC converts a lane at a time unless it is asked in these ways.
+Code CVectorEmitter::convert_lanes(Type to, DType from, const Code& value) {
+  if (size_of(from) == 4 && size_of(to.dtype) == 1 && vector_bytes_ == 32 && to.lanes == 8)
+    return convert_lanes(to, convert_lanes({u16, to.lanes}, value));
+  if (size_of(from) != 1 || size_of(to.dtype) != 4 || vector_bytes_ < 32)
+    return convert_lanes(to, value);
+  const Type bytes = {from, to.lanes};
+  const Type words = {i32, to.lanes};
+  const Code wide = helper("lw_widen_" + suffix(bytes), words, {&bytes, 1}, {&value, 1}, [&] {
+    std::vector<std::string> lanes(to.lanes);
+    for (int lane = 0; lane < to.lanes; ++lane) lanes[lane] = fmt::format("a[{}]", lane);
+    return fmt::format("#ifdef __clang__\nreturn {};\n#else\nreturn ({}){{{}}};\n#endif",
+                       convert_lanes(words, {"a"}).text, type_name(words),
+                       absl::StrJoin(lanes, ", "));
+  });
+  return to == words ? wide : convert_lanes(to, wide);
+}
+
+Code CVectorEmitter::repeated_load(const Expr& load, const RepeatedLanes& index) {
+  const Type from = {load.dtype(), load.type().lanes / index.times};
+  std::vector<int> lanes(load.type().lanes);
+  for (int lane = 0; lane < std::ssize(lanes); ++lane) lanes[lane] = lane / index.times;
+  const std::string vector = type_name(from);
+  const Code once = {
+      fmt::format("*({}*)&{}", vector, element(load.buffer(), index.first / index.times).text),
+      Binding::unary};
+  Code spread = shuffle(fmt::format("repeat{}", index.times), from, lanes, once,
+                        {fmt::format("({}){{0}}", vector)});
+  const Expr aligned = index.first % index.times == 0;
+  if (analyzer().proves(aligned)) return spread;
+  const Code test = expression(aligned);
+  return ternary(test, spread, lane_by_lane(load));
+}
+
 Code CVectorEmitter::vector_truncation(const Expr& cast) {
   const Type type = cast.type();
   if (type.lanes * widest_lane(Evaluate{cast.operand(0)}) <= vector_bytes_) {
-    return convert_lanes(type, expression(cast.operand(0)));
+    return convert_lanes(type, cast.operand(0).dtype(), expression(cast.operand(0)));
   }
   const int half = type.lanes / 2;
   const Code low = expression(slice(cast, {0, half}));

@@ -118,16 +118,26 @@ Expr CudaVectorEmitter::lane_of(const Expr& expr, int lane) {
 Expr CudaVectorEmitter::load_ahead(const Expr& expr) {
   const Op op = expr.op();
   const bool is_lazy = op == Op::if_then_else || op == Op::logical_and || op == Op::logical_or;
-  if (expr.type().lanes == 1 || expr.is_pure() || is_lazy || op == Op::let) return expr;
-  const std::optional<Expr> first =
-      op == Op::load ? wide_access(expr.buffer(), expr.operands()) : std::nullopt;
-  if (!first) return map_operands(expr, [&](const Expr& operand) { return load_ahead(operand); });
-  const int count = expr.type().lanes;
-  const Buffer lanes(expr.buffer().name() + "_lanes", expr.dtype(), {count}, "local");
+  if (expr.type().lanes == 1 || expr.is_pure() || is_lazy) return expr;
+  // The loads of its body may use its variable.
+  if (op == Op::let)
+    return make_op(op, {expr.operand(0), load_ahead(expr.operand(1)), expr.operand(2)});
+  const auto in_operands = [&] {
+    return map_operands(expr, [&](const Expr& operand) { return load_ahead(operand); });
+  };
+  if (op != Op::load || expr.operands().size() != 1) return in_operands();
+  Expr index = expr.operand(0);
+  const std::optional<RepeatedLanes> runs = as_repeated(index);
+  const int times = runs && analyzer().proves(runs->first % runs->times == 0) ? runs->times : 1;
+  const Type type = {expr.dtype(), expr.type().lanes / times};
+  if (times > 1) index = ramp(runs->first / times, 1, type.lanes);
+  const std::optional<Expr> first = wide_access(expr.buffer(), {&index, 1});
+  if (!first) return in_operands();
+  const Buffer lanes(expr.buffer().name() + "_lanes", expr.dtype(), {type.lanes}, "local");
   const std::string source = element(expr.buffer(), *first).text;
-  line(fmt::format("{0} {1} = *(const {0}*)&{2};", type_name(expr.type()), declare(lanes), source));
-  const Expr all = ramp(0, 1, count);
-  return make_access(Op::load, lanes, {&all, 1});
+  line(fmt::format("{0} {1} = *(const {0}*)&{2};", type_name(type), declare(lanes), source));
+  const Expr all = ramp(0, 1, expr.type().lanes);
+  return lanes(times > 1 ? all / times : all);
 }
 
 std::optional<Expr> CudaVectorEmitter::wide_access(const Buffer& buffer,
@@ -135,6 +145,7 @@ std::optional<Expr> CudaVectorEmitter::wide_access(const Buffer& buffer,
   const Buffer& owner = views().owner(buffer);
   // Taking the address of a local array would keep it out of registers.
   if (indices.size() != 1 || owner.scope().kind() == Scope::Kind::local) return std::nullopt;
+  if (is_contended(buffer)) return std::nullopt;
   const std::optional<LinearLanes> linear = as_linear(offset_of(buffer, indices));
   if (!linear || !linear->step.is_constant(1) || !linear->base.is_pure()) return std::nullopt;
   const int needed = alignment_of({buffer.dtype(), indices[0].type().lanes});

@@ -6,6 +6,7 @@
 #include <bit>
 #include <utility>
 
+#include "ir/instructions/intrinsic.h"
 #include "ir/operators.h"
 
 namespace loopwright {
@@ -13,6 +14,14 @@ namespace {
 
 [[noreturn]] void unsupported(std::string_view what) {
   throw Error(ErrorCode::unsupported, fmt::format("this target cannot generate code for {}", what));
+}
+
+constexpr std::string_view kStoreBitsInC =
+    "const int change = (__atomic_load_n((uint8_t*)a, __ATOMIC_RELAXED) ^ c) & b;\n"
+    "__atomic_fetch_xor((uint8_t*)a, change, __ATOMIC_RELAXED);";
+
+bool is_store_of_bits(const Expr& expr) {
+  return is_call_of(expr, IntrinsicKind::partial_store) && expr.operand(0).op() == Op::address;
 }
 
 void expect_lowered(DType type) {
@@ -54,8 +63,9 @@ Emitter::Emitter(const Function& function, std::string qualifiers)
       qualifiers_(std::move(qualifiers)),
       views_(function.root),
       analyzer_(function) {
-  if ((function.root.summary().flags & detail::Summary::kExtern) == 0) return;
+  if ((function.root.summary().flags & detail::Summary::kEffect) == 0) return;
   walk_exprs(function.root, [&](const Expr& expr) {
+    if (is_store_of_bits(expr)) contended_.insert(expr.operand(0).buffer());
     if (expr.op() != Op::call_extern) return;
     if (!is_identifier(expr.name()) || is_keyword(expr.name())) {
       throw Error(
@@ -184,8 +194,7 @@ Code Emitter::expression(const Expr& expr) {
     case Op::var:
       return {name_of(Var::from(expr))};
     case Op::load:
-      return loaded(expr.dtype(),
-                    element(expr.buffer(), offset_of(expr.buffer(), expr.operands())));
+      return load(expr);
     case Op::address:
       return prefix("&", element(expr.buffer(), offset_of(expr.buffer(), expr.operands())));
     case Op::pointer:
@@ -211,6 +220,10 @@ Code Emitter::expression(const Expr& expr) {
     case Op::call_extern:
       return extern_call(expr);
     case Op::intrinsic:
+      if (is_store_of_bits(expr)) {
+        return helper("lw_store_bits", DType::none, std::vector<Type>{DType::handle, i32, i32},
+                      expressions(expr.operands()), [] { return std::string(kStoreBitsInC); });
+      }
       unsupported(fmt::format("the intrinsic \"{}\"", expr.name()));
     default:
       return operation(expr.op(), expr.operand(0).dtype(), expressions(expr.operands()));
@@ -222,6 +235,17 @@ std::vector<Code> Emitter::expressions(std::span<const Expr> exprs) {
   codes.reserve(exprs.size());
   for (const Expr& expr : exprs) codes.push_back(expression(expr));
   return codes;
+}
+
+Code Emitter::load(const Expr& expr) {
+  const Code place = element(expr.buffer(), offset_of(expr.buffer(), expr.operands()));
+  if (!is_contended(expr.buffer())) return loaded(expr.dtype(), place);
+  return helper("lw_load_bits", u8, std::vector<Type>{DType::handle},
+                std::vector{c_cast("void*", prefix("&", place))}, [&] { return contended_load(); });
+}
+
+std::string Emitter::contended_load() {
+  return "return __atomic_load_n((uint8_t*)a, __ATOMIC_RELAXED);";
 }
 
 /// The value is assigned in place, since it may be under a condition that guards its loads.

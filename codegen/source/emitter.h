@@ -59,6 +59,8 @@ class Emitter {
   Code let(const Expr& expr);
   /// The position of buffer[indices] after the address that the buffer's name stands for.
   Expr offset_of(const Buffer& buffer, std::span<const Expr> indices) const;
+  /// Whether "store_bits" writes through `buffer`, whose loads must then be atomic scalars.
+  bool is_contended(const Buffer& buffer) const { return contended_.contains(buffer); }
   /// As `A[offset]`.
   Code element(const Buffer& buffer, const Expr& offset);
   /// The bits of `value` as another scalar type of the same size.
@@ -78,6 +80,8 @@ class Emitter {
   virtual std::string count_bits(Op op, int bits);
   /// An element that was read, as the operand of a computation.
   virtual Code loaded(DType /*type*/, Code element) { return element; }
+  /// The statements of a helper that reads the byte at `a` while "store_bits" may change it.
+  virtual std::string contended_load();
   /// Makes the extern function that `call` names known, and returns the call.
   virtual Code extern_call(const Expr& call) = 0;
 
@@ -124,6 +128,7 @@ class Emitter {
  private:
   void branch(const If& branch);
   void view(const View& view);
+  Code load(const Expr& expr);
   Code division(const Expr& expr);
   Code index_operation(Op op, std::vector<Code> operands);
   Code integer_operation(Op op, DType type, const std::vector<Code>& operands);
@@ -139,6 +144,7 @@ class Emitter {
   DType index_type_ = i64;
   std::unordered_map<Var, std::string> var_names_;
   std::unordered_map<Buffer, std::string> buffer_names_;
+  std::unordered_set<Buffer> contended_;
   std::unordered_set<std::string> required_;
   std::string prelude_;
   std::string output_;

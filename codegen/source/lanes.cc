@@ -1,5 +1,7 @@
 #include "codegen/source/lanes.h"
 
+#include <bit>
+
 #include "ir/operators.h"
 
 namespace loopwright {
@@ -76,6 +78,19 @@ std::optional<LinearLanes> as_linear(const Expr& index) {
   if (a->step.is_constant(0)) return LinearLanes{base, a->base * b->step};
   if (b->step.is_constant(0)) return LinearLanes{base, a->step * b->base};
   return std::nullopt;
+}
+
+std::optional<RepeatedLanes> as_repeated(const Expr& index) {
+  if (index.op() != Op::floordiv || !index.is_pure() || index.operand(1).op() != Op::broadcast)
+    return std::nullopt;
+  const std::optional<LinearLanes> run = as_linear(index.operand(0));
+  const int64_t times = index.operand(1).operand(0).as_int().value_or(0);
+  const int lanes = index.type().lanes;
+  if (!run || !run->step.is_constant(1) || !std::has_single_bit(static_cast<uint64_t>(times)) ||
+      times < 2 || times >= lanes || lanes % times != 0) {
+    return std::nullopt;
+  }
+  return RepeatedLanes{run->base, static_cast<int>(times)};
 }
 
 void for_each_sure_load(const Expr& expr, Callback<void(const Expr&)> visit) {

@@ -26,6 +26,15 @@ struct LinearLanes {
 /// Sees through the sums and products of ramps and broadcasts that flattening an index makes.
 std::optional<LinearLanes> as_linear(const Expr& index);
 
+/// The vector whose lanes are (first + lane) / times, which holds each value `times` times in turn.
+struct RepeatedLanes {
+  Expr first;
+  int times;
+};
+
+/// Only where `times` is a power of two that leaves two or more values.
+std::optional<RepeatedLanes> as_repeated(const Expr& index);
+
 /// Calls `visit` for each load of a vector that `expr` is sure to make, at an index that is pure.
 void for_each_sure_load(const Expr& expr, Callback<void(const Expr&)> visit);
 

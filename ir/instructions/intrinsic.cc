@@ -51,6 +51,15 @@ static __device__ __forceinline__ void lw_ldmatrix(void* fragment, const void* r
 }
 )";
 
+/// No atomic is as narrow as a byte.
+constexpr std::string_view kStoreBits =
+    R"(static __device__ __forceinline__ void lw_store_bits(uint8_t* byte, uint32_t mask, uint32_t bits) {
+  const uint32_t place = (uint64_t)byte & 3;
+  atomicAnd((uint32_t*)(byte - place), ~(mask << 8 * place));
+  atomicOr((uint32_t*)(byte - place), bits << 8 * place);
+}
+)";
+
 /// As PTX names it: m16n8k16.
 struct MmaShape {
   int m;
@@ -132,6 +141,13 @@ constexpr IntrinsicInfo kIntrinsics[] = {
     mma("mma_float16", f16, f32, {16, 8, 16}, "f32.f16.f16.f32", 80),
     mma("mma_bfloat16", bf16, f32, {16, 8, 16}, "f32.bf16.bf16.f32", 80),
     mma("mma_int8", i8, i32, {16, 8, 32}, "s32.s8.s8.s32", 80),
+    // (byte, mask, bits): sets the bits of a byte that the int32 mask names, while other threads
+    // may set or read its other bits through the same buffer.
+    {.name = "store_bits",
+     .kind = IntrinsicKind::partial_store,
+     .arguments = "xvv",
+     .effect = true,
+     .cuda = Text{.definition = kStoreBits}},
     // See bounds_check.h.
     {.name = "in_bounds",
      .kind = IntrinsicKind::bounds_check,

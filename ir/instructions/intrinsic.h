@@ -22,6 +22,7 @@ enum class IntrinsicKind : uint8_t {
   async_copy,
   matrix_load,
   matrix_product,
+  partial_store,
   bounds_check,
   stop
 };

@@ -160,7 +160,8 @@ void atomic(Decoder& d) {
   const Type type = d.take_type();
   if (!is_integer(type) && update != Update::add) d.fail_unsupported();
   place.access.size = size_of(type);
-  place.access.may_be_unwritten = update == Update::exchange;
+  // Clearing bits is how a part of a word is first written, and only whole bytes are tracked.
+  place.access.may_be_unwritten = update == Update::exchange || update == Update::bit_and;
   const Slot operand = d.source(first + 1, type);
   const Slot replacement = update == Update::swap_if ? d.source(first + 2, type) : operand;
   d.emit([=](Warp& warp, Mask lanes) {

@@ -26,6 +26,7 @@ Function vectorize_loops(const Function& function, PassContext& context);
 Function unroll_loops(const Function& function, PassContext& context);
 Function plan_storage(const Function& function, PassContext& context);
 Function hoist_indices(const Function& function, PassContext& context);
+Function lower_storage_types(const Function& function, PassContext& context);
 
 /// Whether the function has no block but its root and no copy, and accesses only buffers of rank 1.
 bool is_flat(const Function& function);

@@ -27,6 +27,10 @@ enum class DType : uint8_t {
   bf16,
   f32,
   f64,
+  f8e4m3fn,
+  f8e5m2,
+  i4,
+  u4,
   /// Loop variables, sizes and indices: held in 64 bits and never expected to overflow, whereas
   /// the integer types above are data and wrap. No buffer has this type.
   index,
@@ -38,6 +42,8 @@ inline constexpr DType boolean = DType::boolean, i8 = DType::i8, i16 = DType::i1
                        i64 = DType::i64, u8 = DType::u8, u16 = DType::u16, u32 = DType::u32,
                        u64 = DType::u64, f16 = DType::f16, bf16 = DType::bf16, f32 = DType::f32,
                        f64 = DType::f64;
+inline constexpr DType f8e4m3fn = DType::f8e4m3fn, f8e5m2 = DType::f8e5m2, i4 = DType::i4,
+                       u4 = DType::u4;
 
 /// A binary float: a sign, an exponent and a mantissa, with subnormals. A *code* is its bits.
 struct FloatFormat {
@@ -85,6 +91,10 @@ inline constexpr DTypeInfo kDTypes[] = {
     {bf16, "bfloat16", "bf16", DTypeKind::real, 16, 4, "V2", {8, 7}},
     {f32, "float32", "f32", DTypeKind::real, 32, 2, "f4", {8, 23}},
     {f64, "float64", "f64", DTypeKind::real, 64, 2, "f8", {11, 52}},
+    {f8e4m3fn, "float8_e4m3fn", "f8e4m3fn", DTypeKind::real, 8, 10, "", {4, 3, false}, true},
+    {f8e5m2, "float8_e5m2", "f8e5m2", DTypeKind::real, 8, 12, "f1", {5, 2}, true},
+    {i4, "int4", "i4", DTypeKind::signed_integer, 4, 0, "", {}, true},
+    {u4, "uint4", "u4", DTypeKind::unsigned_integer, 4, 1, "", {}, true},
     {DType::index, "index", "index", DTypeKind::signed_integer, 64},
     {DType::handle, "handle", "pointer", DTypeKind::other, 64},
     {DType::none, "void", "void", DTypeKind::other, 0},

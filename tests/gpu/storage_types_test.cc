@@ -5,9 +5,11 @@
 #include <cmath>
 
 #include "auto/auto_schedule.h"
+#include "codegen/export.h"
 #include "gpu/gpu_test.h"
 #include "ir/builder.h"
 #include "ir/json.h"
+#include "runtime/os/process.h"
 #include "transforms/memory.h"
 
 namespace loopwright {
@@ -184,6 +186,20 @@ def f(A: T.Buffer((3,), "int4")):
 )"))(Tensor::wrap(bytes, i4, {3}));
   EXPECT_EQ(bytes[0], 0xfe);
   EXPECT_EQ(bytes[1], 0xa0);
+}
+
+TEST_P(StorageTypes, SavedKernelsHoldPackedConstantsAndTakeDeviceTensors) {
+  const Tensor weights = Tensor::random(i4, {37}, 3);
+  FunctionBuilder f("pick");
+  const Buffer w = f.constant(Constant::over("W", weights));
+  f.output(f.compute("B", {37}, [&](const Expr& i) { return w(i); }));
+  const TemporaryFolder folder;
+  save_kernel(folder / "pick", build(f.build()));
+  const Kernel loaded = load_kernel(folder / "pick");
+  const CudaDevice* device = loaded.cuda_device();
+  const Tensor out = device != nullptr ? device->empty(i4, {37}) : Tensor::empty(i4, {37});
+  loaded(out);
+  EXPECT_TRUE(same_tensor(weights, device != nullptr ? device->download(out) : out));
 }
 
 TEST_P(StorageTypes, QuantizedWeightsAreScheduled) {

@@ -12,6 +12,20 @@ namespace {
 
 /// A loop up to this long is likely to be unrolled or vectorized by the target's compiler.
 constexpr int64_t kShortLoop = 32;
+/// A vectorized loop up to this long may be a row of a register tile.
+constexpr int64_t kShortVectorizedLoop = 128;
+
+/// Whether some store of `loop` updates its own buffer.
+bool accumulates(const For& loop) {
+  bool found = false;
+  for (const Stmt& root : loop.body) {
+    walk(root, [&](const Stmt& stmt) {
+      const Store* store = stmt.as<Store>();
+      found |= store != nullptr && uses(store->value, store->buffer);
+    });
+  }
+  return found;
+}
 
 bool has_conjunct(const Expr& condition, const Expr& wanted) {
   const std::vector<Expr> parts = conjuncts(condition);
@@ -109,14 +123,19 @@ class GuardHoister {
       const Bounds bounds = analyzer_.bounds(range.extent);
       if (bounds.min && bounds.min == bounds.max) range.extent = *bounds.min;
     }
-    if (!range.extent.as_int() && !may_vary(loop)) return false;
+    if (!range.extent.as_int() && !may_vary(loop, range)) return false;
     loop.range = std::move(range);
     return true;
   }
 
-  bool may_vary(const For& loop) const {
+  bool may_vary(const For& loop, const Range& range) const {
     const std::optional<int64_t> extent = loop.range.extent.as_int();
     if (!extent || loop.kind == LoopKind::parallel) return true;
+    if (loop.kind == LoopKind::vectorized) {
+      // The lanes of a reduction's accumulators count from the loop's start.
+      return tighten_ == Tighten::all_serial && *extent > kShortVectorizedLoop &&
+             (identical(range.min, loop.range.min) || !accumulates(loop));
+    }
     return loop.kind == LoopKind::serial &&
            (tighten_ == Tighten::all_serial || *extent > kShortLoop);
   }

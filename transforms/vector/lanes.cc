@@ -12,10 +12,8 @@ namespace {
 /// What the device's allocator promises.
 constexpr int kDeviceAlignment = 256;
 
-/// Contiguous floats in the vectors of AVX or AVX-512, which have masked loads and stores.
-bool is_maskable(DType type, const Expr& index) {
-  const int bytes = size_of(type) * index.type().lanes;
-  return (type == f32 || type == f64) && (bytes == 32 || bytes == 64) && index.op() == Op::ramp &&
+bool is_maskable_access(DType type, const Expr& index, int vector_bytes) {
+  return is_maskable({type, index.type().lanes}, vector_bytes) && index.op() == Op::ramp &&
          index.is_pure() && index.operand(1).is_constant(1);
 }
 
@@ -28,7 +26,8 @@ class Widener {
     for (const Stmt& stmt : body) walk(stmt, [&](const Stmt& inner) { note_declaration(inner); });
     code_.condition = bool_constant(true);
     code_.body = visit(body);
-    if (code_.stores_in_part && !masks_natively(code_.body)) give_up(kGuardedStore);
+    if (code_.stores_in_part && !masks_natively(code_.body, context_.vector_bytes))
+      give_up(kGuardedStore);
     if (!obstacle_.empty()) return {std::nullopt, obstacle_};
     return {std::move(code_), ""};
   }
@@ -108,7 +107,8 @@ class Widener {
 
   /// Copies the lanes that are on from a whole vector. The C emitter masks a store for that loop.
   Body store_in_part(const Stmt& stmt, const Buffer& buffer, const Expr& index, const Expr& value) {
-    if (!lanes_on_.defined() || !is_maskable(buffer.dtype(), index)) give_up(kGuardedStore);
+    if (!lanes_on_.defined() || !is_maskable_access(buffer.dtype(), index, context_.vector_bytes))
+      give_up(kGuardedStore);
     if (!obstacle_.empty()) return {};
     code_.stores_in_part = true;
     const Buffer whole(buffer.name() + "_lanes", buffer.dtype(), {lanes_}, "local");
@@ -337,18 +337,25 @@ VectorAttempt vectorize_lanes(const LaneContext& context, const Body& body, cons
   return Widener(context, lane, lanes).run(body);
 }
 
-bool masks_natively(const Body& body) {
+bool is_maskable(Type type, int vector_bytes) {
+  const int bytes = size_of(type.dtype) * type.lanes;
+  if (is_storage(type.dtype) || type.lanes == 1 || bytes > 64) return false;
+  return size_of(type.dtype) < 4 ? vector_bytes >= 64 : vector_bytes >= 32 && bytes >= 16;
+}
+
+bool masks_natively(const Body& body, int vector_bytes) {
   bool holds = true;
+  const auto check_load = [&](const Expr& expr) {
+    if (expr.op() == Op::load && expr.type().lanes > 1)
+      holds = holds && is_maskable_access(expr.dtype(), expr.operand(0), vector_bytes);
+  };
   const auto check = [&](const Expr& expr) {
     const bool is_choice = expr.op() == Op::if_then_else;
     if (!(is_choice || expr.op() == Op::logical_and || expr.op() == Op::logical_or) ||
         expr.operand(0).type().lanes == 1) {
       return;
     }
-    const Expr& lazy = expr.operand(1);
-    holds =
-        holds && expr.operands().back().is_pure() &&
-        (lazy.is_pure() || (lazy.op() == Op::load && is_maskable(lazy.dtype(), lazy.operand(0))));
+    for (const Expr& lazy : expr.operands().subspan(1)) walk(lazy, check_load);
   };
   for (const Stmt& stmt : body) walk_exprs(stmt, check);
   return holds;

@@ -15,6 +15,7 @@ struct LaneContext {
   Analyzer& analyzer;
   const Views& views;
   bool gpu = false;
+  int vector_bytes = 0;
   /// Small buffers that only this thread sees. A guarded store to one may write every lane, those
   /// that are off with the value that they had.
   const std::unordered_set<Buffer>& private_buffers;
@@ -45,7 +46,11 @@ inline bool has_masks(const Target& target) {
   return target.cpu_machine() != nullptr && target.cpu_machine()->has_masks();
 }
 
-/// Whether a machine with masks reads each lazy operand of `body` with one instruction.
-bool masks_natively(const Body& body);
+/// Whether a processor with vectors of that size loads and stores any lanes of `type` with one
+/// instruction. AVX2 does so for lanes of 32 and 64 bits, and AVX-512 for all.
+bool is_maskable(Type type, int vector_bytes);
+
+/// Whether that processor can mask each vector that the lazy operands of `body` load.
+bool masks_natively(const Body& body, int vector_bytes);
 
 }  // namespace loopwright

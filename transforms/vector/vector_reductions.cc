@@ -10,10 +10,12 @@
 #include "transforms/loops/bodies.h"
 #include "transforms/loops/truncation.h"
 #include "transforms/vector/lanes.h"
+#include "transforms/vector/products.h"
 
 // Gives each vectorized loop that reduces into one element an accumulator for each lane, so that
 // its iterations become independent. The accumulators are combined after the outermost serial loop
-// in which nothing else touches that buffer.
+// in which nothing else touches that buffer. A lane of a dot product of narrow integers takes two
+// or four consecutive iterations.
 
 namespace loopwright {
 namespace {
@@ -113,19 +115,86 @@ class ReductionSplitter {
     if (!stmt.contains(StmtKind::loop)) return {stmt};
     Body before;
     Body after;
+    std::vector<DotProduct> dots;
     if (stmt.kind() == StmtKind::loop) {
       ReductionFinder finder(views_);
       finder.visit(stmt, {}, true);
       for (const Reduction& reduction : finder.found) {
-        if (is_alone(stmt, reduction)) stmt = split(stmt, reduction, before, after);
+        if (is_alone(stmt, reduction)) stmt = split(stmt, reduction, before, after, dots);
       }
     }
-    before.push_back(map_nested(stmt, [&](const Stmt& child) { return visit(child); }));
+    Body body = {map_nested(stmt, [&](const Stmt& child) { return visit(child); })};
+    for (const DotProduct& dot : dots) {
+      body = rewrite(body, [&](const Stmt& inner) {
+        const For* loop = inner.as<For>();
+        return loop != nullptr && loop->var.same_as(dot.var) ? grouped(inner, dot) : Body{inner};
+      });
+    }
+    append(before, std::move(body));
     append(before, std::move(after));
     return before;
   }
 
  private:
+  /// A reduction whose lanes each take `group` iterations of the loop of `var`.
+  struct DotProduct {
+    Var var;
+    Body update;  ///< The store to the accumulators, and any that notes that it ran.
+    int group;
+  };
+
+  /// More than 1 only if the update can leave the other statements of its loop.
+  int group_of(const Reduction& reduction) const {
+    const For& loop = *reduction.lanes_loop.as<For>();
+    const Store& update = *reduction.update.as<Store>();
+    const int group = target_.is_gpu() || loop.is_tagged() || !loop.range.extent.is_pure()
+                          ? 1
+                          : products_per_lane(update, loop.var);
+    if (group == 1) return 1;
+    for (const Stmt& stmt : loop.body) {
+      const Store* other = stmt.as<Store>();
+      if (other == nullptr) return 1;
+      for (const Buffer& read : used_buffers(reduction.update)) {
+        if (other != &update && views_.owner(read) == views_.owner(other->buffer)) return 1;
+      }
+    }
+    // An instruction has at least four lanes.
+    const int64_t most = loop.range.extent.as_int().value_or(INT64_MAX) / 4;
+    return most >= group ? group : most >= 2 ? 2 : 1;
+  }
+
+  /// The loop without the update, after one that makes it in groups and one for what is left.
+  static Body grouped(const Stmt& stmt, const DotProduct& dot) {
+    For rest = *stmt.as<For>();
+    std::erase_if(rest.body, [&](const Stmt& one) {
+      return std::any_of(dot.update.begin(), dot.update.end(),
+                         [&](const Stmt& own) { return own.same_as(one); });
+    });
+    const Store& store = *dot.update[0].as<Store>();
+    const Expr term = added_terms(store)[0];
+    const auto updating = [&](const Expr& slot, const Expr& first, int count) {
+      Expr total = store.buffer(slot);
+      for (int at = 0; at < count; ++at)
+        total = total + substitute(term, {{dot.var, rest.range.min + first + at}});
+      Body body = dot.update;
+      body[0] = body[0].with(Store{store.buffer, {slot}, total});
+      return body;
+    };
+    const Expr extent = max(rest.range.extent, 0);
+    const Var lane = dot.var.fresh(dot.var.name());
+    Body body = {
+        stmt.with(For{.var = lane,
+                      .range = {0, extent / dot.group},
+                      .body = updating(lane % store.buffer.shape()[0], lane * dot.group, dot.group),
+                      .kind = LoopKind::vectorized})};
+    if (const Expr left = extent % dot.group; !left.is_constant(0)) {
+      const Var last = dot.var.fresh(dot.var.name());
+      body.push_back(stmt.with(For{last, {0, left}, updating(0, extent - left + last, 1)}));
+    }
+    if (!rest.body.empty()) body.push_back(stmt.with(std::move(rest)));
+    return body;
+  }
+
   static Stmt replace(const Stmt& loop, const Stmt& update, const Body& replacement) {
     return rewrite({loop},
                    [&](const Stmt& s) { return s.same_as(update) ? replacement : Body{s}; })[0];
@@ -140,11 +209,13 @@ class ReductionSplitter {
                         [&](const Buffer& other) { return views_.owner(other) == owner; });
   }
 
-  Stmt split(const Stmt& loop, const Reduction& reduction, Body& before, Body& after) const {
+  Stmt split(const Stmt& loop, const Reduction& reduction, Body& before, Body& after,
+             std::vector<DotProduct>& dots) const {
     const Store& store = *reduction.update.as<Store>();
     const For& lanes_loop = *reduction.lanes_loop.as<For>();
     const int64_t lanes = native_lanes(lanes_loop, target_);
-    const int64_t extent = lanes_loop.range.extent.as_int().value_or(0);
+    const int group = group_of(reduction);
+    const int64_t extent = lanes_loop.range.extent.as_int().value_or(0) / group;
     const bool masks_tail = has_masks(target_) && is_float(store.buffer.dtype()) && extent > 0 &&
                             extent % lanes != 0 && lanes % extent != 0;
     const int64_t width =
@@ -179,6 +250,7 @@ class ReductionSplitter {
       combine = guarded(ran(0), std::move(combine));
     }
     append(after, std::move(combine));
+    if (group > 1) dots.push_back({lanes_loop.var, update, group});
     return replace(loop, reduction.update, update);
   }
 

@@ -11,18 +11,25 @@
 #include "transforms/loops/monotone.h"
 #include "transforms/loops/truncation.h"
 #include "transforms/memory/layout.h"
+#include "transforms/vector/borders.h"
 #include "transforms/vector/lanes.h"
 #include "transforms/vector/vector_reductions.h"
 
-// A vectorized loop is cut into pieces of the machine's width. What remains is one masked piece, or
-// else smaller powers of two or, if the extent varies, scalars. A piece whose guards differ between
-// lanes gets a plain version for when all hold, and a masked or a scalar one for otherwise.
+// A vectorized loop is cut into pieces of the machine's width. What remains is one masked piece,
+// one that overlaps the last, or else smaller powers of two or, if the extent varies, scalars. A
+// piece whose guards differ between lanes gets a plain version for when all hold, and a masked or a
+// scalar one for otherwise. The ends of a long loop, where its clamps and tests go the other way,
+// are kept out of its interior.
 
 namespace loopwright {
 namespace {
 
 /// Up to this many pieces are written out one by one, so that a register tile has constant indices.
 constexpr int64_t kMaxUnrolledPieces = 8;
+/// A border is at most one piece, or this many iterations.
+constexpr int kMaxBorder = 16;
+/// With more lanes than this, a piece that repeats some iterations is worth its code.
+constexpr int kMaxScalarTail = 8;
 /// A buffer of more vectors than this cannot be held in registers.
 constexpr int64_t kMaxRegisters = 32;
 
@@ -126,14 +133,43 @@ class Vectorizer {
   Body visit_loop(const Stmt& stmt, For loop) {
     if (!holds_vectorized_loop(loop.body) && loop.range.min.is_pure() &&
         loop.range.extent.is_pure()) {
-      return cut(stmt, loop, kMaxUnrolledPieces);
+      return cut_with_borders(stmt, loop);
     }
     remark(stmt, "it holds a vectorized loop, or reads its range from data");
     loop.kind = LoopKind::serial;
     return visit(stmt.with(std::move(loop)));
   }
 
-  Body cut(const Stmt& stmt, const For& loop, int64_t max_unrolled) {
+  Body cut_with_borders(const Stmt& stmt, const For& loop) {
+    const int lanes = native_lanes(loop, context_.target);
+    const std::optional<int64_t> longest = analyzer_.bounds(loop.range.extent).max;
+    if (context_.target.is_gpu() || loop.is_tagged() ||
+        (longest && *longest / lanes <= kMaxUnrolledPieces)) {
+      return cut(stmt, loop, kMaxUnrolledPieces);
+    }
+    Borders borders = borders_of(analyzer_, loop, std::max(lanes, kMaxBorder));
+    if (loop.range.extent.as_int() || borders.first + borders.last == 0)
+      return cut(stmt, loop, kMaxUnrolledPieces, borders);
+
+    // The lanes at the end are not known, so one scalar loop runs both borders.
+    if (has_period(loop)) borders.first = (borders.first + lanes - 1) / lanes * lanes;
+    const int64_t both = borders.first + borders.last;
+    For interior = loop;
+    interior.range = {analyzer_.simplify(loop.range.min + borders.first),
+                      analyzer_.simplify(loop.range.extent - both)};
+    const Stmt inner = simplify(analyzer_, {stmt.with(std::move(interior))})[0];
+    Body body = cut(inner, *inner.as<For>(), kMaxUnrolledPieces);
+    const Var edge = loop.var.fresh(loop.var.name() + "_edge");
+    const Var at = loop.var.fresh(loop.var.name());
+    const Expr skipped = select(edge < borders.first, 0, max(loop.range.extent - both, 0));
+    Body border = {stmt.with(Let{at, loop.range.min + edge + skipped})};
+    append(border, duplicate(substitute(loop.body, {{loop.var, at}})));
+    body.push_back(stmt.with(For{edge, {0, min(loop.range.extent, both)}, std::move(border)}));
+    return body;
+  }
+
+  /// The pieces that hold some of `borders` are written out, so that their lanes are constants.
+  Body cut(const Stmt& stmt, const For& loop, int64_t max_unrolled, Borders borders = {}) {
     const int lanes = native_lanes(loop, context_.target);
     const std::optional<int64_t> extent = loop.range.extent.as_int();
     const Expr count = analyzer_.simplify(max(loop.range.extent, 0) / lanes);
@@ -141,14 +177,11 @@ class Vectorizer {
     if (extent && *extent / lanes <= max_unrolled) {
       for (int64_t at = 0; at < *extent / lanes; ++at) append(body, piece(stmt, at * lanes, lanes));
     } else {
-      const Var outer = loop.var.fresh(loop.var.name());
-      const Analyzer::Frame frame(analyzer_);
-      analyzer_.bind(outer, {0, count});
-      body.push_back(stmt.with(For{.var = outer,
-                                   .range = {0, count},
-                                   .body = piece(stmt, outer * lanes, lanes),
-                                   .annotations = loop.annotations,
-                                   .marks = loop.marks}));
+      const int64_t first = (borders.first + lanes - 1) / lanes;
+      const int64_t last = extent ? *extent / lanes - (*extent - borders.last) / lanes : 0;
+      for (int64_t at = 0; at < first; ++at) append(body, piece(stmt, at * lanes, lanes));
+      body.push_back(loop_of_pieces(stmt, {first, count - (first + last)}, lanes));
+      for (int64_t at = last; at > 0; --at) append(body, piece(stmt, (count - at) * lanes, lanes));
     }
     const Expr whole = count * lanes;
     if (const std::optional<Body> masked = masked_tail(stmt, whole, lanes)) {
@@ -156,8 +189,16 @@ class Vectorizer {
       return body;
     }
     if (!extent) {
-      body.push_back(
-          stmt.with(For{loop.var, {loop.range.min + whole, loop.range.extent - whole}, loop.body}));
+      const Stmt scalars =
+          stmt.with(For{loop.var, {loop.range.min + whole, loop.range.extent - whole}, loop.body});
+      body.push_back(lanes > kMaxScalarTail && may_repeat(stmt) && !has_period(loop)
+                         ? overlapping_tail(stmt, scalars, lanes)
+                         : scalars);
+      return body;
+    }
+    if (*extent / lanes > max_unrolled &&
+        std::popcount(static_cast<uint64_t>(*extent % lanes)) > 1 && may_repeat(stmt)) {
+      append(body, piece(stmt, *extent - lanes, lanes));
       return body;
     }
     for (int64_t done = std::max<int64_t>(*extent, 0) / lanes * lanes; done < *extent;) {
@@ -166,6 +207,38 @@ class Vectorizer {
       done += width;
     }
     return body;
+  }
+
+  Stmt loop_of_pieces(const Stmt& stmt, const Range& range, int lanes) {
+    const For& loop = *stmt.as<For>();
+    const Var outer = loop.var.fresh(loop.var.name());
+    const Analyzer::Frame frame(analyzer_);
+    analyzer_.bind(outer, range);
+    return stmt.with(For{.var = outer,
+                         .range = range,
+                         .body = piece(stmt, outer * lanes, lanes),
+                         .annotations = loop.annotations,
+                         .marks = loop.marks});
+  }
+
+  /// Whether running an iteration of the loop again changes nothing.
+  bool may_repeat(const Stmt& stmt) const {
+    if (context_.target.is_gpu() || (stmt.summary().flags & ~detail::Summary::kLoad) != 0)
+      return false;
+    const auto effects = effects_of(stmt, views_);
+    return std::none_of(effects.reads.begin(), effects.reads.end(),
+                        [&](const Buffer& read) { return is_among(read, effects.writes); });
+  }
+
+  /// A last piece that ends with the loop and repeats some iterations, or `scalars` if the loop is
+  /// shorter than a piece.
+  Stmt overlapping_tail(const Stmt& stmt, const Stmt& scalars, int lanes) {
+    const Expr& extent = stmt.as<For>()->range.extent;
+    const Expr is_long = extent >= lanes;
+    const Analyzer::Frame frame(analyzer_);
+    analyzer_.assume(is_long);
+    return stmt.with(
+        If{is_long, guarded(extent % lanes != 0, piece(stmt, extent - lanes, lanes)), {scalars}});
   }
 
   /// The iterations of a loop that are left after `done`, as one piece, if that is the quickest
@@ -189,7 +262,7 @@ class Vectorizer {
     const auto is_slow_to_clear = [&](const Buffer& buffer) {
       return *buffer.shape()[0].as_int() > kMaxRegisters * lanes;
     };
-    if (!code || !masks_natively(code->body) ||
+    if (!code || !masks_natively(code->body, context_.target.vector_bytes()) ||
         std::any_of(code->masked.begin(), code->masked.end(), is_slow_to_clear)) {
       return std::nullopt;
     }
@@ -233,8 +306,8 @@ class Vectorizer {
     const VectorAttempt general = attempt(body, lane.var, lanes);
     if (general.code && general.code->condition.is_constant(1) && conditions.empty())
       return choose(general.code->condition, *general.code, {});
-    const bool is_masked =
-        general.code && has_masks(context_.target) && masks_natively(general.code->body);
+    const bool is_masked = general.code && has_masks(context_.target) &&
+                           masks_natively(general.code->body, context_.target.vector_bytes());
     Body scalar = scalar_loop(stmt, lane, body);
 
     const Expr full = analyzer_.simplify(all_of(conditions));
@@ -269,8 +342,9 @@ class Vectorizer {
   }
 
   VectorAttempt attempt(const Body& body, const Var& lane, int lanes) {
-    return vectorize_lanes({analyzer_, views_, context_.target.is_gpu(), private_}, body, lane,
-                           lanes);
+    return vectorize_lanes(
+        {analyzer_, views_, context_.target.is_gpu(), context_.target.vector_bytes(), private_},
+        body, lane, lanes);
   }
 
   Body choose(const Expr& where, const VectorCode& code, const Body& otherwise) {

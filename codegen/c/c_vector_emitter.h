@@ -1,34 +1,27 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
-#include "codegen/source/emitter.h"
-#include "codegen/source/lanes.h"
+#include "codegen/c/c_vector_operations.h"
+#include "codegen/c/lane_facts.h"
 
 namespace loopwright {
 
-/// The part of the C emitter that writes vectors, with the vector types of GCC and Clang.
+/// The part of the C emitter that writes the statements and expressions of vectors.
 ///
-/// A statement is cut into pieces that fit a register and have a power of two of lanes. A vector of
-/// bools is bytes of 0 or 1 as a value, and a *mask* of 0 or -1, as wide as what it selects, as a
-/// condition. What the compilers have no operator for is a loop over the lanes, which they
-/// vectorize where the machine allows.
-class CVectorEmitter : public Emitter {
+/// A statement is cut into pieces that fit a register and have a power of two of lanes. An operand
+/// that is wider still, as under a truncation, is computed in halves.
+class CVectorEmitter : public CVectorOperations {
  protected:
-  /// With `own_math`, scalars go through the polynomials of vectors, so that the two agree.
-  CVectorEmitter(const Function& function, int vector_bytes, bool own_math);
+  using CVectorOperations::CVectorOperations;
 
   void statement(const Stmt& stmt) override;
-  /// Stores that read the columns of a square load its rows instead, and transpose them.
+  /// Finds the stores that make a transpose, an interleaving, dot products or a register tile.
   size_t statement_run(std::span<const Stmt> statements) override;
   Code expression(const Expr& expr) override;
-  Code operation(Op op, DType type, std::vector<Code> operands) override;
-  std::string type_name(Type type) override;
-  std::string math_function(std::string_view name) override {
-    return "__builtin_" + std::string(name);
-  }
 
   /// Writes a loop that copies the first lanes of one vector as a masked store. False for any
   /// other.
@@ -41,82 +34,102 @@ class CVectorEmitter : public Emitter {
   std::span<const Prefetch> prefetches_;
 
  private:
-  /// The bytes of the widest lanes that the statement computes with.
-  static int widest_lane(const Stmt& stmt);
-  std::vector<LaneRange> cut(const Stmt& stmt, int lanes) const;
+  /// The pieces of a statement that computes with lanes of at least `least_size` bytes.
+  std::vector<LaneRange> cut(const Stmt& stmt, int lanes, int least_size = 1) const;
   Expr slice(const Expr& expr, LaneRange lanes);
   Expr slice_var(const Var& var, LaneRange lanes);
+  /// A variable whose code is `code`.
+  Var stand_in(Type type, Code code);
   void vector_let(const Stmt& stmt, const Let& let);
   void vector_store(const Stmt& stmt, const Store& store);
   void store_piece(const Buffer& buffer, const Expr& offset, const Expr& value);
-
   /// Writes the prefetches that `prefetches_` asks for, beside the loads that `value` is sure to
   /// make.
   void prefetch_for(const Expr& value);
 
-  Code vector_load(const Expr& load);
+  bool has_wide_operand(const Expr& expr) const;
+  Code by_halves(const Expr& expr);
+  /// Builds the vector from the scalar expression of each lane.
+  Code lane_by_lane(const Expr& expr);
   Code vector_ramp(const Expr& ramp);
   Code vector_cast(const Expr& cast);
   Code vector_reinterpret(const Expr& expr);
-  Code vector_select(const Expr& expr);
-  /// For a choice by lane between a contiguous load and a pure value, if the machine can mask it.
-  std::optional<Code> masked_load(const Expr& choice);
-  Code vector_operation(Op op, Type type, const std::vector<Code>& operands);
+  Code vector_arithmetic(const Expr& expr);
+
+  // ---- Conditions.
+
+  /// Whether `condition` is computed as a mask, and only then made bytes.
+  static bool is_test(const Expr& condition);
   /// The mask of `condition`, whose lanes have `bytes` each.
   Code mask(const Expr& condition, int bytes);
-  Code comparison_mask(const Expr& condition);
-  /// Builds the vector from the scalar expression of each lane.
-  Code lane_by_lane(const Expr& expr);
-  /// A helper that computes `lane`, the code of one lane from a[i], b[i] and c[i], for each lane.
-  Code lanewise(const std::string& name, Type result, const std::vector<Type>& params,
-                const std::vector<Code>& operands, Callback<Code(std::vector<Code>)> lane);
-  Code splat(Type type, const Code& value);
-  Code blend(Type type, const Code& condition, const Code& then_value, const Code& else_value);
-  Code convert_lanes(Type to, const Code& value);
-  /// The same, for a value that is `from`.
-  Code convert_lanes(Type to, DType from, const Code& value);
-
-  /// The minimum or maximum of floats, which ignores a NaN.
-  Code extreme(Op op, Type type, const std::vector<Code>& operands);
-  /// The same as `a < b ? a : b` or `a > b ? a : b`, which gives b if either is a NaN.
-  Code ordered_extreme(Op op, Type type, const std::vector<Code>& operands);
-  /// For a choice that has one of those two forms.
+  Code comparison_mask(const Expr& condition, int bytes);
+  Code vector_select(const Expr& expr);
+  /// For a choice that is `a < b ? a : b` or `a > b ? a : b`.
   std::optional<Code> chosen_extreme(const Expr& choice);
-  Code multiply_add(Type type, const std::vector<Code>& operands);
-  /// A function of vector_math.h. It has one definition, on whole registers, for every width.
-  Code vector_math(Op op, Type type, const Code& operand);
-  /// The statements of vector_math.h, with their placeholders filled in.
-  std::string math_source(Op op, Type type);
+  /// A lazy operator as one that computes every operand in every lane, and masks the loads that
+  /// might leave their buffers. Undefined if it holds something that cannot be masked.
+  Expr made_eager(const Expr& lazy);
+  /// The lanes of `load` where `condition` holds, and anything in the others. Zeros if `zeroed` is
+  /// set.
+  std::optional<Code> masked_load(const Expr& condition, const Expr& load, bool& zeroed);
+  /// The same with zeros, by a loop that keeps the code small.
+  std::optional<Code> masked_gather(const Expr& condition, const Expr& load);
 
-  /// Writes the first statements if they update one register tile, and returns how many they are.
-  size_t tile_updates(std::span<const Stmt> statements);
-  /// Declares a variable for the load, which the C compiler cannot turn back into the load.
-  Var hold(const Expr& load);
+  // ---- Memory.
 
+  Code address(const Buffer& buffer, const Expr& offset);
+  /// Up to eight bytes, as an unsigned integer.
+  Code read_bytes(const Buffer& buffer, const Expr& offset, int bytes);
+  Code consecutive_load(const Buffer& buffer, const Expr& offset, int lanes);
+  void consecutive_store(const Buffer& buffer, const Expr& offset, Type type, const Code& value);
+  /// The bytes of `count` elements, again and again until they fill `type`.
+  Code repeated_load(const Buffer& buffer, const Expr& offset, int count, Type type);
+  Code vector_load(const Expr& load);
+  /// `on` is as for lane_offsets().
+  std::optional<Code> shuffled_load(const Buffer& buffer, const Expr& index,
+                                    const std::vector<int64_t>& on = {});
+  Code load_by_phase(const Expr& load, const Expr& offset);
+  /// For each group of the lanes, `width` elements from `base` plus its one of `firsts`.
+  Code side_by_side(const Buffer& buffer, const Expr& base, const std::vector<int64_t>& firsts,
+                    int width, Type type);
+  /// As int32, if `expr` takes fields of a few bits from a few bytes.
+  std::optional<Code> unpacked_fields(const Expr& expr);
+
+  /// Offsets as a scalar plus int32 lanes.
+  struct Steps {
+    Expr base;
+    Expr lanes;
+  };
+  std::optional<Steps> as_steps(const Buffer& buffer, const Expr& offset);
+  Code gather(const Expr& load, const Expr& offset);
+
+  // ---- Runs of statements. Each writes the first statements if they are of its kind, and returns
+  // ---- how many they are.
+
+  /// Stores that together write consecutive elements.
+  struct Interleaving {
+    Expr base;
+    /// By offset from `base`, the lane that goes there, counting through the stores.
+    std::map<int64_t, int> sources;
+  };
+  std::optional<Interleaving> interleaving_at(std::span<const Stmt> statements);
+  size_t interleaved_stores(std::span<const Stmt> statements);
+  bool reads_storage(const Expr& expr, const Buffer& buffer) const;
+
+  /// Stores that read the columns of a square load its rows instead, and transpose them.
+  size_t transposed_stores(std::span<const Stmt> statements);
   /// The load of each column, if the first statements read a square in that way.
   std::vector<Expr> square_at(std::span<const Stmt> statements);
-  /// The vector of the given lanes of `a` and then `b`, which are both `from`. `stem` names that
-  /// choice of lanes.
-  Code shuffle(std::string_view stem, Type from, const std::vector<int>& lanes, const Code& a,
-               const Code& b);
-  /// The first lanes of `value`, which is `from`, repeated if there are too few.
-  Code resize(Type from, int lanes, const Code& value);
   /// A function that transposes an array of as many vectors as they have lanes.
   std::string transpose_source(const std::string& name, Type type);
-  /// A load at such an index, which reads each element once where the runs start with the vector.
-  Code repeated_load(const Expr& load, const RepeatedLanes& index);
-  Code vector_truncation(const Expr& cast);
-  Code byte_product(Type type, const std::vector<Code>& operands);
-  /// Like masked_load(), for any type and stride, by a loop that keeps the code small.
-  std::optional<Code> masked_gather(const Expr& choice);
 
-  int vector_bytes_;
-  bool own_math_;
-  bool subtracts_floats_ = false;  ///< Or negates one, which the C compiler may turn into that.
-  bool retypes_memory_ = false;    ///< Some memory has two types, so every type may alias.
+  size_t dot_updates(std::span<const Stmt> statements);
+  size_t tile_updates(std::span<const Stmt> statements);
+  /// Declares a variable for the value, which the C compiler cannot turn back into a load.
+  Var hold(const Expr& value, const std::string& name);
+
   std::unordered_map<Var, std::vector<Var>> pieces_;
-  /// Stand-ins for some lanes of a vector variable, and their code.
-  std::unordered_map<Var, Code> lane_codes_;
+  std::unordered_map<Var, Code> stand_ins_;
 };
 
 }  // namespace loopwright

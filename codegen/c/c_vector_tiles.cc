@@ -49,12 +49,13 @@ std::vector<std::vector<Expr>> shared_loads(std::span<const Stmt> run, const Vie
 
 size_t CVectorEmitter::tile_updates(std::span<const Stmt> statements) {
   const Store* first = statements.front().as<Store>();
-  if (first == nullptr || first->buffer.rank() != 1 || (vector_bytes_ != 32 && vector_bytes_ != 64))
+  if (first == nullptr || first->buffer.rank() != 1 ||
+      (vector_bytes() != 32 && vector_bytes() != 64))
     return 0;
   const auto is_update = [&](const Stmt& stmt) {
     const Store* store = stmt.as<Store>();
     return store != nullptr && store->buffer == first->buffer &&
-           store->value.type().lanes * size_of(store->value.dtype()) == vector_bytes_ &&
+           store->value.type().lanes * size_of(store->value.dtype()) == vector_bytes() &&
            !store->value.has_effect() && store->indices.front().is_pure() &&
            uses(store->value, store->buffer);
   };
@@ -63,11 +64,12 @@ size_t CVectorEmitter::tile_updates(std::span<const Stmt> statements) {
   if (run.size() < 2) return 0;
 
   const std::vector<std::vector<Expr>> starting =
-      shared_loads(run, views(), vector_bytes_ == 64 ? 32 : 16);
+      shared_loads(run, views(), vector_bytes() == 64 ? 32 : 16);
   std::unordered_map<Expr, Var> held;
   for (size_t at = 0; at < run.size(); ++at) {
     for (const Expr& load : starting.empty() ? std::span<const Expr>() : starting[at]) {
-      if (load.type().lanes * size_of(load.dtype()) == vector_bytes_) held[load] = hold(load);
+      if (load.type().lanes * size_of(load.dtype()) == vector_bytes())
+        held[load] = hold(load, load.buffer().name() + "_held");
     }
     statement(held.empty() ? run[at] : rewrite_exprs(run[at], [&](const Expr& expr) -> Expr {
       const auto found = expr.op() == Op::load ? held.find(expr) : held.end();
@@ -77,14 +79,17 @@ size_t CVectorEmitter::tile_updates(std::span<const Stmt> statements) {
   return run.size();
 }
 
-Var CVectorEmitter::hold(const Expr& load) {
-  const Code loaded = expression(load);
-  const Code kept = helper("in_register", load.type(), {&loaded, 1}, [&] {
-    return fmt::format("#ifdef {}\n__asm__(\"\" : \"+v\"(a));\n#endif\nreturn a;",
-                       vector_bytes_ == 64 ? "__AVX512F__" : "__AVX__");
-  });
-  Var var(load.buffer().name() + "_held", load.type());
-  line(fmt::format("const {} {} = {};", type_name(load.type()), declare(var), kept.text));
+Var CVectorEmitter::hold(const Expr& value, const std::string& name) {
+  const Type type = value.type();
+  Code kept = expression(value);
+  if (bytes_of(type) == 32 || bytes_of(type) == 64) {
+    kept = helper("in_register", type, {&kept, 1}, [&] {
+      return fmt::format("#ifdef {}\n__asm__(\"\" : \"+v\"(a));\n#endif\nreturn a;",
+                         bytes_of(type) == 64 ? "__AVX512F__" : "__AVX__");
+    });
+  }
+  Var var(name, type);
+  line(fmt::format("const {} {} = {};", type_name(type), declare(var), kept.text));
   return var;
 }
 

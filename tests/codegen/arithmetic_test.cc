@@ -4,41 +4,18 @@
 
 #include <bit>
 #include <cmath>
-#include <functional>
+#include <numeric>
 
-#include "codegen/compile.h"
-#include "ir/interpreter/evaluate.h"
-#include "ir/operators.h"
+#include "elementwise.h"
 #include "ir/text.h"
 
 namespace loopwright {
 namespace {
 
-using Formula = std::function<Expr(const Expr& a, const Expr& b)>;
-
-/// A function that stores each formula of A[i] and B[i] in a tensor of its own, `lanes` at a time.
-/// It is in lowered form, so no pass stands between it and the emitter.
-Kernel elementwise(DType type, const std::vector<Formula>& formulas, int lanes, int vector_bytes) {
-  const Var n("n");
-  const Var i("i");
-  const Buffer a("A", type, {n});
-  const Buffer b("B", type, {n});
-  const Expr at = lanes == 1 ? Expr(i) : ramp(i * lanes, 1, lanes);
-  Function function = {.name = "each", .params = {a, b}, .sizes = {n}};
-  Body body;
-  for (const Formula& formula : formulas) {
-    const Expr value = formula(a(at), b(at));
-    function.params.emplace_back(Buffer("Out" + std::to_string(body.size()), value.dtype(), {n}));
-    body.emplace_back(Store{function.params.back().buffer, {at}, value});
-  }
-  return compile(function.with_body({For{i, {0, n / lanes}, body}}),
-                 Target::cpu().with_vector_bytes(vector_bytes), {.pipeline = Pipeline()});
-}
-
 std::vector<Scalar> edge_values(DType type) {
   std::vector<Scalar> values = {Scalar::lowest(type), Scalar::highest(type)};
   for (const int64_t n : {0L, 1L, -1L, 2L, 7L, -7L, 33L, 160L, 2049L, 16842753L, 1500000000L,
-                          (1L << 60) + (1L << 52) + 1}) {
+                          3000000001L, (1L << 60) + (1L << 36) + 1, (1L << 60) + (1L << 52) + 1}) {
     values.push_back(Scalar::from_int(type, n));
   }
   for (const double x : {-0.0, 0.5, 2.5, -3.9, 1e-7, 1e-40, 65520.0, 0x1p31, 0x1p63,
@@ -46,66 +23,6 @@ std::vector<Scalar> edge_values(DType type) {
     if (is_float(type)) values.push_back(Scalar::from_float(type, x));
   }
   return values;
-}
-
-struct Case {
-  std::string name;
-  Formula formula;
-  std::function<Scalar(const Scalar& a, const Scalar& b)> expected;
-  bool is_exact = true;
-};
-
-bool applies(Op op, DType type) {
-  switch (op_info(op).group) {
-    case OpClass::special:
-      return false;
-    case OpClass::numeric:
-      return type != boolean;
-    case OpClass::integer:
-      return is_integer(type);
-    case OpClass::bitwise:
-      return !is_float(type);
-    case OpClass::comparison:
-      return true;
-    case OpClass::logical:
-      return type == boolean;
-    default:
-      return is_float(type);
-  }
-}
-
-std::vector<Case> cases_for(DType type) {
-  std::vector<Case> cases;
-  for (int code = 0; code < static_cast<int>(Op::ramp); ++code) {
-    const auto op = static_cast<Op>(code);
-    if (!applies(op, type)) continue;
-    const auto count = static_cast<size_t>(op_info(op).arity);
-    cases.push_back(
-        {std::string(op_info(op).name),
-         [=](const Expr& a, const Expr& b) {
-           return make_op(op, std::span<const Expr>(std::vector{a, b, a}).first(count));
-         },
-         [=](const Scalar& a, const Scalar& b) {
-           return evaluate_op(op, std::span<const Scalar>(std::vector{a, b, a}).first(count));
-         },
-         op != Op::min && op != Op::max && op <= Op::sqrt});
-  }
-  for (int code = 0; code <= static_cast<int>(f64); ++code) {
-    const auto to = static_cast<DType>(code);
-    cases.push_back({"cast to " + std::string(to_string(to)),
-                     [=](const Expr& a, const Expr&) { return cast(to, a); },
-                     [=](const Scalar& a, const Scalar&) { return a.cast(to); }});
-  }
-  const auto is_less = [](const Scalar& a, const Scalar& b) {
-    return evaluate_op(Op::lt, std::vector{a, b}).as_bool();
-  };
-  cases.push_back(
-      {"select",
-       [](const Expr& a, const Expr& b) {
-         return select(!make_op(Op::lt, {a, b}), cast(f64, a), cast(f64, b));
-       },
-       [=](const Scalar& a, const Scalar& b) { return (is_less(a, b) ? b : a).cast(f64); }});
-  return cases;
 }
 
 bool agree(const Scalar& expected, const Scalar& actual, bool is_exact) {
@@ -120,25 +37,22 @@ bool agree(const Scalar& expected, const Scalar& actual, bool is_exact) {
          (x == y || (std::isfinite(x) && std::abs(x - y) <= relative * std::abs(x) + 1e-38));
 }
 
-class EachType : public testing::TestWithParam<int> {};
-
-TEST_P(EachType, EveryOperatorAndCastAgreesWithTheConstantFolder) {
-  const auto type = static_cast<DType>(GetParam());
+void expect_the_folders_values(DType type, int lanes, int vector_bytes) {
   const std::vector<Scalar> values = edge_values(type);
   const std::vector<Case> cases = cases_for(type);
   std::vector<Formula> formulas;
   for (const Case& each : cases) formulas.push_back(each.formula);
-  // Nine lanes are cut into vectors and one scalar. The count is odd, so each pair meets both.
-  constexpr int kLanes = 9;
   const int64_t pairs = std::ssize(values) * std::ssize(values);
-  const int64_t period = pairs % 3 == 0 ? pairs + 1 : pairs;
-  const Tensor a = Tensor::empty(type, {period * kLanes});
+  // So that each pair meets every lane.
+  int64_t period = pairs;
+  while (std::gcd(period, lanes) != 1) ++period;
+  const Tensor a = Tensor::empty(type, {period * lanes});
   const Tensor b = Tensor::empty(type, a.shape());
   for (int64_t i = 0; i < a.size(); ++i) {
     a.set(i, values[i % period % values.size()]);
     b.set(i, values[i % period / values.size() % values.size()]);
   }
-  const Kernel kernel = elementwise(type, formulas, kLanes, 64);
+  const Kernel kernel = elementwise(type, formulas, lanes, vector_bytes);
   std::vector<ParamValue> arguments = {a, b};
   for (size_t c = 0; c < cases.size(); ++c)
     arguments.emplace_back(
@@ -150,11 +64,23 @@ TEST_P(EachType, EveryOperatorAndCastAgreesWithTheConstantFolder) {
       const Scalar actual = std::get<Tensor>(arguments[c + 2]).get(i);
       if (agree(expected, actual, cases[c].is_exact)) continue;
       ADD_FAILURE() << cases[c].name << " of " << to_string(a.get(i)) << " and "
-                    << to_string(b.get(i)) << " in lane " << i % kLanes << " is "
+                    << to_string(b.get(i)) << " in lane " << i % lanes << " is "
                     << to_string(actual) << ", not " << to_string(expected);
       break;
     }
   }
+}
+
+class EachType : public testing::TestWithParam<int> {};
+
+// Nine lanes are cut into vectors and one scalar.
+TEST_P(EachType, EveryOperatorAndCastAgreesWithTheConstantFolder) {
+  expect_the_folders_values(static_cast<DType>(GetParam()), 9, 64);
+}
+
+TEST_P(EachType, SoDoAWholeRegisterAndTheShortestVector) {
+  const auto type = static_cast<DType>(GetParam());
+  expect_the_folders_values(type, 32 / (is_float(type) && type != f64 ? 4 : size_of(type)) + 2, 32);
 }
 
 INSTANTIATE_TEST_SUITE_P(C, EachType, testing::Range(0, static_cast<int>(f64) + 1),
@@ -173,44 +99,15 @@ TEST(Halves, EveryValueAndEveryTieConvertsExactly) {
       std::copy_n(three, 3, x.data<float>() + 3 * bits);
     }
     const Tensor y = Tensor::empty(f32, x.shape());
-    elementwise(f32, {[&](const Expr& a, const Expr&) { return cast(f32, cast(half, a)); }}, 8, 32)(
-        x, x, y);
-    for (int64_t i = 0; i < x.size(); ++i)
-      ASSERT_TRUE(agree(x.get(i).cast(half).cast(f32), y.get(i), true)) << to_string(x.get(i));
-  }
-}
-
-/// The greatest error of the vector form of `op`, in ULPs of the exact result, over floats of every
-/// sign and exponent. Infinities and NaNs must be right.
-double worst_error(Op op, int vector_bytes) {
-  const Tensor x = Tensor::empty(f32, {1 << 17});
-  const Tensor y = Tensor::empty(f32, x.shape());
-  for (uint32_t i = 0; i < x.size(); ++i)
-    x.data<float>()[i] =
-        std::bit_cast<float>((i << 15) | (i % 256 == 0 ? 0 : i * 2654435761U >> 17));
-  elementwise(f32, {[&](const Expr& a, const Expr&) { return make_op(op, {a}); }}, 16,
-              vector_bytes)(x, x, y);
-  double worst = 0;
-  for (int64_t i = 0; i < x.size(); ++i) {
-    const Scalar wide = x.get(i).cast(f64);
-    const double exact = evaluate_op(op, {&wide, 1}).as_float();
-    const double actual = y.data<float>()[i];
-    if (actual == static_cast<float>(exact) || (std::isnan(actual) && std::isnan(exact))) continue;
-    if (!std::isfinite(exact) || !std::isfinite(actual)) return INFINITY;
-    worst = std::max(
-        worst, std::abs(actual - exact) / std::ldexp(1.0, std::max(std::ilogb(exact), -126) - 23));
-  }
-  return worst;
-}
-
-TEST(VectorMath, StaysWithinItsStatedError) {
-  for (const int bytes : {16, 32, 64}) {
-    EXPECT_LE(worst_error(Op::exp, bytes), 1.5);
-    EXPECT_LE(worst_error(Op::log, bytes), 1.5);
-    EXPECT_LE(worst_error(Op::tanh, bytes), 1.5);
-    EXPECT_LE(worst_error(Op::erf, bytes), 1.5);
-    EXPECT_LE(worst_error(Op::rsqrt, bytes), 1.5);
-    EXPECT_LE(worst_error(Op::sigmoid, bytes), 3);
+    const Formula there_and_back = [&](const Expr& a, const Expr&) {
+      return cast(f32, cast(half, a));
+    };
+    // Sixteen lanes take the portable code on a machine without AVX-512.
+    for (const int lanes : {1, 8, 16}) {
+      elementwise(f32, {there_and_back}, lanes, std::max(32, 4 * lanes))(x, x, y);
+      for (int64_t i = 0; i < x.size(); ++i)
+        ASSERT_TRUE(agree(x.get(i).cast(half).cast(f32), y.get(i), true)) << to_string(x.get(i));
+    }
   }
 }
 

@@ -84,15 +84,6 @@ bool used_outside(std::span<const Stmt> path, const Buffer& buffer) {
   return used;
 }
 
-std::vector<Buffer> allocated_in(const Stmt& top) {
-  std::vector<Buffer> buffers;
-  walk_pruned(top, [&](const Stmt& stmt) {
-    if (const Alloc* alloc = stmt.as<Alloc>()) buffers.push_back(alloc->buffer);
-    return stmt.contains(StmtKind::alloc);
-  });
-  return buffers;
-}
-
 /// For a buffer that is declared outside the loop. The analyzer is at the loop's start.
 bool is_private(Analyzer& analyzer, const Function& function, const Views& views,
                 std::span<const Stmt> path, const Buffer& buffer) {
@@ -194,6 +185,15 @@ Expr same_iteration(const Access& first, const Access& second, size_t count) {
     if (!a.same_as(b)) same = same && a == b;
   }
   return same;
+}
+
+std::vector<Buffer> allocated_in(const Stmt& top) {
+  std::vector<Buffer> buffers;
+  walk_pruned(top, [&](const Stmt& stmt) {
+    if (const Alloc* alloc = stmt.as<Alloc>()) buffers.push_back(alloc->buffer);
+    return stmt.contains(StmtKind::alloc);
+  });
+  return buffers;
 }
 
 std::vector<Buffer> private_buffers(const Function& function, const Views& views,

@@ -10,6 +10,9 @@
 
 namespace loopwright {
 
+/// The temporaries that the statement declares, at any depth.
+std::vector<Buffer> allocated_in(const Stmt& top);
+
 /// The temporaries that are private to the loop at the end of `path`, a path from the function's
 /// root: they are declared inside it, or are used only inside it, are not returned, and take no
 /// value from another iteration. Lowering gives each iteration its own.

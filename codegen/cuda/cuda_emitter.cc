@@ -213,7 +213,7 @@ class CudaEmitter final : public CudaVectorEmitter {
   int64_t plan_dynamic_shared(const Stmt& code) {
     dynamic_offsets_.clear();
     int64_t end = 0;
-    for (const Buffer& buffer : gpu::allocated_in(code)) {
+    for (const Buffer& buffer : allocated_in(code)) {
       if (is_local(buffer)) continue;
       const int64_t start =
           (end + kDynamicSharedAlignment - 1) / kDynamicSharedAlignment * kDynamicSharedAlignment;

@@ -77,13 +77,7 @@ Body isolate(std::span<const Stmt> path, const Body& innermost) {
 }
 
 std::vector<Access> outer_accesses(const Body& body, const Views& views) {
-  std::vector<Buffer> inner;
-  for (const Stmt& top : body) {
-    walk_pruned(top, [&](const Stmt& stmt) {
-      if (const Alloc* alloc = stmt.as<Alloc>()) inner.push_back(alloc->buffer);
-      return stmt.contains(StmtKind::alloc);
-    });
-  }
+  const std::vector<Buffer> inner = allocated_in(Block{.body = body});
   std::vector<Access> distinct;
   for (Access& access : collect_accesses(body, views)) {
     const auto repeats = [&](const Access& other) {

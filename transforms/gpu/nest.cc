@@ -67,15 +67,6 @@ void save_loaded_range(Stmt& stmt, Body& before) {
   stmt = stmt.with(std::move(loop));
 }
 
-std::vector<Buffer> allocated_in(const Stmt& stmt) {
-  std::vector<Buffer> buffers;
-  walk_pruned(stmt, [&](const Stmt& inner) {
-    if (const auto* alloc = inner.as<Alloc>()) buffers.push_back(alloc->buffer);
-    return inner.contains(StmtKind::alloc);
-  });
-  return buffers;
-}
-
 bool allocates(const Stmt& stmt, const Buffer& buffer) {
   return absl::c_linear_search(allocated_in(stmt), buffer);
 }

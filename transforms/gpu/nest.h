@@ -3,6 +3,7 @@
 #include <span>
 #include <vector>
 
+#include "arith/access/dependence.h"
 #include "arith/analyzer.h"
 #include "ir/analysis/view.h"
 #include "ir/traverse.h"
@@ -40,8 +41,6 @@ int threads_together(const Stmt& stmt);
 /// those.
 void save_loaded_range(Stmt& stmt, Body& before);
 
-/// The temporaries that are declared in `stmt`.
-std::vector<Buffer> allocated_in(const Stmt& stmt);
 bool allocates(const Stmt& stmt, const Buffer& buffer);
 Buffer with_scope(const Buffer& buffer, Scope scope);
 /// Whether the threads along `axis` see one copy of the buffer, and not one each.

@@ -6,6 +6,8 @@
 #include "codegen/c/standalone_runtime.h"
 #include "codegen/call/backend.h"
 #include "codegen/call/constants.h"
+#include "codegen/call/precompute.h"
+#include "codegen/compile.h"
 
 namespace loopwright {
 namespace {
@@ -24,6 +26,15 @@ std::string c_file(const GeneratedCode& code, const std::string& definition) {
 
 class CpuBackend final : public Backend {
  public:
+  Function lower(const Function& safe, const Target& target, const CompileOptions& options,
+                 std::vector<Remark>* remarks) const override {
+    const auto run_once = [&](const Function& once, const std::vector<Tensor>& outputs) {
+      compile(once, target, {.threads = options.threads})
+          .call(std::vector<ParamValue>(outputs.begin(), outputs.end()));
+    };
+    return Backend::lower(with_constant_work_done(safe, run_once), target, options, remarks);
+  }
+
   GeneratedCode generate(Function lowered, const Target& target, const Externs& externs,
                          bool standalone) const override {
     check_extern_types(lowered, externs);

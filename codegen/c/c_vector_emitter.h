@@ -125,6 +125,10 @@ class CVectorEmitter : public CVectorOperations {
 
   size_t dot_updates(std::span<const Stmt> statements);
   size_t tile_updates(std::span<const Stmt> statements);
+  /// Before the declaration of a tile that needs most registers, has them all given up.
+  void make_room_for_tile(std::span<const Stmt> statements);
+  /// The update, with a multiply-add that stays in its order and in its register.
+  Stmt accumulated_in_place(const Stmt& update);
   /// Declares a variable for the value, which the C compiler cannot turn back into a load.
   Var hold(const Expr& value, const std::string& name);
 

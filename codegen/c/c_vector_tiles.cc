@@ -1,5 +1,9 @@
 // The updates of a register tile. Left to itself, GCC often reads a vector that several of them
 // share from memory again for each, though it has registers to spare, which costs a matmul a fifth.
+//
+// A tile that takes most of AVX2's sixteen registers needs more care. GCC would keep the epilogue's
+// constants in registers and spill the sums, or reorder the steps until their operands no longer
+// fit.
 
 #include <fmt/core.h>
 
@@ -10,6 +14,31 @@
 
 namespace loopwright {
 namespace {
+
+constexpr int kAvx2Bytes = 32;
+constexpr size_t kAvx2Registers = 16;
+
+bool crowds_registers(size_t vectors) {
+  return vectors > kAvx2Registers / 2 && vectors < kAvx2Registers;
+}
+
+constexpr std::string_view kIsGccWithFma =
+    "defined(__x86_64__) && defined(__FMA__) && !defined(__clang__)";
+
+/// Whether some store in `code` adds to a vector of `buffer` at a constant place.
+bool accumulates_in(std::span<const Stmt> code, const Buffer& buffer) {
+  bool found = false;
+  for (const Stmt& root : code) {
+    walk_pruned(root, [&](const Stmt& stmt) {
+      const Store* store = stmt.as<Store>();
+      found =
+          found || (store != nullptr && store->buffer == buffer && store->value.type().lanes > 1 &&
+                    uses(store->value, buffer) && free_vars(store->indices.front()).empty());
+      return !found && uses(stmt, buffer);
+    });
+  }
+  return found;
+}
 
 /// The first and the last statement of a run that make a load.
 struct Lifetime {
@@ -47,7 +76,48 @@ std::vector<std::vector<Expr>> shared_loads(std::span<const Stmt> run, const Vie
 
 }  // namespace
 
+void CVectorEmitter::make_room_for_tile(std::span<const Stmt> statements) {
+  const Alloc* alloc = statements.front().as<Alloc>();
+  if (alloc == nullptr || alloc->storage != Storage::scoped || vector_bytes() != kAvx2Bytes) return;
+  const Buffer& tile = alloc->buffer;
+  const int64_t bytes = tile.element_count().as_int().value_or(0) * size_of(tile.dtype());
+  if (!crowds_registers(bytes / kAvx2Bytes) || !accumulates_in(statements, tile)) return;
+  require("lw_free_registers", [] {
+    std::string all;
+    for (size_t at = 0; at < kAvx2Registers; ++at)
+      all += fmt::format("{}\"xmm{}\"",
+                         at == 0   ? ""
+                         : at == 8 ? ",\n                   "
+                                   : ", ",
+                         at);
+    return fmt::format(
+        "static inline void lw_free_registers(void) {{\n#if {}\n  __asm__ volatile(\"\" ::: {});\n"
+        "#endif\n}}\n",
+        kIsGccWithFma, all);
+  });
+  line("lw_free_registers();");
+}
+
+Stmt CVectorEmitter::accumulated_in_place(const Stmt& update) {
+  const Store& store = *update.as<Store>();
+  if (store.value.op() != Op::mul_add || (store.value.dtype() != f32 && store.value.dtype() != f64))
+    return update;
+  const Type type = store.value.type();
+  const Code sum = helper("accumulate", type, expressions(store.value.operands()), [&] {
+    return fmt::format(R"(#if {}
+__asm__ volatile("vfmadd231p{} %2, %1, %0" : "+v"(c) : "v"(a), "v"(b));
+return c;
+#else
+return {};
+#endif)",
+                       kIsGccWithFma, type.dtype == f32 ? 's' : 'd',
+                       vector_operation(Op::mul_add, type, {{"a"}, {"b"}, {"c"}}).text);
+  });
+  return update.with(Store{store.buffer, store.indices, stand_in(type, sum)});
+}
+
 size_t CVectorEmitter::tile_updates(std::span<const Stmt> statements) {
+  make_room_for_tile(statements);
   const Store* first = statements.front().as<Store>();
   if (first == nullptr || first->buffer.rank() != 1 ||
       (vector_bytes() != 32 && vector_bytes() != 64))
@@ -65,16 +135,22 @@ size_t CVectorEmitter::tile_updates(std::span<const Stmt> statements) {
 
   const std::vector<std::vector<Expr>> starting =
       shared_loads(run, views(), vector_bytes() == 64 ? 32 : 16);
+  std::unordered_set<Expr> sums;
+  for (const Stmt& update : run) sums.insert(update.as<Store>()->indices.front());
+  const bool is_crowded = vector_bytes() == kAvx2Bytes && crowds_registers(sums.size()) &&
+                          free_vars(first->indices.front()).empty();
   std::unordered_map<Expr, Var> held;
   for (size_t at = 0; at < run.size(); ++at) {
     for (const Expr& load : starting.empty() ? std::span<const Expr>() : starting[at]) {
       if (load.type().lanes * size_of(load.dtype()) == vector_bytes())
         held[load] = hold(load, load.buffer().name() + "_held");
     }
-    statement(held.empty() ? run[at] : rewrite_exprs(run[at], [&](const Expr& expr) -> Expr {
-      const auto found = expr.op() == Op::load ? held.find(expr) : held.end();
-      return found != held.end() ? found->second : expr;
-    }));
+    const Stmt update =
+        held.empty() ? run[at] : rewrite_exprs(run[at], [&](const Expr& expr) -> Expr {
+          const auto found = expr.op() == Op::load ? held.find(expr) : held.end();
+          return found != held.end() ? found->second : expr;
+        });
+    statement(is_crowded ? accumulated_in_place(update) : update);
   }
   return run.size();
 }

@@ -277,7 +277,7 @@ bool Pattern::slides(const Operand& operand) const {
 
 bool Pattern::continues(size_t outer, size_t inner) const {
   const auto is_seamless = [&](const Operand& operand) {
-    return !operand.conditional && operand.strides[inner] != kIrregular &&
+    return operand.strides[inner] != kIrregular &&
            operand.strides[outer] == saturating_product(operand.strides[inner], axes[inner].size);
   };
   return axes[inner].is_constant() && std::all_of(outputs.begin(), outputs.end(), is_seamless) &&

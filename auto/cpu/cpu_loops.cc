@@ -187,8 +187,10 @@ class BlockVectorizer {
   }
 
   bool continues(size_t outer, size_t inner) const {
+    // A choice between rows becomes one between lanes, which only pays for a row shorter than that.
+    const bool chooses = std::ranges::any_of(pattern_.inputs, &Operand::conditional);
     return pattern_.kind == Kind::elementwise && loops_[inner].size == pattern_.axes[inner].size &&
-           pattern_.continues(outer, inner);
+           (!chooses || loops_[inner].size < lanes_) && pattern_.continues(outer, inner);
   }
 
   std::vector<SizedLoop> along_output(size_t axis) {

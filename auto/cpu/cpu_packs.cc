@@ -64,11 +64,13 @@ class Packer {
     return std::ranges::find(axes_, axis) - axes_.begin();
   }
 
-  /// Fuses the loops before that of `dimension`, such as those of a filter's 3 x 3, while it is too
-  /// short for squares and the source goes on. Returns its length.
+  /// Fuses the loops before that of `dimension`, such as those of a filter's 3 x 3, while it fits
+  /// squares badly and the source goes on. Returns its length.
   int64_t join_short_loops(std::vector<LoopRef>& loops, std::vector<size_t>& order, size_t& last) {
     int64_t size = pattern_.axes[*axes_[last]].size;
-    for (; last > 0 && size < side() && pattern_.axes[*axes_[last]].is_constant(); --last) {
+    for (; last > 0 && size % side() != 0 && size < side() * side() &&
+           pattern_.axes[*axes_[last]].is_constant();
+         --last) {
       const auto at = std::ranges::find(order, last);
       if (at == order.begin() || at[-1] != last - 1 || !axes_[last - 1] ||
           source_->strides[*axes_[last - 1]] != size ||

@@ -64,7 +64,8 @@ void arrange_axes(const Cpu& cpu, const Pattern& pattern) {
   bool changes = order != given || !std::ranges::is_sorted(order, {}, position);
 
   const bool may_join = pattern.reduces() && pattern.outputs.size() == 1 && !is_window(pattern) &&
-                        (pattern.has_init || pattern.spatial_axes().size() < 2);
+                        (pattern.has_init || pattern.spatial_axes().size() < 2) &&
+                        std::ranges::none_of(pattern.inputs, &Operand::conditional);
   std::vector<Expr> layout;
   for (size_t at = 0; at < order.size(); ++at) {
     const Axis& axis = pattern.axes[order[at]];
@@ -114,7 +115,12 @@ void inline_into_stencil(const Cpu& cpu, const Pattern& pattern) {
   const double reads = distinct_reads(cpu, reader, pattern.output().buffer) *
                        static_cast<double>(reader.points()) / static_cast<double>(pattern.points());
   const double each = pattern.cost + static_cast<double>(pattern.inputs.size());
-  if (reads * each > each + kRoundTrip + reads) return;
+  const auto is_loaded_anyway = [&](const Operand& input) {
+    return reader.reads_per_element(input.buffer) >=
+           reader.reads_per_element(pattern.output().buffer);
+  };
+  const auto shared = static_cast<double>(std::ranges::count_if(pattern.inputs, is_loaded_anyway));
+  if (reads * (each - shared) > each + kRoundTrip + reads) return;
   cpu.attempt(pattern, "computing it again for each use in block " + reader.block.name(),
               [&] { cpu.schedule.compute_inline(pattern.block); });
 }

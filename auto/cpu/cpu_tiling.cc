@@ -34,6 +34,8 @@ constexpr double kTransposeCycles = 0.5;
 constexpr double kGatherCycles = 1.2;
 /// Writing a byte beyond the L2 cache, and reading it again.
 constexpr double kSpilledByte = 0.3;
+/// Writing a result, after its epilogue, where the vectors do not run along the output.
+constexpr double kScatteredResult = 6;
 /// Folding the lanes of an accumulator into one number.
 constexpr double kFoldCycles = 8;
 /// More rows than this leave no scalar registers for their addresses.
@@ -200,7 +202,7 @@ class TileModel {
     const double vectors = std::ceil(real(width) / real(lanes_));
     const bool in_line = pattern_.output().paces[tiling.vector_axis] == 1;
     return steps_ * step(tiling.row_axis, real(rows), tiling.vector_axis, vectors) +
-           real(rows) * (in_line ? 2 * vectors : real(width));
+           real(rows) * (in_line ? 2 * vectors : kScatteredResult * real(width));
   }
 
   double dot_tile(const Tiling& tiling, int64_t rows, int64_t columns) const {
@@ -284,7 +286,8 @@ class TileSearch {
   }
 
  private:
-  /// A constant stays as narrow as it is, and so does an integer whose high bits are dropped.
+  /// A constant stays as narrow as it is, and so does an integer that is only widened, or whose
+  /// high bits are dropped.
   Pack pack_of(const Part& part) const {
     const DType type = part.value.dtype();
     const std::optional<Part> load = sole_load(pattern_, part);
@@ -300,7 +303,8 @@ class TileSearch {
     if (is_constant && std::ranges::any_of(part.inputs, is_as_wide)) return {part, type, true};
     const bool is_truncated =
         is_integer(type) && size_of(type) > size_of(pattern_.output().buffer.dtype());
-    if (load && load->axes == part.axes && (is_truncated || (is_constant && part.cost <= 2)))
+    const bool is_widened = part.cost <= (is_constant ? 2 : depth_ > 1 ? 1 : -1);
+    if (load && load->axes == part.axes && (is_truncated || is_widened))
       return {*load, load->value.dtype(), is_constant};
     return {part, depth_ > 1 && type == i32 ? i16 : type};
   }

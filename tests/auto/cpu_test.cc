@@ -232,7 +232,7 @@ TEST(AutoSchedule, KeepsAChainOverRowsInOneLoop) {
 }
 
 TEST(AutoSchedule, HoldsTheVectorsThatATilesRowsShare) {
-  const Function matmul = specialize(workloads::matmul(), {{"m", 120}, {"n", 96}, {"k", 40}});
+  const Function matmul = specialize(workloads::matmul(), {{"m", 120}, {"n", 512}, {"k", 40}});
   for (const CpuMachine& machine : {kAvx512, kAvx2}) {
     const Target cpu = Target::cpu().with_vector_bytes(machine.vector_bytes);
     EXPECT_THAT(emit(scheduled(matmul, machine).function(), cpu), HasSubstr("]), B_global_held"));

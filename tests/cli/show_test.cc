@@ -34,6 +34,18 @@ TEST_F(Show, PrintsTextAndJsonThatItReadsBack) {
   EXPECT_EQ(work.run({"show", "-"}, json.out).out, text.out);
 }
 
+TEST_F(Show, ExplainsWhatAutoChoseAndGaveUp) {
+  work.write("scan.py", R"(@T.prim_func
+def scan(A: T.Buffer((64,), "float32")):
+    for i in range(63):
+        A[i + 1] = A[i] * 2.0
+)");
+  EXPECT_TRUE(ends(work.run({"show", "scan.py", "--explain", "--target", "cpu"}), 0,
+                   {"loop i (scan.py:3:5)", "A (scan.py:4:9)", "gave up vectors"}));
+  EXPECT_TRUE(ends(work.run({"show", "scale.py", "--explain", "--schedule", "split.py"}), 2,
+                   {"--explain is for --schedule auto"}));
+}
+
 TEST_F(Show, FixesSizes) {
   EXPECT_TRUE(ends(work.run({"show", "--size=n=7", "scale.py"}), 0, {"range(7)"}));
   EXPECT_TRUE(ends(work.run({"show", "scale.py", "--size", "m=7"}), 1, {"m"}));

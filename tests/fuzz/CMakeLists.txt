@@ -24,7 +24,8 @@ file(GLOB program_fuzz_parts CONFIGURE_DEPENDS programs/*.cc)
 loopwright_add_program(program_fuzz SOURCES program_fuzz.cc ${program_fuzz_parts} USES auto
   PRIVATE absl::strings)
 target_include_directories(program_fuzz PRIVATE ${PROJECT_SOURCE_DIR}/tests)
-add_test(NAME program_fuzz COMMAND program_fuzz count=60)
+add_test(NAME program_fuzz COMMAND program_fuzz count=36)
+add_test(NAME program_fuzz.respelled COMMAND program_fuzz count=24 respell=1)
 
 loopwright_add_program(gpu_fuzz SOURCES gpu_fuzz.cc USES auto)
 target_include_directories(gpu_fuzz PRIVATE ${PROJECT_SOURCE_DIR}/tests)

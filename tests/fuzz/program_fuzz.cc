@@ -2,12 +2,13 @@
 // compares every element with the interpreter's. None may be refused, or fail to compile.
 //
 //   program_fuzz [count=20000] [seed=0] [together=6] [cpu=1] [sim=1] [wide=20] [failures=5]
-//                [print=0]
+//                [respell=0] [print=0]
 //
 // Program i comes from seed + i. Starting a compiler costs more than most programs do, so after
 // they are scheduled, `together` of them become one function. Those share a machine, and one of the
 // C compilers that are installed, unless LOOPWRIGHT_CC is set. One machine in `wide` has
-// vectors of 64 bytes. With print=1 the programs are only printed.
+// vectors of 64 bytes. With respell=1 stages may lack blocks, and operands be packed or gathered.
+// With print=1 the programs are only printed.
 
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_join.h>
@@ -174,7 +175,7 @@ int run_together(int64_t first, int64_t count, const Options& options,
   watch(first);
   std::vector<Sample> samples;
   for (int64_t seed = first; seed < first + count; ++seed) {
-    Sample& sample = samples.emplace_back(seed);
+    Sample& sample = samples.emplace_back(seed, options.at("respell") != 0);
     if (options.at("print") != 0) {
       fmt::print("{}", sample.text);
       continue;
@@ -229,9 +230,9 @@ int run(Options options) {
 }  // namespace loopwright::fuzz
 
 int main(int argc, char** argv) {
-  loopwright::fuzz::Options options = {{"count", 20000}, {"seed", 0}, {"together", 6},
-                                       {"cpu", 1},       {"sim", 1},  {"wide", 20},
-                                       {"failures", 5},  {"print", 0}};
+  loopwright::fuzz::Options options = {{"count", 20000}, {"seed", 0},    {"together", 6},
+                                       {"cpu", 1},       {"sim", 1},     {"wide", 20},
+                                       {"failures", 5},  {"respell", 0}, {"print", 0}};
   for (int at = 1; at < argc; ++at) {
     const std::pair<std::string, std::string> option = absl::StrSplit(argv[at], '=');
     if (!options.contains(option.first) ||

@@ -40,8 +40,11 @@ std::string element(const Array& array, const Axes& axes) {
                      }));
 }
 
-Draft::Draft(Dice& dice, std::string suffix)
-    : dice_(dice), suffix_(std::move(suffix)), type_(dice.one_in(3) ? f32 : any_type()) {
+Draft::Draft(Dice& dice, std::string suffix, bool respells)
+    : dice_(dice),
+      suffix_(std::move(suffix)),
+      respells_(respells),
+      type_(dice.one_in(3) ? f32 : any_type()) {
   const std::vector<int> lengths = {1,  2,  3,  3,  4,  4,  5,  6,  7,  8,  8,  9,   12,  13,
                                     15, 16, 16, 17, 24, 31, 32, 33, 48, 64, 67, 100, 128, 250};
   const bool has_sizes = dice.one_in(2);
@@ -85,10 +88,7 @@ void Draft::publish(Array& array) {
 
 void Draft::block(const Array& written, const Axes& axes, const std::vector<std::string>& body,
                   const std::vector<std::string>& init) {
-  const std::string loops = joined(axes, [](const Axis& axis) { return "i" + axis.name; });
-  std::string kinds;
   for (const Axis& axis : axes) {
-    kinds += axis.kind;
     const auto has_it = [&](const Array& array) {
       return std::count(array.shape.begin(), array.shape.end(), axis.extent) > 0;
     };
@@ -96,16 +96,37 @@ void Draft::block(const Array& written, const Axes& axes, const std::vector<std:
     if (axis.extent.is_symbolic && std::none_of(arrays_.begin(), arrays_.end(), has_it))
       input(u8, {axis.extent});
   }
-  stages_ += fmt::format(R"(    for {0} in {1}({2}):
+  if (respells_ && dice_.one_in(3)) return bare_nest(axes, body, init);
+  // The first loop may have no iterator.
+  const bool is_outside = respells_ && axes.size() > 1 && axes[0].kind == 'S' && dice_.one_in(3);
+  const Axes bound(axes.begin() + (is_outside ? 1 : 0), axes.end());
+  const std::string loops = joined(bound, [](const Axis& axis) { return "i" + axis.name; });
+  std::string kinds;
+  for (const Axis& axis : bound) kinds += axis.kind;
+  stages_ += fmt::format(R"(    for {7}{0} in {1}({2}):
         with T.sblock("{3}_{4}"):
             {5} = T.axis.remap("{6}", [{0}])
 )",
                          loops, axes.size() == 1 ? "range" : "T.grid", listed(extents_of(axes)),
                          written.name, blocks_++,
-                         joined(axes, [](const Axis& axis) { return axis.name; }), kinds);
+                         joined(bound, [](const Axis& axis) { return axis.name; }), kinds,
+                         is_outside ? axes[0].name + ", " : "");
   if (!init.empty()) stages_ += "            with T.init():\n";
   for (const std::string& line : init) stages_ += fmt::format("                {}\n", line);
   for (const std::string& line : body) stages_ += fmt::format("            {}\n", line);
+}
+
+void Draft::bare_nest(const Axes& axes, const std::vector<std::string>& body,
+                      const std::vector<std::string>& init) {
+  std::string indent = "    ";
+  for (const char kind : {'S', 'R'}) {
+    for (const Axis& axis : axes) {
+      if (axis.kind != kind) continue;
+      stages_ += fmt::format("{}for {} in range({}):\n", indent, axis.name, axis.extent.text);
+      indent += "    ";
+    }
+    for (const std::string& line : kind == 'S' ? init : body) stages_ += indent + line + "\n";
+  }
 }
 
 std::string Draft::finish() {

@@ -58,7 +58,10 @@ std::string element(const Array& array, const Axes& axes);
 class Draft {
  public:
   /// `suffix` ends the names of its arrays and sizes.
-  Draft(Dice& dice, std::string suffix);
+  Draft(Dice& dice, std::string suffix, bool respells);
+
+  /// Whether its stages take other forms than the plainest.
+  bool respells() const { return respells_; }
 
   /// One of the few extents that the program's arrays share.
   Extent extent() { return dice_.pick(extents_); }
@@ -86,8 +89,12 @@ class Draft {
   const Extents& sizes() const { return sizes_; }
 
  private:
+  void bare_nest(const Axes& axes, const std::vector<std::string>& body,
+                 const std::vector<std::string>& init);
+
   Dice& dice_;
   std::string suffix_;
+  bool respells_;
   DType type_;
   Extents extents_;
   Extents sizes_;

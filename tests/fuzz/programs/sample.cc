@@ -72,9 +72,9 @@ bool agrees(const Scalar& expected, const Scalar& actual, Values values) {
 
 }  // namespace
 
-Sample::Sample(uint64_t own_seed) : seed(own_seed), runs(kRuns) {
+Sample::Sample(uint64_t own_seed, bool respells) : seed(own_seed), runs(kRuns) {
   Dice dice(seed);
-  Draft draft(dice, std::string(1, static_cast<char>('a' + seed % kMaxTogether)));
+  Draft draft(dice, std::string(1, static_cast<char>('a' + seed % kMaxTogether)), respells);
   for (int count = dice.pick(std::vector{1, 1, 1, 2, 2, 2, 3, 4}); count > 0; --count)
     add_random_stage(dice, draft);
   text = draft.finish();

@@ -20,7 +20,7 @@ struct Sample {
   static constexpr int kMaxTogether = 26;
 
   /// Writes the program. Nothing of the library has run yet.
-  explicit Sample(uint64_t own_seed);
+  Sample(uint64_t own_seed, bool respells);
 
   /// Parses the program and interprets it.
   void prepare();

@@ -141,6 +141,25 @@ class Stages {
     return size_of(type) > 2 || dice_.one_in(2) ? type : is_float(type) ? f32 : i32;
   }
 
+  /// An element of a summable array. It may be packed, repeated, gathered or scaled.
+  std::string operand(DType type, Axes axes, int one_computed_in) {
+    const auto axis =
+        axes.begin() + (draft_.respells() ? dice_.roll(0, static_cast<int>(axes.size()) - 1) : 0);
+    const int form = draft_.respells() ? dice_.roll(0, 4) : 0;
+    const Axis plain = *axis;
+    if (form == 1 && plain.extent.most > 0 && !plain.extent.is_symbolic) {
+      axis->name = over({plain}).gathered(plain.extent);
+    } else if ((form == 2 || form == 3) && !plain.extent.is_symbolic) {
+      const int run = dice_.pick(std::vector{2, 3, 4, 16});
+      *axis = {fmt::format("{} // {}", plain.name, run),
+               fixed((plain.extent.most + run - 1) / run)};
+      if (form == 2) axes.push_back({fmt::format("{} % {}", plain.name, run), fixed(run)});
+    }
+    std::string value = element(summable(type, extents_of(axes), one_computed_in), axes);
+    if (form != 4) return value;
+    return fmt::format("({} * {})", value, element(summable(type, {plain.extent}, 8), {plain}));
+  }
+
   void contraction() {
     Extents shape = next_shape();
     shape.resize(std::min<size_t>(shape.size(), 3));
@@ -160,8 +179,8 @@ class Stages {
     }
     const DType type = numeric_type();
     const DType total = total_type(type);
-    const std::string a = element(summable(type, extents_of(left), 1), left);
-    const std::string b = element(summable(type, extents_of(right), 5), right);
+    const std::string a = operand(type, left, 1);
+    const std::string b = operand(type, right, 5);
     outer.push_back(inner);
     draft_.publish(
         reduce(total, outer, number(total, "0"),

@@ -115,6 +115,8 @@ std::string describe(const Group& group);
 
 /// The side of the largest square that is transposed in registers.
 inline constexpr int64_t kMaxSquare = 16;
+/// Up to this many results that share a streamed row are updated together.
+inline constexpr int64_t kMaxStreamedReuse = 6;
 /// How many rows of a stencil are unrolled together.
 inline constexpr int64_t kStencilRows = 4;
 
@@ -140,6 +142,11 @@ void schedule_alone(const Cpu& cpu, const Pattern& pattern);
 
 // cpu_stages.cc: what is computed where, before any loop is scheduled.
 
+/// The axis along which a stencil would unroll a few rows together.
+std::optional<size_t> stencil_row_axis(const Cpu& cpu, const Pattern& pattern);
+/// The places that those rows read in `buffer`, or if that is undefined in all, for each row.
+double distinct_reads(const Cpu& cpu, const Pattern& reader, const Buffer& buffer,
+                      std::optional<size_t> row_axis);
 /// Orders the axes as the output lies in memory, and joins a reduction's short ones.
 void arrange_axes(const Cpu& cpu, const Pattern& pattern);
 /// Writes out a window whose weights, if it has any, are the same everywhere.

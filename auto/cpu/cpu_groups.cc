@@ -27,7 +27,7 @@ constexpr double kReductionWait = 40;
 constexpr double kStageInTile = 5;
 constexpr double kStageAlone = 2000;
 /// The prefetcher finds each piece of a row anew.
-constexpr double kRowPiece = 60;
+constexpr double kRowPiece = 25;
 
 double cycles_for(int64_t count) { return static_cast<double>(count); }
 

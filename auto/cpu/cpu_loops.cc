@@ -16,6 +16,10 @@ constexpr int64_t kChunk = 1 << 13;
 /// Enough independent sums to hide the latency of an addition.
 constexpr int64_t kAccumulators = 4;
 constexpr int64_t kMaxUnrolledWindow = 9;
+/// Rows are unrolled together if that leaves no more than this share of their loads.
+constexpr double kSharedReads = 0.7;
+/// Rows that lie a multiple of this many bytes apart compete for the same few lines of the cache.
+constexpr double kCacheWay = 4096;
 /// A reduction down rows reads so many of them together, each for at least so many vectors.
 constexpr int64_t kStreamedRows = 4;
 constexpr int64_t kStreamedVectors = 16;
@@ -58,8 +62,13 @@ class BlockVectorizer {
         loops_[pattern_.reduced_axes().back()].size > kStreamedRows) {
       return down_rows(*along);
     }
-    if (pattern_.kind == Kind::stencil && *along > 0 && loops_[*along - 1].size >= kStencilRows) {
-      return in_strips(*along);
+    join_short_rows(*along);
+    const std::optional<size_t> row =
+        pattern_.kind == Kind::stencil ? stencil_row_axis(cpu_, pattern_) : std::nullopt;
+    if (row && !joined_[*row] && loops_[*row].size >= kStencilRows &&
+        distinct_reads(cpu_, pattern_, {}, row) <=
+            kSharedReads * static_cast<double>(pattern_.inputs.size())) {
+      return in_strips(*along, *row);
     }
     return along_output(*along);
   }
@@ -70,7 +79,8 @@ class BlockVectorizer {
                                 std::initializer_list<size_t> taken = {}) const {
     std::vector<SizedLoop> loops;
     for (const size_t axis : axes) {
-      if (std::count(taken.begin(), taken.end(), axis) == 0) loops.push_back(loops_[axis]);
+      if (!joined_[axis] && std::count(taken.begin(), taken.end(), axis) == 0)
+        loops.push_back(loops_[axis]);
     }
     return loops;
   }
@@ -140,8 +150,15 @@ class BlockVectorizer {
   }
 
   /// A few rows go together, so that the compiler finds the loads and values that they share.
-  std::vector<SizedLoop> in_strips(size_t along) {
-    const SizedLoop row = split_off(s_, loops_[along - 1], choose(s_, kStencilRows, {1, 2, 8}));
+  std::vector<SizedLoop> in_strips(size_t along, size_t across) {
+    const auto shares_sets = [&](const Operand& operand) {
+      const double bytes = operand.paces[across] * size_of(operand.buffer.dtype());
+      return operand.source != Operand::Source::temporary && std::fmod(bytes, kCacheWay) == 0;
+    };
+    const bool is_crowded =
+        shares_sets(pattern_.output()) && std::ranges::any_of(pattern_.inputs, shares_sets);
+    const SizedLoop row =
+        split_off(s_, loops_[across], choose(s_, is_crowded ? 2 : kStencilRows, {1, 2, 4, 8}));
     const SizedLoop lane = split_off(s_, loops_[along], lanes_);
     const std::vector<SizedLoop> outer = select(pattern_.spatial_axes(), {along});
     arrange(outer, {loops_[along], row, lane});
@@ -171,38 +188,57 @@ class BlockVectorizer {
   /// Adds a few rows at a time to a piece of the output, which stays in the cache.
   std::vector<SizedLoop> down_rows(size_t along) {
     const int64_t vectors = (loops_[along].size + lanes_ - 1) / lanes_;
-    const int64_t others = pattern_.points(pattern_.spatial_axes()) / pattern_.axes[along].size;
-    const int64_t pieces = std::max((threads_ + others - 1) / others, vectors * lanes_ / kChunk);
+    std::vector<SizedLoop> sharing;
+    std::vector<size_t> apart = pattern_.spatial_axes();
+    int64_t shared = 1;
+    std::erase_if(apart, [&](size_t axis) {
+      const auto ignores_it = [&](const Operand& in) { return in.uses(along) && !in.uses(axis); };
+      const bool shares =
+          loops_[axis].size > 1 && std::ranges::any_of(pattern_.inputs, ignores_it) &&
+          pattern_.axes[axis].is_constant() && shared * loops_[axis].size <= kMaxStreamedReuse;
+      if (shares) shared *= sharing.emplace_back(loops_[axis]).size;
+      return shares;
+    });
+    const int64_t others = pattern_.points(apart) / pattern_.axes[along].size;
+    const int64_t pieces =
+        std::max((threads_ + others - 1) / others, vectors * lanes_ * shared / kChunk);
     const int64_t width = std::max(kStreamedVectors, (vectors + pieces - 1) / pieces) * lanes_;
     SizedLoop piece = split_off(s_, loops_[along], choose(s_, width, {kChunk / 8, kChunk / 2}));
-    const SizedLoop lane = split_off(s_, piece, lanes_);
+    const SizedLoop lane = split_off(s_, piece, shared > 1 ? 2 * lanes_ : lanes_);
     const SizedLoop row =
-        split_off(s_, loops_[pattern_.reduced_axes().back()], choose(s_, kStreamedRows, {1, 2, 8}));
-    const std::vector<SizedLoop> outer = select(pattern_.spatial_axes());
+        split_off(s_, loops_[pattern_.reduced_axes().back()],
+                  choose(s_, shared > 1 ? 2 * kStreamedRows : kStreamedRows, {1, 2, 4, 8}));
+    const std::vector<SizedLoop> outer = select(apart);
     std::vector<SizedLoop> inner = select(pattern_.reduced_axes());
-    inner.insert(inner.end(), {piece, row, lane});
+    inner.insert(inner.end(), {piece, row});
+    inner.insert(inner.end(), sharing.begin(), sharing.end());
+    inner.push_back(lane);
     arrange(outer, inner);
     s_.unroll(row.loop);
+    for (const SizedLoop& loop : sharing) s_.unroll(loop.loop);
     return outer;
   }
 
-  bool continues(size_t outer, size_t inner) const {
-    // A choice between rows becomes one between lanes, which only pays for a row shorter than that.
-    const bool chooses = std::ranges::any_of(pattern_.inputs, &Operand::conditional);
-    return pattern_.kind == Kind::elementwise && loops_[inner].size == pattern_.axes[inner].size &&
-           (!chooses || loops_[inner].size < lanes_) && pattern_.continues(outer, inner);
+  /// Fuses short rows with the axes before them, so that they fill the vectors.
+  void join_short_rows(size_t along) {
+    if (pattern_.reduces() || along + 1 != loops_.size()) return;
+    // A choice between rows becomes one between lanes, and a stencil loses its rows.
+    const bool is_plain = pattern_.kind == Kind::elementwise &&
+                          std::ranges::none_of(pattern_.inputs, &Operand::conditional);
+    SizedLoop& row = loops_[along];
+    for (size_t axis = along;
+         axis > 0 && row.size % lanes_ != 0 && row.size < (is_plain ? 8 : 1) * lanes_ &&
+         loops_[axis - 1].size > 1 && pattern_.continues(axis - 1, axis) &&
+         (axis == along ? row : loops_[axis]).size == pattern_.axes[axis].size;
+         --axis) {
+      row = {s_.fuse(loops_[axis - 1].loop, row.loop), loops_[axis - 1].size * row.size};
+      joined_.set(axis - 1);
+    }
   }
 
   std::vector<SizedLoop> along_output(size_t axis) {
     std::vector<SizedLoop> outer = select(pattern_.spatial_axes(), {axis});
     SizedLoop row = loops_[axis];
-    // Short rows are joined, so that they fill the vectors.
-    for (; axis > 0 && axis == outer.size() && row.size % lanes_ != 0 && row.size < 8 * lanes_ &&
-           outer.back().size > 1 && continues(axis - 1, axis);
-         --axis) {
-      row = {s_.fuse(outer.back().loop, row.loop), outer.back().size * row.size};
-      outer.pop_back();
-    }
     if (row.size >= 4 * kChunk) {
       outer.push_back(row);
       row = split_off(s_, outer.back(), choose(s_, kChunk, {kChunk / 4, kChunk * 4}));
@@ -219,6 +255,7 @@ class BlockVectorizer {
   int64_t lanes_;
   int64_t threads_;
   std::vector<SizedLoop> loops_;
+  AxisSet joined_;  ///< Their loops have become part of that of the last axis.
 };
 
 /// A reduction to a few elements gets a partial result for each task. False if it cannot.

@@ -22,31 +22,39 @@ double rank_of(const Pattern& pattern, size_t axis) {
   return pattern.axes[axis].size == 1 ? INFINITY : std::abs(pattern.output().paces[axis]);
 }
 
-/// The loads of `buffer` that a few unrolled rows of `reader` make at different places, for each
-/// of those rows.
-double distinct_reads(const Cpu& cpu, const Pattern& reader, const Buffer& buffer) {
-  const std::optional<size_t> along = reader.contiguous_axis(reader.output());
-  const bool has_rows = along && *along > 0 && reader.axes[*along - 1].size >= kStencilRows;
-  const int64_t rows = has_rows ? kStencilRows : 1;
+}  // namespace
+
+std::optional<size_t> stencil_row_axis(const Cpu& cpu, const Pattern& pattern) {
+  std::optional<size_t> axis = pattern.contiguous_axis(pattern.output());
+  if (!axis) return std::nullopt;
+  const int64_t lanes = lanes_of(cpu.machine, pattern);
+  for (int64_t size = pattern.axes[*axis].size; *axis > 0; size *= pattern.axes[--*axis].size) {
+    if (size >= lanes || !pattern.continues(*axis - 1, *axis)) break;
+  }
+  return *axis > 0 && pattern.axes[*axis - 1].size >= kStencilRows ? std::optional(*axis - 1)
+                                                                   : std::nullopt;
+}
+
+double distinct_reads(const Cpu& cpu, const Pattern& reader, const Buffer& buffer,
+                      std::optional<size_t> row_axis) {
+  const int64_t rows = row_axis ? kStencilRows : 1;
   std::vector<int64_t> point = middle_of(reader);
-  std::set<std::vector<int64_t>> places;
+  std::set<std::pair<const void*, std::vector<int64_t>>> places;
   for (int64_t row = 0; row < rows; ++row) {
     for (const Operand& input : reader.inputs) {
-      if (input.buffer != buffer) continue;
+      if (buffer.defined() && input.buffer != buffer) continue;
       std::vector<int64_t> place;
       for (const Expr& index : input.indices) {
         const std::optional<int64_t> value = index_at(reader, index, point, cpu.hints);
         if (!value) return INFINITY;
         place.push_back(*value);
       }
-      places.insert(std::move(place));
+      places.emplace(&input.buffer.info(), std::move(place));
     }
-    if (has_rows) ++point[*along - 1];
+    if (row_axis) ++point[*row_axis];
   }
   return static_cast<double>(places.size()) / static_cast<double>(rows);
 }
-
-}  // namespace
 
 void arrange_axes(const Cpu& cpu, const Pattern& pattern) {
   if (pattern.scatters) return;
@@ -112,7 +120,8 @@ void inline_into_stencil(const Cpu& cpu, const Pattern& pattern) {
   if (readers.size() != 1) return;
   const Pattern reader = cpu.classify(readers.front());
   if (reader.kind != Kind::stencil || reader.nested) return;
-  const double reads = distinct_reads(cpu, reader, pattern.output().buffer) *
+  const std::optional<size_t> row = stencil_row_axis(cpu, reader);
+  const double reads = distinct_reads(cpu, reader, pattern.output().buffer, row) *
                        static_cast<double>(reader.points()) / static_cast<double>(pattern.points());
   const double each = pattern.cost + static_cast<double>(pattern.inputs.size());
   const auto is_loaded_anyway = [&](const Operand& input) {

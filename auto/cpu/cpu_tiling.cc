@@ -40,6 +40,8 @@ constexpr double kScatteredResult = 6;
 constexpr double kFoldCycles = 8;
 /// More rows than this leave no scalar registers for their addresses.
 constexpr int64_t kMaxRows = 8;
+/// Rows that fall into the same sets of the cache must leave ways for the other operand.
+constexpr int64_t kMaxFarRows = 6;
 constexpr int64_t kMaxVectors = 4;
 constexpr int64_t kMaxDotColumns = 4;
 constexpr int64_t kSpareRegisters = 2;
@@ -253,8 +255,8 @@ class TileSearch {
       return axes[along] && !axes[*across] && (axes & reduced_).any();
     };
     tiling.depth = depth_;
-    tiling.broadcasts = broadcasts_of(tiling);
     for (const Part& part : parts_of(pattern_, is_shared)) tiling.packs.push_back(pack_of(part));
+    tiling.broadcasts = broadcasts_of(tiling);
     if (!tiling.packs.empty()) add_shapes(tiling, packed_);
   }
 
@@ -262,7 +264,7 @@ class TileSearch {
     Tiling tiling = {along, rows, columns, lanes_};
     if (along == pattern_.reduced_axes().back()) tiling.depth = depth_;
     const TileModel model(machine_, pattern_, tiling);
-    const int64_t height = rows ? std::min(pattern_.axes[*rows].size, kMaxRows) : 1;
+    const int64_t height = most_rows(rows);
     const int64_t length = std::min(pattern_.axes[columns].size, kMaxDotColumns);
     for (tiling.rows = 1; tiling.rows <= height; ++tiling.rows) {
       for (tiling.columns = 1; tiling.columns <= length; ++tiling.columns) {
@@ -309,6 +311,16 @@ class TileSearch {
     return {part, depth_ > 1 && type == i32 ? i16 : type};
   }
 
+  int64_t most_rows(std::optional<size_t> axis) const {
+    if (!axis) return 1;
+    const auto shares_sets = [&](const Operand& input) {
+      const int64_t stride = input.strides[*axis];
+      return stride != 0 && stride != kIrregular && stride % kFarStride == 0;
+    };
+    return std::min(pattern_.axes[*axis].size,
+                    std::ranges::any_of(pattern_.inputs, shares_sets) ? kMaxFarRows : kMaxRows);
+  }
+
   /// A window would hold each element many times over.
   std::vector<Pack> broadcasts_of(const Tiling& tiling) const {
     const auto is_broadcast = [&](AxisSet axes) {
@@ -318,7 +330,12 @@ class TileSearch {
     for (const Part& part : parts_of(pattern_, is_broadcast)) {
       const auto slides = [&](const Operand* input) { return pattern_.slides(*input); };
       const DType type = part.value.dtype();
+      const auto holds_it = [&](const Pack& pack) {
+        return std::ranges::mismatch(pack.part.position, part.position).in1 ==
+               pack.part.position.end();
+      };
       if (part.cost > 0 && std::ranges::none_of(part.inputs, slides) &&
+          std::ranges::none_of(tiling.packs, holds_it) &&
           !part.reads_only(Operand::Source::constant) &&
           size_of(type) <= size_of(pattern_.output().buffer.dtype()) &&
           pattern_.axes[tiling.vector_axis].size > kMaxVectors * lanes_) {
@@ -332,15 +349,14 @@ class TileSearch {
   void add_shapes(Tiling tiling, Quickest& quickest) const {
     const TileModel model(machine_, pattern_, tiling);
     const Axis& along = pattern_.axes[tiling.vector_axis];
-    const int64_t height = tiling.row_axis ? pattern_.axes[*tiling.row_axis].size : 1;
+    const int64_t height = most_rows(tiling.row_axis);
     const int64_t registers = machine_.vector_registers - kSpareRegisters;
     for (int64_t vectors = 1; vectors <= kMaxVectors && (vectors - 1) * lanes_ < along.size;
          ++vectors) {
       const auto enough = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(along.size)));
       tiling.width = along.is_constant() ? std::min(vectors * lanes_, enough) : vectors * lanes_;
-      const int64_t fit = registers / vectors - 1 - model.scratch(tiling);
-      for (tiling.rows = 1; tiling.rows <= std::min({std::max<int64_t>(fit, 1), height, kMaxRows});
-           ++tiling.rows) {
+      const int64_t fit = (registers - model.scratch(tiling)) / vectors - 1;
+      for (tiling.rows = 1; tiling.rows <= std::clamp<int64_t>(fit, 1, height); ++tiling.rows) {
         quickest.offer(model, tiling);
       }
     }
@@ -363,16 +379,19 @@ double reuse_of(const Pattern& pattern, const Operand& input) {
   return points_of(pattern, axis_set(pattern.spatial_axes()) & ~axes);
 }
 
-/// Whether an input too large for the cache is read just once, in long rows, as the matrix of a
-/// vector times a matrix is. Tiles would go down its columns, which no prefetcher follows.
+/// Whether an input too large for the cache is read in long rows and seldom reused, as the matrix
+/// of a few vectors times a matrix is. Tiles would go down its columns, which no prefetcher
+/// follows.
 bool is_streamed(const CpuMachine& machine, const Pattern& pattern) {
   const std::optional<size_t> along = pattern.contiguous_axis(pattern.output());
   if (!along || pattern.axes[*along].size < kFarStride) return false;
   return std::ranges::any_of(pattern.inputs, [&](const Operand& input) {
-    return pattern.contiguous_axis(input) == along && reuse_of(pattern, input) == 1 &&
-           pattern.reads_per_element(input.buffer) == 1 &&
+    const auto reuse = static_cast<int64_t>(reuse_of(pattern, input));
+    return pattern.contiguous_axis(input) == along && reuse >= 1 &&
+           reuse <= (input.source == Operand::Source::constant ? 1 : kMaxStreamedReuse) &&
+           pattern.reads_per_element(input.buffer) == reuse &&
            pattern.points(pattern.reduced_axes()) >= kManyRows &&
-           pattern.points() * size_of(input.buffer.dtype()) > machine.l2_bytes;
+           pattern.points() / reuse * size_of(input.buffer.dtype()) > machine.l2_bytes;
   });
 }
 

@@ -137,8 +137,7 @@ size_t CVectorEmitter::tile_updates(std::span<const Stmt> statements) {
       shared_loads(run, views(), vector_bytes() == 64 ? 32 : 16);
   std::unordered_set<Expr> sums;
   for (const Stmt& update : run) sums.insert(update.as<Store>()->indices.front());
-  const bool is_crowded = vector_bytes() == kAvx2Bytes && crowds_registers(sums.size()) &&
-                          free_vars(first->indices.front()).empty();
+  const bool is_crowded = vector_bytes() == kAvx2Bytes && crowds_registers(sums.size());
   std::unordered_map<Expr, Var> held;
   for (size_t at = 0; at < run.size(); ++at) {
     for (const Expr& load : starting.empty() ? std::span<const Expr>() : starting[at]) {

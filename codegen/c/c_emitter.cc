@@ -18,13 +18,14 @@ namespace {
 constexpr std::string_view kCompilerFixes =
     R"(// GCC 12 gives wrong values when it turns neighbouring guarded loads into masked vector loads.
 // No compiler may fuse a multiply-add of its own accord: those that are meant to fuse say so.
+// A short loop that straddles two lines of code can take a fifth longer.
 #if defined(__clang__)
 #pragma STDC FP_CONTRACT OFF
 #elif defined(__GNUC__)
 #ifdef __CUDACC__
 #pragma nv_diag_suppress 1675  // nvcc passes on to GCC what it does not know.
 #endif
-#pragma GCC optimize("no-tree-loop-if-convert", "fp-contract=off")
+#pragma GCC optimize("no-tree-loop-if-convert", "fp-contract=off", "align-loops=32")
 #endif
 )";
 

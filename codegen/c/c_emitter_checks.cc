@@ -78,10 +78,9 @@ Code CEmitter::expression(const Expr& expr) {
   const std::optional<BoundsCheck> check = BoundsCheck::of(expr);
   if (!check) return CVectorEmitter::expression(expr);
   require("lw_in_bounds", [] { return std::string(kInBounds); });
-  return c_call("lw_in_bounds", {{"rt"},
-                                 {std::to_string(number_of(sites_, check->site))},
-                                 expression(check->index),
-                                 expression(check->extent)});
+  return c_call(
+      "lw_in_bounds",
+      {{"rt"}, {sites_.name_of(check->site)}, expression(check->index), expression(check->extent)});
 }
 
 void CEmitter::refuse_if(const std::string& condition, const std::string& message) {

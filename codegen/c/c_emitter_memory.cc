@@ -133,11 +133,16 @@ void CEmitter::launch(const Stmt& stmt, const Launch& launch) {
   const Code shared = expression(kernel.shared_bytes);
   open("");
   line(fmt::format("const int64_t dims[] = {{{}}};", absl::StrJoin(dims, ", ")));
-  if (kernel.checks) {
+  std::vector<std::string> last;
+  if (!kernel.sites.empty()) {
     line("void* lw_faults = rt->device_faults(rt);");
     line("if (!lw_faults) return 1;");
+    line(fmt::format("int lw_sites[] = {{{}}};", absl::StrJoin(kernel.sites, ", ")));
+    last.emplace_back("&lw_faults");
+    for (size_t at = 0; at < kernel.sites.size(); ++at)
+      last.push_back(fmt::format("&lw_sites[{}]", at));
   }
-  pack(kernel.params, true, kernel.checks ? "&lw_faults" : "");
+  pack(kernel.params, true, last);
   line(fmt::format("if (rt->launch(rt, {} /* {} */, dims, {}, args)) return 1;", next_kernel_,
                    kernel.name, shared.text));
   close();

@@ -1,5 +1,6 @@
 // Outlines parallel loops.
 
+#include <absl/strings/str_join.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -25,15 +26,31 @@ std::vector<Param> CEmitter::captures(const Stmt& stmt) {
     if (!inside.contains(buffer) && seen.insert(name_of(buffer)).second) found.emplace_back(buffer);
   }
   // Shapes and strides may mention any size or scalar parameter.
-  for (const Param& param : entry_params(function())) {
-    if (param.scalar.defined()) vars.push_back(param.scalar);
-  }
+  vars.insert(vars.end(), scalars_.begin(), scalars_.end());
   for (const Var& var : vars) {
     for (const Var& piece : pieces_of(var)) {
       if (seen.insert(name_of(piece)).second) found.emplace_back(piece);
     }
   }
   return found;
+}
+
+CEmitter::Outlined CEmitter::outlined(const Stmt& stmt, Callback<void()> emit) {
+  std::vector<Param> params = captures(stmt);
+  is_outlining_ = true;
+  sites_.open();
+  std::string text = capture(emit);
+  is_outlining_ = false;
+
+  // Equal nests take the same parameters in the same order, whichever sizes they use.
+  const std::unordered_map<std::string_view, size_t> used = identifiers_of(text);
+  std::erase_if(params, [&](const Param& param) {
+    return !used.contains(param.buffer.defined() ? name_of(param.buffer) : name_of(param.scalar));
+  });
+  std::ranges::stable_sort(params, {}, [&](const Param& param) {
+    return param.buffer.defined() ? 0 : used.at(name_of(param.scalar)) + 1;
+  });
+  return {interface_of(params, stmt), std::move(text), sites_.close()};
 }
 
 void CEmitter::parallel_loop(For loop) {
@@ -73,8 +90,8 @@ Var CEmitter::allocate_slices(const Buffer& buffer) {
 
 std::string CEmitter::outline(For loop, const std::vector<std::pair<Buffer, Var>>& slices) {
   const Range whole = std::exchange(loop.range, {loop.range.min, 0});
-  const Stmt captured = loop;
-  Interface interface = interface_of(captures(captured), captured);
+  Outlined task = outlined(loop, [&] { task_loop(loop, whole); });
+  Interface& interface = task.interface;
   for (const auto& [buffer, slice] : slices) {
     const auto is_it = [&, &wanted = buffer](const Param& param) {
       return param.buffer.defined() && name_of(param.buffer) == name_of(wanted);
@@ -87,30 +104,39 @@ std::string CEmitter::outline(For loop, const std::vector<std::pair<Buffer, Var>
                     type_name(buffer.dtype()), at, interface.packed.size());
     interface.packed.emplace_back(slice);
   }
+  std::vector<std::string> sites;
+  for (const size_t site : task.sites) {
+    interface.add("int " + SiteNames::parameter(sites.size()),
+                  fmt::format("(int)(int64_t)args[{}]", interface.packed.size() + sites.size()));
+    sites.push_back(fmt::format("(void*){}", site));
+  }
   interface.add("int64_t begin", "begin");
   interface.add("int64_t end", "end");
-  pack(interface.packed, false);
+  pack(interface.packed, false, sites);
 
-  const int number = task_count_++;
-  const std::string name = fmt::format("lw_loop_{}", number);
-  const std::string task = fmt::format("lw_task_{}", number);
-  const std::string text = capture([&] {
+  const auto [number, is_new] =
+      task_numbers_.try_emplace(fmt::format("{}\n{}", absl::StrJoin(interface.unpacked, ","),
+                                            code_without_names(interface.declared, task.body)),
+                                task_numbers_.size());
+  const std::string name = fmt::format("lw_loop_{}", number->second);
+  std::string task_name = fmt::format("lw_task_{}", number->second);
+  if (!is_new) return task_name;
+  outlined_ += capture([&] {
     open(listed("static int " + name, interface.declared));
-    task_loop(loop, whole);
+    lines(task.body);
     line("return 0;");
     close();
     line("");
     open(
         fmt::format("static int {}(const lw_runtime* rt, void* closure, int64_t begin, int64_t "
                     "end, int worker)",
-                    task));
+                    task_name));
     line("void** args = (void**)closure;");
     line(listed("return " + name, interface.unpacked, ";"));
     close();
     line("");
   });
-  outlined_ += text;
-  return task;
+  return task_name;
 }
 
 void CEmitter::task_loop(const For& loop, const Range& range) {
@@ -122,9 +148,7 @@ void CEmitter::task_loop(const For& loop, const Range& range) {
   const std::string end = shifted("end");
   open(fmt::format("for (int64_t {0} = {1}; {0} < {2}; ++{0})", declare(loop.var), first, end));
   if (range.extent.is_pure()) analyzer().bind(loop.var, range);
-  in_task_ = true;
   body(loop.body);
-  in_task_ = false;
   close();
 }
 

@@ -2,13 +2,14 @@
 
 #include <map>
 #include <string>
+#include <unordered_map>
 #include <unordered_set>
 #include <utility>
 #include <vector>
 
 #include "codegen/c/c_emitter.h"
 #include "codegen/c/c_vector_emitter.h"
-#include "ir/instructions/bounds_check.h"
+#include "codegen/source/sharing.h"
 
 namespace loopwright {
 
@@ -33,6 +34,24 @@ class CEmitter final : public CVectorEmitter {
     }
   };
 
+  /// Code that can be the body of a function.
+  struct Outlined {
+    Interface interface;
+    std::string body;
+    std::vector<size_t> sites;  ///< The numbers to pass for those that it takes as parameters.
+  };
+  /// What equal serial nests have in common.
+  struct Nest {
+    std::vector<std::string> declared;
+    std::string body;
+    size_t uses = 0;
+  };
+  struct NestUse {
+    size_t nest;
+    std::vector<std::string> arguments;
+    std::string in_place;
+  };
+
   /// `head(items)tail`, with one item a line if they do not fit on one.
   static std::string listed(std::string_view head, const std::vector<std::string>& items,
                             std::string_view tail = "");
@@ -44,9 +63,20 @@ class CEmitter final : public CVectorEmitter {
   /// A pointer is restrict unless another in `params` is into the same storage.
   Interface interface_of(const std::vector<Param>& params, const Stmt& code);
   /// Declares `args`, with the address of a copy of each value, so that the values themselves can
-  /// stay in registers. A buffer is the address itself, unless `indirect`. `last` is one more.
-  void pack(const std::vector<Param>& params, bool indirect, const std::string& last = "");
+  /// stay in registers. A buffer is the address itself, unless `indirect`. `last` are more.
+  void pack(const std::vector<Param>& params, bool indirect, const std::vector<std::string>& last);
   void hand_over_results();
+  /// The variables and buffers that `stmt` may take from outside, under distinct names.
+  std::vector<Param> captures(const Stmt& stmt);
+  /// What `emit` writes for `stmt`, and what that takes from outside.
+  Outlined outlined(const Stmt& stmt, Callback<void()> emit);
+  void lines(std::string_view text);
+
+  // ---- Serial nests.
+  /// Writes a mark for an outermost loop that only computes, and returns false for any other.
+  bool serial_nest(const Stmt& stmt);
+  /// `host` with a call or the nest itself for each mark, after the functions that it calls.
+  std::string with_nests(std::string_view host);
 
   // ---- Checks.
   Code expression(const Expr& expr) override;
@@ -56,14 +86,13 @@ class CEmitter final : public CVectorEmitter {
   void refuse_if(const std::string& condition, const std::string& message);
 
   // ---- Parallel loops.
-  /// The variables and buffers that `stmt` takes from outside, under distinct names.
-  std::vector<Param> captures(const Stmt& stmt);
   /// The loop becomes a function over a range of its iterations. A heap buffer of its body becomes
   /// a slice for each worker, allocated once around it.
   void parallel_loop(For loop);
   /// Returns the variable that holds the bytes of one slice, a whole number of cache lines.
   Var allocate_slices(const Buffer& buffer);
-  /// Writes the loop's function and its task, packs their arguments, and returns the task's name.
+  /// Writes the loop's function and its task, unless an equal loop has, packs their arguments, and
+  /// returns the task's name.
   std::string outline(For loop, const std::vector<std::pair<Buffer, Var>>& slices);
   void task_loop(const For& loop, const Range& range);
 
@@ -91,10 +120,15 @@ class CEmitter final : public CVectorEmitter {
                                   const std::vector<std::string>& types);
 
   const CEmitOptions& options_;
-  const CheckSites sites_;
+  SiteNames sites_;
+  std::vector<Var> scalars_;  ///< The sizes and scalar parameters.
   std::string outlined_;
-  int task_count_ = 0;
-  bool in_task_ = false;
+  bool is_outlining_ = false;
+  /// These two are by code_without_names().
+  std::unordered_map<std::string, size_t> task_numbers_;
+  std::unordered_map<std::string, size_t> nest_numbers_;
+  std::vector<Nest> nests_;
+  std::vector<NestUse> nest_uses_;
   size_t next_kernel_ = 0;
   std::unordered_set<Buffer> on_device_;
   std::map<std::string, std::string> externs_;  ///< From a prototype to the name it is called by.

@@ -11,6 +11,7 @@
 #include "codegen/cuda/cuda_intrinsics.h"
 #include "codegen/cuda/cuda_vector_emitter.h"
 #include "codegen/cuda/index_width.h"
+#include "codegen/source/sharing.h"
 #include "codegen/source/unrolling.h"
 #include "ir/analysis/written.h"
 #include "ir/instructions/bounds_check.h"
@@ -94,6 +95,12 @@ bool has_word(std::string_view text, std::string_view word) {
 
 bool is_local(const Buffer& buffer) { return buffer.scope().kind() == Scope::Kind::local; }
 
+std::string signature(const std::string& name, const std::vector<std::string>& params) {
+  const std::string one_line = fmt::format("{}({})", name, absl::StrJoin(params, ", "));
+  if (one_line.size() + 2 <= kLineWidth) return one_line;
+  return fmt::format("{}(\n    {})", name, absl::StrJoin(params, ",\n    "));
+}
+
 int64_t fixed_element_count(const Buffer& buffer) {
   if (const std::optional<int64_t> count = fold(buffer.element_count()).as_int()) {
     return std::max<int64_t>(*count, 1);
@@ -107,19 +114,17 @@ class CudaEmitter final : public CudaVectorEmitter {
   CudaEmitter(const Function& lowered, std::span<const std::string> linked)
       : CudaVectorEmitter(lowered, "static __device__ __forceinline__"),
         linked_(linked),
-        sites_(check_sites(lowered.root)) {}
+        sites_(lowered.root) {}
 
   DeviceModule run() {
     DeviceModule module;
-    const std::string kernels = capture([&] {
-      gpu::visit_with_facts(analyzer(), function().body(), [&](std::span<const Stmt> rest) {
-        if (rest[0].kind() == StmtKind::launch) module.kernels.push_back(kernel(rest[0]));
-      });
+    gpu::visit_with_facts(analyzer(), function().body(), [&](std::span<const Stmt> rest) {
+      if (rest[0].kind() == StmtKind::launch) module.kernels.push_back(kernel(rest[0]));
     });
     module.source = kHeader;
     for (const std::string& source : linked_) module.source += "\n" + source + "\n";
     if (!prelude().empty()) module.source += "\n" + prelude();
-    module.source += kernels;
+    module.source += definitions_;
     return module;
   }
 
@@ -128,7 +133,6 @@ class CudaEmitter final : public CudaVectorEmitter {
     const Launch& launch = *stmt.as<Launch>();
     const Stmt code = gpu::grouped(launch.body);
     DeviceKernel kernel = {stmt, names().fresh(launch.name), params_of(launch, code)};
-    kernel.checks = !check_sites(code).empty();
     const Analyzer::Frame frame(analyzer());
     names().open();
     const int64_t most_threads =
@@ -136,20 +140,34 @@ class CudaEmitter final : public CudaVectorEmitter {
                                 .bounds(gpu::count_along(launch.axes, is_thread_axis))
                                 .max.value_or(gpu::kMaxThreads),
                             1, gpu::kMaxThreads);
-    line("");
-    line(fmt::format("extern \"C\" __global__ void __launch_bounds__({})", most_threads));
-    open(signature(kernel, code));
-    set_index_type(indices_fit_32_bits(analyzer(), stmt) ? i32 : i64);
-    kernel.shared_bytes = plan_dynamic_shared(code);
-    for (const LaunchAxis& axis : launch.axes) {
-      if (!uses(code, axis.var)) continue;
-      line(fmt::format("const {} {} = {};", type_name(DType::index), declare(axis.var),
-                       to_string(axis.thread)));
-    }
-    enter_body(analyzer(), stmt, launch.body);
-    body(launch.body);
-    close();
+    std::vector<std::string> params = declare_params(kernel.params, code);
+    sites_.open();
+    const std::string text = capture([&] {
+      open("");
+      set_index_type(indices_fit_32_bits(analyzer(), stmt) ? i32 : i64);
+      kernel.shared_bytes = plan_dynamic_shared(code);
+      for (const LaunchAxis& axis : launch.axes) {
+        if (!uses(code, axis.var)) continue;
+        line(fmt::format("const {} {} = {};", type_name(DType::index), declare(axis.var),
+                         to_string(axis.thread)));
+      }
+      enter_body(analyzer(), stmt, launch.body);
+      body(launch.body);
+      close();
+    });
     names().close();
+    kernel.sites = sites_.close();
+    if (!kernel.sites.empty()) params.emplace_back("int64_t* lw_faults");
+    for (size_t at = 0; at < kernel.sites.size(); ++at)
+      params.push_back("int " + SiteNames::parameter(at));
+
+    const std::string head =
+        fmt::format("extern \"C\" __global__ void __launch_bounds__({})", most_threads);
+    const auto [same, is_new] =
+        kernel_names_.try_emplace(head + code_without_names(params, text), kernel.name);
+    kernel.name = same->second;
+    if (is_new)
+      definitions_ += fmt::format("\n{}\n{} {}", head, signature(kernel.name, params), text);
     return kernel;
   }
 
@@ -178,18 +196,18 @@ class CudaEmitter final : public CudaVectorEmitter {
 
   /// `__restrict__` lets the compiler move an access across a barrier, so a kernel that has one
   /// promises it only for what it does not write.
-  std::string signature(const DeviceKernel& kernel, const Stmt& code) {
+  std::vector<std::string> declare_params(const std::vector<Param>& taken, const Stmt& code) {
     const std::unordered_set<Buffer> written = written_owners(code, views());
     const std::unordered_set<Buffer> chosen = chosen_beside_written(code, views(), written);
     bool has_barrier = false;
     walk(code, [&](const Stmt& stmt) { has_barrier |= gpu::threads_together(stmt) == 0; });
     std::unordered_map<Buffer, int> pointers;
-    for (const Param& param : kernel.params) {
+    for (const Param& param : taken) {
       if (param.buffer.defined()) ++pointers[views().owner(param.buffer)];
     }
     set_index_type(i64);
     std::vector<std::string> params;
-    for (const Param& param : kernel.params) {
+    for (const Param& param : taken) {
       if (!param.buffer.defined()) {
         params.push_back(
             fmt::format("{} {}", type_name(param.scalar.type()), declare(param.scalar)));
@@ -203,10 +221,7 @@ class CudaEmitter final : public CudaVectorEmitter {
                                    type_name(param.buffer.dtype()), is_alone ? "__restrict__ " : "",
                                    declare(param.buffer)));
     }
-    if (kernel.checks) params.emplace_back("int64_t* lw_faults");
-    const std::string one_line = fmt::format("{}({})", kernel.name, absl::StrJoin(params, ", "));
-    if (one_line.size() + 2 <= kLineWidth) return one_line;
-    return fmt::format("{}(\n    {})", kernel.name, absl::StrJoin(params, ",\n    "));
+    return params;
   }
 
   /// Returns the bytes that the launch must ask for: none if static shared memory is enough.
@@ -256,7 +271,7 @@ class CudaEmitter final : public CudaVectorEmitter {
     if (const std::optional<BoundsCheck> check = BoundsCheck::of(expr)) {
       require("lw_in_bounds", [] { return std::string(kDeviceInBounds); });
       return c_call("lw_in_bounds", {{"lw_faults"},
-                                     {std::to_string(number_of(sites_, check->site))},
+                                     {sites_.name_of(check->site)},
                                      expression(check->index),
                                      expression(check->extent)});
     }
@@ -328,7 +343,9 @@ class CudaEmitter final : public CudaVectorEmitter {
   }
 
   std::span<const std::string> linked_;
-  const CheckSites sites_;
+  SiteNames sites_;
+  std::string definitions_;
+  std::unordered_map<std::string, std::string> kernel_names_;  ///< By code_without_names().
   std::unordered_map<Buffer, int64_t> dynamic_offsets_;
 };
 

@@ -1,6 +1,6 @@
 #include "ir/instructions/bounds_check.h"
 
-#include <algorithm>
+#include <unordered_set>
 
 #include "ir/instructions/intrinsic.h"
 #include "ir/operators.h"
@@ -39,18 +39,14 @@ bool is_stop(const Stmt& stmt) {
 CheckSites check_sites(const Stmt& code) {
   CheckSites sites;
   if ((code.summary().flags & detail::Summary::kCheck) == 0) return sites;
+  std::unordered_set<std::string> seen;
   walk_exprs(code, [&](const Expr& expr) {
     const std::optional<BoundsCheck> check = BoundsCheck::of(expr);
-    if (check && number_of(sites, check->site) == sites.size()) sites.push_back(check->site);
+    if (check && seen.insert(key_of(check->site)).second) sites.push_back(check->site);
   });
   return sites;
 }
 
-size_t number_of(const CheckSites& sites, const CheckSite& site) {
-  const auto is_it = [&](const CheckSite& other) {
-    return other.what == site.what && to_string(other.location) == to_string(site.location);
-  };
-  return std::find_if(sites.begin(), sites.end(), is_it) - sites.begin();
-}
+std::string key_of(const CheckSite& site) { return site.what + '\0' + to_string(site.location); }
 
 }  // namespace loopwright

@@ -26,7 +26,7 @@ bool is_stop(const Stmt& stmt);
 
 /// The distinct sites of the checks in `code`, in order.
 CheckSites check_sites(const Stmt& code);
-/// The position of `site` among those.
-size_t number_of(const CheckSites& sites, const CheckSite& site);
+/// Equal for sites that count as one.
+std::string key_of(const CheckSite& site);
 
 }  // namespace loopwright

@@ -158,8 +158,18 @@ Housed house_temporaries(Site& site, const Body& region, bool ours) {
 }
 
 Stmt shrink_temporaries(const Site& site, const Stmt& launch, std::vector<Buffer>& tracked) {
-  Function alone = site.function.with_body({launch});
-  alone.results.clear();
+  // A model has thousands of parameters, and each pass over `alone` would copy them.
+  const Function& whole = site.function;
+  Function alone =
+      Function{.name = whole.name, .sizes = whole.sizes, .facts = whole.facts}.with_body({launch});
+  const std::vector<Buffer> used = used_buffers(launch);
+  for (const Param& param : whole.params) {
+    if (!param.buffer.defined() || absl::c_linear_search(used, param.buffer))
+      alone.params.push_back(param);
+  }
+  for (const Constant& constant : whole.constants) {
+    if (absl::c_linear_search(used, constant.buffer())) alone.constants.push_back(constant);
+  }
   PassContext quiet(site.context.target);
   std::unordered_map<Buffer, Buffer> declared_as;
   const Stmt shrunk = compact(alone, quiet, declared_as).body().back();

@@ -1,15 +1,15 @@
 // Kernels use a copy of each parameter that is on the host. It is made just before its first use.
 // If it is only read it is freed after its last, and otherwise it is copied back at the end.
 
-#include <absl/algorithm/container.h>
-
 #include <algorithm>
+#include <unordered_set>
 
 #include "arith/access/coverage.h"
 #include "ir/operators.h"
 #include "transforms/gpu/nest.h"
 #include "transforms/gpu/passes.h"
 #include "transforms/memory/layout.h"
+#include "transforms/memory/uses.h"
 
 namespace loopwright::gpu {
 namespace {
@@ -95,48 +95,49 @@ struct DeviceCopy {
   Body end;
 };
 
-/// The positions in `body` of the statements that use `owner` or a view of it.
-std::vector<size_t> users_of(const Body& body, const Buffer& owner) {
-  std::vector<Buffer> names = {owner};
-  const auto note_view = [&](const Stmt& stmt) {
-    const View* view = stmt.as<View>();
-    if (view != nullptr && absl::c_linear_search(names, view->source))
-      names.push_back(view->buffer);
-    return stmt.contains(StmtKind::view);
-  };
-  std::vector<size_t> positions;
-  for (size_t at = 0; at < body.size(); ++at) {
-    const auto is_used = [&](const Buffer& name) { return uses(body[at], name); };
-    if (!absl::c_any_of(names, is_used)) continue;
-    positions.push_back(at);
-    walk_pruned(body[at], note_view);
-  }
-  return positions;
-}
+/// Puts the device's copies of parameters in their places in a body.
+class CopyPlacer {
+ public:
+  explicit CopyPlacer(Body body)
+      : body_(std::move(body)),
+        users_(body_, Views(grouped(body_))),
+        before_(body_.size() + 1),
+        after_(body_.size()) {}
 
-/// `body` with the device's copy of `param` in its place.
-Body use_device_copy(Body body, const Buffer& param, bool upload, bool download) {
-  const DeviceCopy copy(param, upload, download);
-  // The views of it that come before its first real use wait until the copy exists.
-  const std::vector<size_t> used = users_of(body, param);
-  const auto first = std::find_if(used.begin(), used.end(),
-                                  [&](size_t at) { return body[at].kind() != StmtKind::view; });
-  Body result;
-  Body waiting;
-  for (size_t at = 0; at < body.size(); ++at) {
-    if (!std::binary_search(used.begin(), used.end(), at)) {
-      result.push_back(std::move(body[at]));
-      continue;
-    }
-    waiting.push_back(replace_buffer(body[at], param, copy.buffer));
-    if (first == used.end() || at < *first) continue;
-    if (at == *first) append(result, copy.start);
-    append(result, std::exchange(waiting, {}));
-    if (at == used.back() && !download) append(result, copy.end);
+  void use_copy(const Buffer& param, bool upload, bool download) {
+    const DeviceCopy copy(param, upload, download);
+    const std::span<const size_t> used = users_.of(param);
+    const auto first = std::find_if(used.begin(), used.end(),
+                                    [&](size_t at) { return body_[at].kind() != StmtKind::view; });
+    for (const size_t at : used) body_[at] = replace_buffer(body_[at], param, copy.buffer);
+    // The views of it that come before its first real use wait until the copy exists.
+    Body waiting;
+    std::for_each(used.begin(), first,
+                  [&](size_t at) { waiting.push_back(std::exchange(body_[at], {})); });
+    if (first == used.end()) return;
+    append(before_[*first], copy.start);
+    append(before_[*first], std::move(waiting));
+    Body& end = download ? before_.back() : after_[used.back()];
+    end.insert(download ? end.end() : end.begin(), copy.end.begin(), copy.end.end());
   }
-  if (download && first != used.end()) append(result, copy.end);
-  return result;
-}
+
+  Body take() {
+    Body result;
+    for (size_t at = 0; at < body_.size(); ++at) {
+      append(result, std::move(before_[at]));
+      if (body_[at].defined()) result.push_back(std::move(body_[at]));
+      append(result, std::move(after_[at]));
+    }
+    append(result, std::move(before_.back()));
+    return result;
+  }
+
+ private:
+  Body body_;
+  Users users_;
+  std::vector<Body> before_;
+  std::vector<Body> after_;
+};
 
 /// Declares the results anew at the end of `body`, in the storage that the caller gets.
 std::vector<Buffer> hand_over_results(const Function& function, Body& body) {
@@ -170,10 +171,12 @@ std::vector<Buffer> hand_over_results(const Function& function, Body& body) {
 Function plan_transfers(const Function& function, PassContext& /*context*/) {
   const Views views(function.root);
   Analyzer analyzer(function);
+  const Users users(function.body(), views);
   TransferPlan plan;
   for (const Param& param : function.params) {
     if (!is_on_host(param)) continue;
-    const std::vector<Access> accesses = collect_accesses(function.body(), views, param.buffer);
+    const std::vector<Access> accesses =
+        collect_accesses(users.slice(param.buffer), views, param.buffer);
     // Copies move whole bytes, and the last byte of a packed buffer may hold more than its own.
     if (!accesses.empty() &&
         (is_packed(param.buffer.dtype()) || !is_overwritten(analyzer, param.buffer, accesses))) {
@@ -192,13 +195,15 @@ Function plan_transfers(const Function& function, PassContext& /*context*/) {
 Function insert_transfers(const Function& function, PassContext& context) {
   Function result = function.transfers ? function : plan_transfers(function, context);
   const TransferPlan plan = *std::exchange(result.transfers, std::nullopt);
-  Body body = fetch_host_values(function.body(), function.name + "_value_kernel");
+  const std::unordered_set<std::string> uploads(plan.uploads.begin(), plan.uploads.end());
+  const std::unordered_set<std::string> downloads(plan.downloads.begin(), plan.downloads.end());
+  CopyPlacer placer(fetch_host_values(function.body(), function.name + "_value_kernel"));
   for (const Param& param : function.params) {
-    if (!is_on_host(param)) continue;
-    body = use_device_copy(std::move(body), param.buffer,
-                           absl::c_linear_search(plan.uploads, param.name()),
-                           absl::c_linear_search(plan.downloads, param.name()));
+    if (is_on_host(param))
+      placer.use_copy(param.buffer, uploads.contains(param.name()),
+                      downloads.contains(param.name()));
   }
+  Body body = placer.take();
   result.results = hand_over_results(function, body);
   return result.with_body(std::move(body));
 }

@@ -42,11 +42,11 @@ class UnwrittenFinder {
   void visit(const Stmt& parent) {
     if (!parent.contains(StmtKind::alloc)) return;
     for_each_body(parent, [&](const Body& body) {
-      std::optional<Users> users;
       for (size_t at = 0; at < body.size(); ++at) {
         if (const Alloc* alloc = body[at].as<Alloc>()) {
-          if (!users) users.emplace(body, views_);
-          judge_temporary(alloc->buffer, users->slice(alloc->buffer, at + 1), body[at].location());
+          const Body uses = users_in(body).slice(alloc->buffer, at + 1);
+          if (!is_private_to_a_loop(alloc->buffer, uses))
+            judge_temporary(alloc->buffer, uses, body[at].location());
         } else {
           visit(body[at]);
         }
@@ -68,8 +68,12 @@ class UnwrittenFinder {
         });
   }
 
+  /// `body` is one of the function's.
+  const Users& users_in(const Body& body) {
+    return users_.try_emplace(&body, body, views_).first->second;
+  }
+
   void judge_temporary(const Buffer& buffer, const Body& uses, const Location& location) {
-    if (is_private_to_a_loop(buffer, uses)) return;
     const std::vector<Access> accesses = collect_accesses(uses, views_, buffer);
     std::vector<Access> doubtful;
     for (const Access& access : accesses) {
@@ -81,24 +85,26 @@ class UnwrittenFinder {
   }
 
   /// Whether each iteration of a loop that holds all the uses writes what it reads. The proof is
-  /// easiest there, and it is the one that placing the temporary will rest on.
-  bool is_private_to_a_loop(const Buffer& buffer, const Body& body) {
-    const Users users(body, views_);
-    if (users.of(buffer).size() != 1) return false;
-    const size_t position = users.of(buffer)[0];
-    const Stmt& user = body[position];
+  /// easiest there, and it is the one that placing the temporary will rest on. `uses` is a slice of
+  /// Users.
+  bool is_private_to_a_loop(const Buffer& buffer, const Body& uses) {
+    if (uses.empty()) return false;
+    const std::span<const Stmt> lets = std::span(uses).first(uses.size() - 1);
+    const auto is_other_user = [&](const Stmt& stmt) {
+      return stmt.kind() != StmtKind::let || !Users({stmt}, views_).of(buffer).empty();
+    };
+    if (std::any_of(lets.begin(), lets.end(), is_other_user)) return false;
+    const Stmt& user = uses.back();
     const Body header = {map_bodies(user, [](const Body&) { return Body{}; })};
     if (!user.contains(StmtKind::loop) || !Users(header, views_).of(buffer).empty()) return false;
     const Analyzer::Frame frame(analyzer_);
-    for (size_t at = 0; at < position; ++at) pass_over(analyzer_, body[at]);
+    for (const Stmt& let : lets) pass_over(analyzer_, let);
     bool is_private = true;
     for_each_body(user, [&](const Body& inner) {
-      const Users inner_users(inner, views_);
-      if (!is_private || inner_users.of(buffer).empty() || is_private_to_a_loop(buffer, inner))
-        return;
-      is_private =
-          user.kind() == StmtKind::loop &&
-          self_contained(analyzer_, collect_accesses(inner_users.slice(buffer), views_, buffer));
+      const Body inner_uses = users_in(inner).slice(buffer);
+      if (!is_private || inner_uses.empty() || is_private_to_a_loop(buffer, inner_uses)) return;
+      is_private = user.kind() == StmtKind::loop &&
+                   self_contained(analyzer_, collect_accesses(inner_uses, views_, buffer));
     });
     return is_private;
   }
@@ -185,6 +191,7 @@ class UnwrittenFinder {
   const Function& function_;
   Views views_;
   Analyzer analyzer_;
+  std::unordered_map<const Body*, Users> users_;
   Clearings clearings_;
 };
 

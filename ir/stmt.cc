@@ -182,8 +182,6 @@ Summarizer summarize(const Fields& fields) {
     const uint16_t inner = fields.function().root.summary().flags;
     summary.flags |=
         Summary::kLoad | Summary::kPointer | (inner & (Summary::kExtern | Summary::kEffect));
-    // The names of callees share the word of those of blocks.
-    summarizer.sketch.add(SearchKey::of_block_name(fields.function().name));
   }
   if constexpr (std::is_same_v<Fields, For>) summarizer.sketch.add(SearchKey::of(fields.var));
   if (summary.depth > kMaxStmtDepth) {

@@ -32,6 +32,8 @@ Schedule& Schedule::operator=(Schedule other) noexcept {
 
 Schedule::~Schedule() = default;
 
+ScheduleState& state_of(const Schedule& schedule) { return *schedule.state_; }
+
 const Function& Schedule::function() const& { return state_->function(); }
 
 const Module& Schedule::module() const& { return state_->module(); }
@@ -86,15 +88,16 @@ std::string Schedule::describe_steps(bool colour) const {
   Module before = state.module();
   std::string report;
   state.replay(trace(), [&](const Step& step) {
+    const Module& now = state.module();
     std::vector<size_t> changed;
     std::set<std::string> names;
     for (size_t at = 0; at < before.functions.size(); ++at) {
-      if (state.module().functions[at].root.same_as(before.functions[at].root)) continue;
+      if (now.functions[at].root.same_as(before.functions[at].root)) continue;
       changed.push_back(at);
       names.insert(before.functions[at].name);
     }
     for (const size_t at : changed) {
-      const Function& after = state.module().functions[at];
+      const Function& after = now.functions[at];
       const Function old = std::exchange(before.functions[at], after);
       bool only_relinked = false;
       for_each_call(after.root, [&](const Stmt&, const FunctionCall& call) {

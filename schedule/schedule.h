@@ -34,7 +34,7 @@ class Schedule {
   ~Schedule();
 
   /// The function as it is now: the one given to work_on(), else that of find_function(), else the
-  /// first. Its calls hold their callees as they are now.
+  /// first. Its calls hold their callees as they are now. Ask again after a step.
   const Function& function() const&;
   Function function() && { return function(); }
   const Module& module() const&;
@@ -301,6 +301,8 @@ class Schedule {
     std::copy_n(loops.begin(), N, result.begin());
     return result;
   }
+
+  friend ScheduleState& state_of(const Schedule& schedule);
 
   std::unique_ptr<ScheduleState> state_;
 };

@@ -58,7 +58,7 @@ Value Schedule::call(std::string_view primitive, Value::List positional,
 }
 
 std::vector<LoopRef> Schedule::counted_loops(const BlockRef& block, size_t count) {
-  const Path path = require_path(state_->function(), block);
+  const Path path = state_->path_to(block);
   size_t found = 0;
   for (size_t at = path.size() - 1; at > 0 && path[at - 1].kind() != StmtKind::block; --at) {
     found += path[at - 1].kind() == StmtKind::loop ? 1 : 0;

@@ -6,6 +6,7 @@
 #include "ir/calls/binding.h"
 #include "ir/calls/callee.h"
 #include "ir/text.h"
+#include "schedule/script/state.h"
 
 namespace loopwright::automatic {
 namespace {
@@ -91,9 +92,9 @@ Explanation plan_each_function(Schedule& schedule, const Sizes& hints, bool on_g
       schedule.work_on(name);
       schedule_one({schedule, next.mapped().hints, explanation, name});
     }
-    find_calls(find_function(schedule.module(), name), next.mapped());
+    find_calls(state_of(schedule).function_named(name), next.mapped());
   }
-  if (schedule.function().name != entry) schedule.work_on(entry);
+  if (state_of(schedule).around({})->name != entry) schedule.work_on(entry);
   return explanation;
 }
 

@@ -7,6 +7,7 @@
 #include "auto/analysis/steps.h"
 #include "schedule/legality/dataflow.h"
 #include "schedule/legality/lookup.h"
+#include "schedule/script/state.h"
 
 namespace loopwright::automatic {
 namespace {
@@ -58,25 +59,24 @@ std::vector<BlockRef> top_blocks(const Schedule& schedule) {
 }
 
 BlockRef by_name(const Schedule& schedule, const BlockRef& block) {
-  const BlockRef named(block.name());
-  return try_step([&] { schedule.get(named); }) ? named : block;
+  return state_of(schedule).is_named_alone(block) ? BlockRef(block.name()) : block;
 }
 
 std::vector<BlockRef> producers(const Schedule& schedule, const BlockRef& block) {
-  const Function& function = schedule.function();
-  return handles_of(producers_of(require_path(function, block), Views(function.root)));
+  const Path path = state_of(schedule).path_to(block);
+  return handles_of(producers_of(path, Views(path[0])));
 }
 
 std::vector<BlockRef> consumers(const Schedule& schedule, const BlockRef& block) {
-  const Function& function = schedule.function();
-  return handles_of(consumers_of(require_path(function, block), Views(function.root)));
+  const Path path = state_of(schedule).path_to(block);
+  return handles_of(consumers_of(path, Views(path[0])));
 }
 
 bool writes_temporaries(const Schedule& schedule, const Pattern& pattern) {
-  const Function& function = schedule.function();
-  const Views views(function.root);
+  const std::shared_ptr<const Function> function = around(schedule, pattern.block);
+  const Views views(function->root);
   return std::none_of(pattern.outputs.begin(), pattern.outputs.end(),
-                      [&](const Operand& out) { return escapes(function, views, out.buffer); });
+                      [&](const Operand& out) { return escapes(*function, views, out.buffer); });
 }
 
 std::optional<Pattern> epilogue_of(const Schedule& schedule, const Pattern& pattern,

@@ -6,6 +6,7 @@
 #include "arith/access/dependence.h"
 #include "arith/analyzer.h"
 #include "auto/analysis/contraction.h"
+#include "auto/analysis/steps.h"
 #include "schedule/legality/lookup.h"
 #include "schedule/legality/plain_nest.h"
 
@@ -341,7 +342,8 @@ int64_t estimate(const Expr& expr, const Sizes& hints) {
 }
 
 Pattern classify(const Schedule& schedule, const BlockRef& block, const Sizes& hints) {
-  const Function& function = schedule.function();
+  const std::shared_ptr<const Function> excerpt = around(schedule, block);
+  const Function& function = *excerpt;
   const Path path = find_path(function, block);
   const std::optional<size_t> depth =
       path.size() > 1 ? plain_nest_depth(function, path) : std::nullopt;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "schedule/script/state.h"
+
 namespace loopwright::automatic {
 
 std::optional<Error> refusal_of(Callback<void()> step) {
@@ -16,8 +18,8 @@ std::optional<Error> refusal_of(Callback<void()> step) {
 
 bool try_step(Callback<void()> step) { return !refusal_of(step); }
 
-std::shared_ptr<const Function> around(const Schedule& schedule, const StmtRef& /*stmt*/) {
-  return {std::shared_ptr<void>(), &schedule.function()};
+std::shared_ptr<const Function> around(const Schedule& schedule, const StmtRef& stmt) {
+  return state_of(schedule).around(stmt);
 }
 
 bool try_steps(Schedule& schedule, Callback<void()> steps) {

@@ -13,6 +13,8 @@ namespace loopwright::automatic {
 std::optional<Error> refusal_of(Callback<void()> step);
 /// Takes one step; false if it was refused.
 bool try_step(Callback<void()> step);
+/// As much of the function as a question about the loop or block needs. To ask for all of it after
+/// each step would take quadratic time.
 std::shared_ptr<const Function> around(const Schedule& schedule, const StmtRef& stmt);
 /// Takes all of some steps, or none if one is refused. Handles from before stay valid.
 bool try_steps(Schedule& schedule, Callback<void()> steps);

@@ -4,6 +4,7 @@
 #include "auto/analysis/steps.h"
 #include "auto/cpu/cpu.h"
 #include "ir/nodes/loop_marks.h"
+#include "schedule/legality/lookup.h"
 
 namespace loopwright::automatic {
 namespace {
@@ -89,7 +90,7 @@ class BlockVectorizer {
   void arrange(const std::vector<SizedLoop>& outer, const std::vector<SizedLoop>& inner) {
     std::vector<LoopRef> order = handles(outer);
     for (const SizedLoop& loop : inner) order.push_back(loop.loop);
-    const Path path = path_to(s_.function().root, s_.get(pattern_.block).id);
+    const Path path = require_path(*around(s_, pattern_.block), pattern_.block);
     const auto is_at = [](const LoopRef& loop, const Stmt& stmt) {
       return stmt.as<For>() != nullptr && stmt.as<For>()->var.same_as(loop.var());
     };

@@ -79,7 +79,7 @@ void prefetch_next_rows(const Cpu& cpu, const Group& group, const LoopRef& place
   Schedule& schedule = cpu.schedule;
   std::vector<Buffer> read;
   for (const Stmt& block :
-       children_of(require_path(schedule.function(), place).back(), StmtKind::block)) {
+       children_of(require_path(*around(schedule, place), place).back(), StmtKind::block)) {
     const BlockRef current(*block.as<Block>());  // Decomposing a reduction has renamed it.
     const Member* member = find_member(group, current);
     const Operand* input = member != nullptr ? streamed_input(cpu, *member) : nullptr;

@@ -359,7 +359,7 @@ bool fuse_rows(Schedule& schedule, const Pattern& last, const GpuMachine& machin
   }
   const std::optional<Deal> deal = kernel.holding();
   const auto hold = [&] {
-    if (Analyzer(schedule.function()).proves(kernel.length() <= deal->capacity()) &&
+    if (Analyzer(*around(schedule, last.block)).proves(kernel.length() <= deal->capacity()) &&
         try_steps(schedule, [&] { kernel.run(*deal); })) {
       return;
     }

@@ -22,7 +22,8 @@ int64_t reach(const Pattern& pattern, const Operand& operand) {
 bool threads_can_reduce(const Schedule& schedule, const Pattern& pattern) {
   const Body body = schedule.get(pattern.block).body;
   const Store* store = body.size() == 1 ? body[0].as<Store>() : nullptr;
-  return store != nullptr && reduction_of(*store, Views(schedule.function().root)).has_value();
+  return store != nullptr &&
+         reduction_of(*store, Views(around(schedule, pattern.block)->root)).has_value();
 }
 
 const Operand* largest_input(const Pattern& pattern) {

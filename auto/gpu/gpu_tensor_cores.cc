@@ -139,7 +139,7 @@ class TensorCoreRule {
   }
 
  private:
-  Stmt current() const { return require_path(s_.function(), block_).back(); }
+  Stmt current() const { return require_path(*around(s_, block_), block_).back(); }
 
   size_t read_index(const Operand& operand) const {
     const std::vector<Buffer> reads = read_buffers(current());

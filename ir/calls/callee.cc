@@ -53,6 +53,17 @@ Expr fitted_scalar(const Var& param, const Expr& value) {
 
 }  // namespace
 
+std::vector<Callee::Use> uses_of_params(const Function& function) {
+  const Views views(function.root);
+  const std::unordered_set<Buffer> written = written_owners(function.root, views);
+  const std::unordered_set<Buffer> laid_out = laid_out_owners(function.root, views);
+  std::vector<Callee::Use> uses;
+  uses.reserve(function.params.size());
+  for (const Param& param : function.params)
+    uses.push_back({written.contains(param.buffer), laid_out.contains(param.buffer)});
+  return uses;
+}
+
 Callee::Callee(Function called, const std::shared_ptr<const Callee>& earlier)
     : function(std::move(called)),
       unscheduled(earlier && earlier->unscheduled ? earlier->unscheduled : earlier) {
@@ -63,11 +74,7 @@ Callee::Callee(Function called, const std::shared_ptr<const Callee>& earlier)
         .with_help("make the result a parameter");
   }
   sources = size_sources(function);
-  const Views views(function.root);
-  const std::unordered_set<Buffer> written = written_owners(function.root, views);
-  const std::unordered_set<Buffer> laid_out = laid_out_owners(function.root, views);
-  for (const Param& param : function.params)
-    uses.push_back({written.contains(param.buffer), laid_out.contains(param.buffer)});
+  uses = uses_of_params(function);
   walk(function.root, [&](const Stmt& stmt) {
     const FunctionCall* call = stmt.as<FunctionCall>();
     statements += call == nullptr ? 1 : call->callee->statements;

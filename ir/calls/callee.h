@@ -44,6 +44,8 @@ struct Callee {
   mutable std::vector<Effect> effects;
 };
 
+std::vector<Callee::Use> uses_of_params(const Function& function);
+
 /// Whether two functions are copies of one value. It looks no deeper than their outermost
 /// statements.
 bool is_same_function(const Function& a, const Function& b);

@@ -9,7 +9,6 @@
 
 #include "ir/calls/callee.h"
 #include "ir/module.h"
-#include "ir/nodes/sketch.h"
 #include "ir/traverse.h"
 #include "ir/verify.h"
 
@@ -26,24 +25,17 @@ bool has_calls(const Module& module) {
 
 const void* root_id(const Function& function) { return function.root.as<Block>()->id.identity(); }
 
-/// Replaces the callees in the statements that pass `may_change`.
-Stmt map_callees(const Stmt& stmt, Callback<bool(const Stmt&)> may_change,
-                 Callback<CalleePointer(const CalleePointer&)> replace) {
-  if (!stmt.contains(StmtKind::call) || !may_change(stmt)) return stmt;
+Stmt map_callees(const Stmt& stmt, Callback<CalleePointer(const CalleePointer&)> replace) {
+  if (!stmt.contains(StmtKind::call)) return stmt;
   if (const FunctionCall* call = stmt.as<FunctionCall>()) {
     CalleePointer callee = replace(call->callee);
     return callee == call->callee ? stmt
                                   : stmt.with(FunctionCall{std::move(callee), call->arguments});
   }
   return map_bodies(stmt, [&](Body body) {
-    for (Stmt& child : body) child = map_callees(child, may_change, replace);
+    for (Stmt& child : body) child = map_callees(child, replace);
     return body;
   });
-}
-
-Stmt map_callees(const Stmt& stmt, Callback<CalleePointer(const CalleePointer&)> replace) {
-  return map_callees(
-      stmt, [](const Stmt&) { return true; }, replace);
 }
 
 class Leveler {
@@ -188,30 +180,58 @@ class Linker {
   std::unordered_map<size_t, CalleePointer> linked_;
 };
 
-/// Sends the calls of the function at `at`, and then those of its callers, to what `changed` holds.
-void relink(const Module& module, size_t at, std::map<size_t, Function>& changed) {
-  const std::string& name = module.functions[at].name;
-  const SearchKey key = SearchKey::of_block_name(name);
-  CalleePointer next;
-  bool uses_differ = false;
-  const auto replace = [&](const CalleePointer& old) {
-    if (old->function.name != name) return old;
-    if (!next) next = std::make_shared<const Callee>(changed.at(at), old);
-    uses_differ = uses_differ || next->uses != old->uses;
-    return next;
-  };
-  for (size_t caller = 0; caller < module.functions.size(); ++caller) {
-    const auto newer = changed.find(caller);
-    const Function& function = newer == changed.end() ? module.functions[caller] : newer->second;
-    const Stmt root = map_callees(
-        function.root, [&](const Stmt& stmt) { return may_have(stmt, key); }, replace);
-    if (root.same_as(function.root)) continue;
-    Function& updated = changed.try_emplace(caller, function).first->second;
+class Relinker {
+ public:
+  Relinker(const Module& module, const std::vector<bool>& is_newer)
+      : functions_(module.functions),
+        is_newer_(is_newer),
+        is_done_(is_newer.size()),
+        callees_(is_newer.size()) {
+    for (size_t at = 0; at < functions_.size(); ++at) positions_.emplace(functions_[at].name, at);
+  }
+
+  std::map<size_t, Function> run() {
+    for (size_t at = 0; at < functions_.size(); ++at) relink(at);
+    return std::move(changed_);
+  }
+
+ private:
+  void relink(size_t at) {
+    if (is_done_[at]) return;
+    is_done_[at] = true;
+    bool uses_differ = false;
+    const Stmt root = map_callees(functions_[at].root, [&](const CalleePointer& old) {
+      CalleePointer next = successor(old);
+      uses_differ = uses_differ || next->uses != old->uses;
+      return next;
+    });
+    if (root.same_as(functions_[at].root)) return;
+    Function& updated = changed_.emplace(at, functions_[at]).first->second;
     updated.root = root;
     if (uses_differ) verify(updated);
-    relink(module, caller, changed);
   }
-}
+
+  CalleePointer successor(const CalleePointer& old) {
+    const auto position = positions_.find(old->function.name);
+    if (position == positions_.end()) return old;
+    const size_t at = position->second;
+    relink(at);
+    const auto changed = changed_.find(at);
+    if (changed == changed_.end() && !is_newer_[at]) return old;
+    if (!callees_[at]) {
+      callees_[at] = std::make_shared<const Callee>(
+          changed == changed_.end() ? functions_[at] : changed->second, old);
+    }
+    return callees_[at];
+  }
+
+  const std::vector<Function>& functions_;
+  const std::vector<bool>& is_newer_;
+  std::vector<bool> is_done_;
+  std::vector<CalleePointer> callees_;
+  std::unordered_map<std::string, size_t> positions_;
+  std::map<size_t, Function> changed_;
+};
 
 }  // namespace
 
@@ -244,24 +264,9 @@ std::optional<size_t> entry_of(const Module& module) {
   return std::ranges::find_if(functions, is_entry) - functions.begin();
 }
 
-std::optional<std::string> caller_of(const Module& module, size_t callee) {
-  for (const Function& function : module.functions) {
-    bool calls = false;
-    for_each_call(function.root, [&](const Stmt&, const FunctionCall& call) {
-      calls = calls || call.function().name == module.functions[callee].name;
-    });
-    if (calls) return function.name;
-  }
-  return std::nullopt;
-}
-
-std::map<size_t, Function> relinked_callers(const Module& module, size_t at,
-                                            const Function& scheduled) {
-  if (module.functions.size() == 1 || is_same_function(module.functions[at], scheduled)) return {};
-  std::map<size_t, Function> changed = {{at, scheduled}};
-  relink(module, at, changed);
-  changed.erase(at);
-  return changed;
+std::map<size_t, Function> relinked_callers(const Module& module,
+                                            const std::vector<bool>& is_newer) {
+  return Relinker(module, is_newer).run();
 }
 
 }  // namespace loopwright

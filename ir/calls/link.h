@@ -26,12 +26,10 @@ std::vector<std::vector<size_t>> call_levels(const std::vector<CallNode>& functi
 /// The position of "main", or else of the only function that no other calls.
 std::optional<size_t> entry_of(const Module& module);
 
-/// The name of a function of a linked module that calls the one at `callee`.
-std::optional<std::string> caller_of(const Module& module, size_t callee);
-
-/// The other functions of a linked module that change, by position, once `scheduled` takes the
-/// place of the one at `at`: its callers, and theirs. Throws if a call no longer suits it.
-std::map<size_t, Function> relinked_callers(const Module& module, size_t at,
-                                            const Function& scheduled);
+/// The functions of a linked module that change, by position, once calls hold the present form of
+/// each function for which `is_newer` holds: its callers, and theirs. Throws if a call no longer
+/// suits its callee.
+std::map<size_t, Function> relinked_callers(const Module& module,
+                                            const std::vector<bool>& is_newer);
 
 }  // namespace loopwright

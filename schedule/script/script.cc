@@ -313,7 +313,7 @@ class ScriptRunner {
         std::optional<size_t> count = lambda->count;
         if (!count && takes_any_count(*lambda->syntax))
           count = index_count(primitive, values, primitive.parameters[at].indices_from);
-        values[at] = read_lambda(*lambda->syntax, state_.function(), integers_, count);
+        values[at] = read_lambda(*lambda->syntax, *state_.around({}), integers_, count);
         keep(call, count_values(call, values[at]));
       }
     }
@@ -324,7 +324,7 @@ class ScriptRunner {
   std::optional<size_t> index_count(const Primitive& primitive, const Value::List& values,
                                     const std::string& name) const {
     const TensorIntrinsics none;
-    const Call call(primitive, values, state_.function(), none, Random(0));
+    const Call call(primitive, values, *state_.around({}), none, Random(0));
     Stmt first_block;
     for (const Parameter& parameter : primitive.parameters) {
       const bool is_it = parameter.name == name;

@@ -15,22 +15,28 @@ namespace loopwright {
 template <class Item>
 class SharedLog {
  public:
-  size_t size() const { return sealed_.size() * kChunk + tail_.size(); }
+  size_t size() const { return (groups_.size() * kChunk + chunks_.size()) * kChunk + tail_.size(); }
   const Item& operator[](size_t at) const {
-    return (at / kChunk < sealed_.size() ? *sealed_[at / kChunk] : tail_)[at % kChunk];
+    if (at >= size() - tail_.size()) return tail_[at % kChunk];
+    const size_t group = at / kChunk / kChunk;
+    const Group& chunks = group < groups_.size() ? *groups_[group] : chunks_;
+    return (*chunks[at / kChunk % kChunk])[at % kChunk];
   }
 
   const Item& add(Item item) {
-    if (tail_.size() == kChunk) {
-      sealed_.push_back(std::make_shared<const std::vector<Item>>(std::exchange(tail_, {})));
-    }
+    if (tail_.size() == kChunk)
+      chunks_.push_back(std::make_shared<const std::vector<Item>>(std::exchange(tail_, {})));
+    if (chunks_.size() == kChunk)
+      groups_.push_back(std::make_shared<const Group>(std::exchange(chunks_, {})));
     return tail_.emplace_back(std::move(item));
   }
 
  private:
   static constexpr size_t kChunk = 32;
+  using Group = std::vector<std::shared_ptr<const std::vector<Item>>>;
 
-  std::vector<std::shared_ptr<const std::vector<Item>>> sealed_;
+  std::vector<std::shared_ptr<const Group>> groups_;
+  Group chunks_;
   std::vector<Item> tail_;
 };
 
@@ -41,7 +47,7 @@ class StepLog {
   StepLog(const StepLog& other) : steps_(other.steps_) {}
   StepLog& operator=(StepLog other) {
     steps_ = std::move(other.steps_);
-    if (trace_) *trace_ = flattened();
+    if (trace_) *trace_ = from(0);
     return *this;
   }
   ~StepLog() = default;
@@ -50,19 +56,20 @@ class StepLog {
     if (trace_) trace_->steps.push_back(step);
     steps_.add(std::move(step));
   }
+  size_t size() const { return steps_.size(); }
   const Trace& trace() const {
-    if (!trace_) trace_ = flattened();
+    if (!trace_) trace_ = from(0);
     return *trace_;
   }
-
- private:
-  Trace flattened() const {
+  /// The steps from that one on.
+  Trace from(size_t first) const {
     Trace trace;
-    trace.steps.reserve(steps_.size());
-    for (size_t at = 0; at < steps_.size(); ++at) trace.steps.push_back(steps_[at]);
+    trace.steps.reserve(steps_.size() - first);
+    for (size_t at = first; at < steps_.size(); ++at) trace.steps.push_back(steps_[at]);
     return trace;
   }
 
+ private:
   SharedLog<Step> steps_;
   mutable std::optional<Trace> trace_;
 };

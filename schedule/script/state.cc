@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "arith/region.h"
+#include "ir/calls/callee.h"
 #include "ir/calls/link.h"
 #include "ir/equal.h"
 #include "ir/module.h"
@@ -100,13 +101,37 @@ void check_added_step(const Primitive& primitive, const Function& before, const 
   check_blocks(after);
 }
 
-using Names = std::unordered_map<std::string, Value>;
+/// The loops and blocks that a step names.
+Value::List handles_among(const Primitive& primitive, const Value::List& arguments) {
+  using enum ValueKind;
+  if (primitive.name == "get_block") return {arguments[0]};
+  Value::List handles;
+  for (size_t at = 0; at < arguments.size(); ++at) {
+    constexpr ValueKind kKinds[] = {loop, loops, block, blocks, block_or_loop, loop_or_blocks};
+    if (!contains(kKinds, primitive.parameters[at].kind)) continue;
+    for (Value& handle : as_list(arguments[at])) handles.push_back(std::move(handle));
+  }
+  return handles;
+}
 
-Value decode(const Attribute& data, const Names& names, const Function& function) {
+/// The input whose every reader the step redirects, if there is one.
+Buffer redirected_input(const Primitive& primitive, const Value::List& arguments,
+                        const Function& function) {
+  if (primitive.name != "cache_read") return {};
+  const TensorIntrinsics none;
+  const Call call(primitive, arguments, function, none, Random(0));
+  if (!call.blocks("consumer_blocks").empty()) return {};
+  return call.buffer("read_buffer_index", call.block("block").back(), BufferRef::Side::read).buffer;
+}
+
+/// The result of that name, or null.
+using Names = Callback<const Value*(const std::string&)>;
+
+Value decode(const Attribute& data, Names names, const Function& function) {
   if (const std::string* name = tagged_text(data, kResultTag)) {
-    const auto found = names.find(*name);
-    if (found == names.end()) throw bad_argument("no earlier step gives `{}`", *name);
-    return found->second;
+    const Value* found = names(*name);
+    if (found == nullptr) throw bad_argument("no earlier step gives `{}`", *name);
+    return *found;
   }
   if (const std::string* text = tagged_text(data, kLambdaTag)) {
     return read_lambda(python::parse_expression(*text, {}), function);
@@ -117,7 +142,7 @@ Value decode(const Attribute& data, const Names& names, const Function& function
   return items;
 }
 
-Arguments decode(const Step& step, const Names& names, const Function& function) {
+Arguments decode(const Step& step, Names names, const Function& function) {
   Arguments arguments;
   try {
     for (const auto& [name, data] : step.arguments) {
@@ -132,27 +157,61 @@ Arguments decode(const Step& step, const Names& names, const Function& function)
   return arguments;
 }
 
-}  // namespace
-
-ScheduleState::ScheduleState(Module module, uint64_t seed)
-    : module_(link(std::move(module))),
-      original_(std::make_shared<const Module>(module_)),
-      layout_changes_(module_.functions.size()),
-      intrinsics_(std::make_shared<const TensorIntrinsics>()),
-      random_(seed) {
-  if (module_.functions.empty()) throw bad_argument("a schedule needs a function");
-  working_ = entry_of(module_).value_or(0);
-  for (Function& function : module_.functions) {
+Module with_originals(Module module) {
+  if (module.functions.empty()) throw bad_argument("a schedule needs a function");
+  for (Function& function : module.functions) {
     if (!function.unscheduled) function.unscheduled = std::make_shared<const Function>(function);
   }
-  add_tensor_intrinsics(tensor_intrinsics_of(module_));
+  return module;
+}
+
+}  // namespace
+
+ScheduleState::ScheduleState(Module module, uint64_t seed, size_t small)
+    : original_(std::make_shared<const Module>(link(std::move(module)))),
+      small_(small),
+      drafts_(with_originals(*original_), small),
+      working_(entry_of(*original_).value_or(0)),
+      intrinsics_(std::make_shared<const TensorIntrinsics>()),
+      random_(seed) {
+  add_tensor_intrinsics(tensor_intrinsics_of(*original_));
 }
 
 ScheduleState ScheduleState::restarted() const {
-  ScheduleState state(*original_, 0);
+  ScheduleState state(*original_, 0, small_);
   state.intrinsics_ = intrinsics_;
   state.checks_each_step_ = false;
   return state;
+}
+
+const Function& ScheduleState::function(size_t at) const {
+  const Draft& draft = drafts_.open(at);
+  assembled_.module.functions.resize(drafts_.size());
+  assembled_.versions.resize(drafts_.size());
+  if (std::exchange(assembled_.versions[at], drafts_.version(at)) != drafts_.version(at))
+    assembled_.module.functions[at] = draft.whole();
+  return assembled_.module.functions[at];
+}
+
+const Module& ScheduleState::module() const {
+  for (size_t at = 0; at < drafts_.size(); ++at) function(at);
+  return assembled_.module;
+}
+
+std::shared_ptr<const Function> ScheduleState::around(const Value& handle) const {
+  Draft& draft = drafts_.open(working_);
+  if (!handle.is_none()) draft.show({&handle, 1});
+  return draft.shown();
+}
+
+bool ScheduleState::is_named_alone(const BlockRef& block) const {
+  const std::shared_ptr<const Function> shown = around(block);
+  if (drafts_.draft(working_).hides(block.name())) return false;
+  try {
+    return !find_path(*shown, block.name()).empty();
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 void ScheduleState::add_tensor_intrinsics(const TensorIntrinsics& intrinsics) {
@@ -183,15 +242,43 @@ Value ScheduleState::apply(std::string_view name, Arguments arguments, const Loc
   }
 }
 
+Call ScheduleState::call_on_excerpt(const Primitive& primitive, const Value::List& arguments,
+                                    size_t target) {
+  Draft& draft = drafts_.open(target);
+  Value::List handles;
+  // Nothing tells what an added primitive looks at.
+  if (!primitive.built_in) {
+    draft.show_whole();
+  } else if (!draft.is_small()) {
+    handles = handles_among(primitive, arguments);
+    draft.show(handles);
+    // The error lists the blocks that there are.
+    if (!std::ranges::all_of(handles, [&](const Value& handle) {
+          return handle.as<LoopRef>() != nullptr || draft.holds(handle);
+        })) {
+      draft.show_whole();
+    } else if (const Buffer input = redirected_input(primitive, arguments, *draft.shown());
+               input.defined()) {
+      draft.show(handles, input);
+    }
+  }
+  for (const Value& argument : arguments) {
+    if (const IndexMap* map = argument.as<IndexMap>()) check_variables(*map, *draft.shown());
+  }
+  for (bool is_first = true;; is_first = false) {
+    Call call(primitive, arguments, *draft.shown(), *intrinsics_, random_);
+    primitive.run(call);
+    if (draft.can_take(call.function)) return call;
+    is_first ? draft.show_more(handles, call.function) : draft.show_whole();
+  }
+}
+
 Value ScheduleState::run(const Primitive& primitive, const Value::List& arguments,
                          const Location& location) {
   const size_t target = function_for(primitive, arguments);
-  const Function& before = module_.functions[target];
-  for (const Value& argument : arguments) {
-    if (const IndexMap* map = argument.as<IndexMap>()) check_variables(*map, before);
-  }
-  Call call(primitive, arguments, before, *intrinsics_, random_);
-  primitive.run(call);
+  Call call = call_on_excerpt(primitive, arguments, target);
+  const std::shared_ptr<const Function> shown = drafts_.draft(target).shown();
+  const Function& before = *shown;
   if (!primitive.built_in) check_added_step(primitive, before, call);
   LoopCheck check = loop_check_;
   check.kinds_proved = primitive.built_in;
@@ -201,12 +288,11 @@ Value ScheduleState::run(const Primitive& primitive, const Value::List& argument
     breaks_->push_back(
         {broken->name, in_call(describe_call(primitive, arguments), broken->refusal, location)});
   }
-  if (const auto caller = call.layout_changes.empty() ? std::nullopt : caller_of(module_, target)) {
-    throw refusal("cannot change the layout of the parameter {}, since {} calls {}",
-                  call.layout_changes[0].before.name(), *caller, before.name)
-        .with_help("apply it to a cache_read or a cache_write of the buffer");
+  std::optional<ModuleDraft> changed;
+  if (!primitive.built_in || !call.function.root.same_as(before.root) ||
+      !is_same_function(call.function, before)) {
+    changed.emplace(drafts_).take(std::move(call.function), std::move(call.layout_changes));
   }
-  std::map<size_t, Function> callers = relinked_callers(module_, target, call.function);
 
   // The step is accepted. The queries that encode() may add cannot fail.
   Step step{.primitive = primitive.name, .decision = call.decision, .location = location};
@@ -218,30 +304,39 @@ Value ScheduleState::run(const Primitive& primitive, const Value::List& argument
   }
   Value result = adopt(call.result, step.results);
   steps_.add(std::move(step));
-  module_.functions[target] = std::move(call.function);
-  for (auto& [at, caller] : callers) module_.functions[at] = std::move(caller);
+  if (changed) drafts_ = *std::move(changed);
   random_ = call.random;
   loop_check_.kinds_proved = loop_check_.kinds_proved && primitive.built_in;
-  for (LayoutChange& change : call.layout_changes) {
-    layout_changes_[target].push_back(std::move(change));
-  }
   if (primitive.name == "work_on") working_ = target;
+  if (changed && !assembled_.versions.empty() && drafts_.draft(target).is_small()) function(target);
   return result;
 }
 
 void ScheduleState::check_loops_since(const ScheduleState& earlier, bool finished) const {
   LoopCheck check = loop_check_;
   check.finished = finished;
-  for (size_t at = 0; at < module_.functions.size(); ++at) {
-    const std::optional<BrokenLoop> broken =
-        find_broken_loop(earlier.module_.functions[at], module_.functions[at], check);
+  for (const size_t at : drafts_.changed_since(earlier.drafts_)) {
+    const Draft& before = earlier.drafts_.draft(at);
+    const Draft& after = drafts_.draft(at);
+    std::optional<BrokenLoop> broken;
+    const auto is_broken = [&](const Function& old, const Function& now) {
+      broken = find_broken_loop(old, now, check);
+      return broken.has_value();
+    };
+    if (after.is_comparable(before)) {
+      is_broken(*before.shown(), *after.shown());
+    } else if (after.any_change(before, is_broken)) {
+      // It may have been broken before.
+      is_broken(before.whole(), after.whole());
+    }
     if (!broken) continue;
     std::vector<BrokenLoop> breaks;
-    ScheduleState again = restarted();
+    ScheduleState again = earlier;
+    again.intrinsics_ = intrinsics_;
     again.check_each_step(true);
     again.loop_check_ = check;
     again.breaks_ = &breaks;
-    again.replay(trace(), [](const Step&) {});
+    again.replay(steps_.from(earlier.steps_.size()), earlier.results_.size(), [](const Step&) {});
     if (breaks.empty()) throw in_call("the schedule", broken->refusal, {});
     // A step may have renamed the loop since.
     const auto last = std::find_if(breaks.rbegin(), breaks.rend(),
@@ -250,11 +345,16 @@ void ScheduleState::check_loops_since(const ScheduleState& earlier, bool finishe
   }
 }
 
-void ScheduleState::replay(const Trace& trace, Callback<void(const Step&)> after_step) {
-  Names names;
+void ScheduleState::replay(const Trace& trace, size_t known,
+                           Callback<void(const Step&)> after_step) {
+  std::unordered_map<std::string, Value> names;
+  const auto result_named = [&](const std::string& name) -> const Value* {
+    if (const auto found = names.find(name); found != names.end()) return &found->second;
+    return known > 0 ? &results_[std::stoul(name.substr(1))] : nullptr;
+  };
   for (const Step& step : trace.steps) {
-    const Value::List results =
-        as_list(apply(step.primitive, decode(step, names, function()), step.location));
+    Arguments arguments = decode(step, result_named, *around({}));
+    const Value::List results = as_list(apply(step.primitive, std::move(arguments), step.location));
     if (results.size() != step.results.size()) {
       throw bad_argument("{} gives {} results, and the trace expects {}", step.primitive,
                          results.size(), step.results.size())
@@ -265,39 +365,36 @@ void ScheduleState::replay(const Trace& trace, Callback<void(const Step&)> after
   }
 }
 
-Stmt ScheduleState::find(const Value& handle) const {
-  return require_path(module_.functions[function_holding(handle).value_or(working_)], handle)
-      .back();
+Path ScheduleState::path_to(const Value& handle) const {
+  Draft& draft = drafts_.open(function_holding(handle).value_or(working_));
+  draft.show({&handle, 1});
+  Path path = find_path(*draft.shown(), handle);
+  return path.empty() ? require_path(draft.whole(), handle) : path;
 }
 
-size_t ScheduleState::function_named(const std::string& name) const {
-  for (size_t at = 0; at < module_.functions.size(); ++at) {
-    if (module_.functions[at].name == name) return at;
-  }
+size_t ScheduleState::position_of(const std::string& name) const {
+  if (const std::optional<size_t> at = drafts_.find(name)) return *at;
   // TVM calls a lone function "main", whatever its name is.
-  if (name == "main" && module_.functions.size() == 1) return 0;
+  if (name == "main" && drafts_.size() == 1) return 0;
   const auto append = [](std::string* out, const Function& function) { *out += function.name; };
   throw bad_argument("no function is named \"{}\"", name)
-      .with_help("the functions are " + absl::StrJoin(module_.functions, ", ", append));
+      .with_help("the functions are " + absl::StrJoin(original_->functions, ", ", append));
 }
 
 std::optional<size_t> ScheduleState::function_holding(const Value& value) const {
-  if (module_.functions.size() == 1) return std::nullopt;
+  if (drafts_.size() == 1) return std::nullopt;
   if (const Value::List* items = value.as<Value::List>()) {
     return items->empty() ? std::nullopt : function_holding(items->front());
   }
   const BlockRef* block = value.as<BlockRef>();
   if (!is_handle(value) || (block != nullptr && !block->id())) return std::nullopt;
-  for (size_t at = 0; at < module_.functions.size(); ++at) {
-    if (!find_path(module_.functions[at], value).empty()) return at;
-  }
-  return std::nullopt;
+  return drafts_.holder_of(value, working_);
 }
 
 size_t ScheduleState::function_for(const Primitive& primitive, const Value::List& arguments) const {
   for (size_t at = 0; at < arguments.size(); ++at) {
     if (primitive.parameters[at].kind == ValueKind::function && !arguments[at].is_none())
-      return function_named(*arguments[at].text());
+      return position_of(*arguments[at].text());
     if (const std::optional<size_t> holder = function_holding(arguments[at])) return *holder;
   }
   return working_;
@@ -315,20 +412,31 @@ std::optional<size_t> ScheduleState::result_number(const Value& value) const {
   return number(value.as<Sample>());
 }
 
-size_t ScheduleState::query_for(const Path& path, const Function& function) {
+size_t ScheduleState::query_for(const Path& path, const std::string& function) {
   if (path.size() == 1) {
-    apply("get_block", {{block_at(path).name, function.name}});
+    apply("get_block", {{block_at(path).name, function}});
     return results_.size() - 1;
   }
+  const Block* block = path.back().as<Block>();
+  const void* identity = block != nullptr ? block->id.identity() : &loop_at(path).var.summary();
+  // Listing the root again for each of its children would make a trace quadratic.
+  std::shared_ptr<const Listing>& of_root = block != nullptr ? listed_blocks_ : listed_loops_;
+  if (of_root != nullptr && of_root->contains(identity)) return of_root->at(identity);
   const StmtKind kind = path.back().kind();
   Path outer(path.begin(), path.end() - 1);
   while (outer.back().kind() != StmtKind::block && outer.back().kind() != kind) outer.pop_back();
   const Value parent = results_[query_for(outer, function)];
-  const size_t first = results_.size();
-  apply(kind == StmtKind::block ? "get_child_blocks" : "get_child_loops", {{parent}});
-  const std::vector<Stmt> siblings = children_of(outer.back(), kind);
-  const auto is_target = [&](const Stmt& stmt) { return stmt.same_as(path.back()); };
-  return first + (std::find_if(siblings.begin(), siblings.end(), is_target) - siblings.begin());
+  size_t number = results_.size();
+  apply(block != nullptr ? "get_child_blocks" : "get_child_loops", {{parent}});
+  const auto listing = std::make_shared<Listing>();
+  for (; number < results_.size(); ++number) {
+    const Value& child = results_[number];
+    listing->emplace(block != nullptr ? child.as<BlockRef>()->id()->identity()
+                                      : &child.as<LoopRef>()->var().summary(),
+                     number);
+  }
+  if (outer.size() == 1) of_root = listing;
+  return listing->at(identity);
 }
 
 Attribute ScheduleState::encode(const Value& value, const Function& function) {
@@ -346,7 +454,7 @@ Attribute ScheduleState::encode(const Value& value, const Function& function) {
   if (!number) {
     const BlockRef* block = value.as<BlockRef>();
     if (block != nullptr && !block->id()) return block->name();
-    number = query_for(require_path(function, value), function);
+    number = query_for(require_path(function, value), function.name);
   }
   return tagged(kResultTag, result_name(value, *number));
 }

@@ -3,6 +3,7 @@
 #include "codegen/compile.h"
 #include "fuzz/schedules/steps.h"
 #include "ir/equal.h"
+#include "schedule/script/state.h"
 #include "support/run.h"
 
 namespace loopwright::fuzz {
@@ -63,8 +64,11 @@ Experiment::Experiment(const Program& program, const Checks& checks)
     : program_(program),
       checks_(checks),
       original_(parse_function(program.text())),
-      schedule_(original_) {
+      schedule_(original_),
+      in_excerpts_(original_) {
+  state_of(in_excerpts_) = ScheduleState(Module{{original_}}, 0, 0);
   add_fuzzed_intrinsic(schedule_);
+  add_fuzzed_intrinsic(in_excerpts_);
 }
 
 bool Experiment::apply(const std::string& step) {
@@ -77,8 +81,10 @@ bool Experiment::apply(const std::string& step) {
     } else {
       schedule_.apply_text(step);
     }
+    check_excerpts(step, "");
     return true;
   } catch (const Error& error) {
+    check_excerpts(step, error.message());
     check("refusal", [&]() -> std::string {
       if (error.code() == ErrorCode::internal || error.code() == ErrorCode::invalid_program) {
         return error.what();
@@ -89,6 +95,20 @@ bool Experiment::apply(const std::string& step) {
     });
     return false;
   }
+}
+
+void Experiment::check_excerpts(const std::string& step, const std::string& refusal) {
+  if (checks_.unchecked_parallel) return;
+  check("excerpts", [&]() -> std::string {
+    std::string own;
+    try {
+      in_excerpts_.apply_text(step);
+    } catch (const Error& error) {
+      own = error.message();
+    }
+    if (own != refusal) return step + " gives \"" + own + "\", and not \"" + refusal + "\"";
+    return difference(function(), in_excerpts_.function());
+  });
 }
 
 void Experiment::check(const std::string& kind, Callback<std::string()> find_fault) {

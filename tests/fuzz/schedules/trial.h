@@ -48,12 +48,16 @@ class Experiment {
 
  private:
   void check(const std::string& kind, Callback<std::string()> find_fault);
+  /// `refusal` is what the whole function gave, if anything.
+  void check_excerpts(const std::string& step, const std::string& refusal);
   void check_compiled(const Function& reference);
 
   const Program& program_;
   Checks checks_;
   Function original_;
   Schedule schedule_;
+  /// It takes the same steps, each on as small an excerpt as a long function would give it.
+  Schedule in_excerpts_;
   std::optional<Failure> failure_;
   bool ran_on_sim_ = false;
 };

@@ -23,6 +23,19 @@ Expr uniform_value(const Expr& expr) {
   return value.defined() ? cast(expr.dtype(), value) : value;
 }
 
+/// A square or a cube as products, and otherwise undefined.
+Expr as_products(const Expr& power) {
+  const Expr exponent =
+      power.type().lanes == 1 ? power.operand(1) : uniform_value(power.operand(1));
+  if (!exponent.defined() || exponent.op() != Op::constant) return {};
+  const double count = exponent.value().as_float();
+  if (count != 2 && count != 3) return {};
+  const Var base("base", {power.dtype() == f64 ? f64 : f32, power.type().lanes});
+  const Expr product = count == 2 ? base * base : base * base * base;
+  return cast(power.dtype(),
+              make_op(Op::let, {base, cast(base.dtype(), power.operand(0)), product}));
+}
+
 }  // namespace
 
 void CVectorEmitter::statement(const Stmt& stmt) {
@@ -161,6 +174,8 @@ Code CVectorEmitter::expression(const Expr& expr) {
   }
   if (op == Op::reinterpret && (type.lanes > 1 || expr.operand(0).type().lanes > 1))
     return vector_reinterpret(expr);
+  if (const Expr products = op == Op::pow ? as_products(expr) : Expr(); products.defined())
+    return expression(products);
   if (type.lanes == 1) return Emitter::expression(expr);
   if (op == Op::load) return vector_load(expr);
   if (op == Op::broadcast) return splat(type, expression(expr.operand(0)));

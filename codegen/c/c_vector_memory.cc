@@ -167,6 +167,12 @@ std::optional<Code> CVectorEmitter::shuffled_load(const Buffer& buffer, const Ex
   const Type type = held({buffer.dtype(), count});
   if (bytes_of(type) < 16 || lanes.span > count * (size_of(type.dtype) < 4 ? 8 : 4))
     return std::nullopt;
+  // Two groups that change places are quicker to turn than to read apart.
+  if (bytes_of(type) == 32 && lanes.span == count && on.empty() &&
+      lanes.offsets.front() == count - 1) {
+    const Code whole = consecutive_load(buffer, lanes.base, count);
+    return pick(type, {&whole, 1}, {lanes.offsets.begin(), lanes.offsets.end()});
+  }
   std::vector<int64_t> offsets = lanes.offsets;
   offsets.resize(type.lanes, -1);
   const int group = group_lanes(type);
@@ -266,9 +272,10 @@ Code CVectorEmitter::gather(const Expr& load, const Expr& offset) {
   if (!steps) return lane_by_lane(load);
   const std::string vector = type_name(type);
   const std::string instruction = hardware_gather(type, vector);
-  // Indices that are in memory are best read from there one by one.
+  // Indices that are in memory are read from there one by one, which beats the gather of AVX2.
   const Expr& read = steps->lanes.op() == Op::cast ? steps->lanes.operand(0) : steps->lanes;
-  if (instruction.empty() && read.op() == Op::load) return lane_by_lane(load);
+  if ((instruction.empty() || bytes_of(type) < 64) && read.op() == Op::load)
+    return lane_by_lane(load);
   if (!fits(steps->lanes.type())) return by_halves(load);
   const std::string name = "lw_gather_" + suffix(type);
   require(name, [&] {

@@ -237,11 +237,11 @@ Function lookups() {
       Y: T.Buffer((64,), "float32"), Z: T.Buffer((64,), "uint8"), W: T.Buffer((64,), "int64"))",
       R"(
   for x in T.vectorized(64):
-    Y[x] = A[I[x]] + A[T.min(T.max(T.Cast("int32", Y[x] * 300), 0), 255)]
+    Y[x] = A[I[x] // 2] + A[T.min(T.max(T.Cast("int32", Y[x] * 300), 0), 255)]
   for x in T.vectorized(64):
     Z[x] = B[I[x]] + B[I[x] // 2 + x]
   for x in T.vectorized(64):
-    W[x] = D[I[x]]
+    W[x] = D[I[x]] + D[I[x] // 2]
 )");
 }
 
@@ -263,6 +263,38 @@ TEST(VectorLoops, AnIndexThatBecomesDataIsComputedIn32Bits) {
   EXPECT_THAT(emit(function, Target::cpu().with_vector_bytes(32)),
               Not(ContainsRegex("from_i64|i64x8")));
   expect_the_interpreters_results(function);
+}
+
+TEST(VectorLoops, WhatIsTruncatedIsComputedIn16BitsWhereItFits) {
+  const std::pair<const char*, bool> cases[] = {
+      {"({0} + 2 * {1} + 2) // 5", true},
+      {"T.min(T.max(({0} * 5 - {1} * 9) >> 2, 0), 255)", true},
+      {"T.abs({0} - {1}) % 7 + ({0} * 255 >> 8)", true},
+      {"({0} - {1}) // 3 * 100000", true},
+      {"({0} * 255 + {1} * 3) >> 8", false},
+      {"T.max({0} * 200 - {1}, 0) // 200", false},
+      {"({0} << 17) // 3 + {1}", false}};
+  for (const auto& [formula, fits] : cases) {
+    const std::string value = fmt::format(fmt::runtime(formula), R"(T.Cast("int32", A[x]))",
+                                          R"(T.Cast("int32", A[x + 1]))");
+    const Function function = with_loops(
+        R"(A: T.Buffer((1025,), "uint8"), Y: T.Buffer((1024,), "uint8"))",
+        fmt::format("  for x in T.vectorized(1024):\n    Y[x] = T.Cast(\"uint8\", {})\n", value));
+    EXPECT_EQ(statements_of(function).find("i32x8") == std::string::npos, fits) << formula;
+    expect_the_interpreters_results(function);
+  }
+}
+
+TEST(VectorLoops, SquaresAndCubesAreProducts) {
+  for (const char* type : {"float16", "float32", "float64"}) {
+    const Function function =
+        with_loops(fmt::format(R"(A: T.Buffer((17,), "{0}"), Y: T.Buffer((17,), "{0}"))", type),
+                   fmt::format("  for x in T.vectorized(17):\n    Y[x] = T.pow(A[x], T.{0}(2)) + "
+                               "T.pow(A[x], T.{0}(3))\n",
+                               type));
+    EXPECT_THAT(statements_of(function), Not(HasSubstr("pow")));
+    expect_the_interpreters_results(function);
+  }
 }
 
 TEST(VectorLoops, FieldsOfBytesAreUnpackedByOneShift) {

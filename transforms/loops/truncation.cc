@@ -1,5 +1,8 @@
 #include "transforms/loops/truncation.h"
 
+#include <algorithm>
+
+#include "arith/analyzer.h"
 #include "ir/operators.h"
 
 namespace loopwright {
@@ -31,6 +34,48 @@ Expr narrowed(const Expr& expr, DType to) {
                              b.defined() ? b : cast(to, expr.operand(1))});
 }
 
+bool holds_truncation(const Expr& root) {
+  bool found = false;
+  walk(root, [&](const Expr& expr) { found |= is_truncation(expr); });
+  return found;
+}
+
+/// The low 16 bits of integer data, as a uint16. Undefined unless all that varies with `var` can be
+/// computed in that width.
+Expr in_16_bits(Analyzer& analyzer, const Expr& expr, const Var& var) {
+  if (!is_integer_data(expr.dtype())) return {};
+  if (size_of(expr.dtype()) <= 2 || !uses(expr, var)) return cast(u16, expr);
+  const auto operands_lie_in = [&](int64_t least, int64_t most) {
+    return std::all_of(expr.operands().begin(), expr.operands().end(), [&](const Expr& operand) {
+      const Bounds bounds = analyzer.bounds(operand);
+      return bounds.min && bounds.max && *bounds.min >= least && *bounds.max <= most;
+    });
+  };
+  const Op op = expr.op();
+  if (op == Op::cast) return in_16_bits(analyzer, expr.operand(0), var);
+  const OpClass group = op_info(op).group;
+  const bool shifts = op == Op::shl || op == Op::shr;
+  if ((group != OpClass::numeric && group != OpClass::integer && group != OpClass::bitwise) ||
+      op == Op::popcount || op == Op::clz ||
+      (shifts && static_cast<uint64_t>(expr.operand(1).as_int().value_or(-1)) >= 16)) {
+    return {};
+  }
+  DType type = u16;
+  const bool keeps_low_bits = op == Op::neg || op == Op::add || op == Op::sub || op == Op::mul ||
+                              op == Op::shl || group == OpClass::bitwise;
+  if (!keeps_low_bits && !operands_lie_in(0, UINT16_MAX)) {
+    if (!operands_lie_in(INT16_MIN, INT16_MAX)) return {};
+    type = i16;
+  }
+  std::vector<Expr> operands;
+  for (const Expr& operand : expr.operands()) {
+    const Expr low = in_16_bits(analyzer, operand, var);
+    if (!low.defined()) return {};
+    operands.push_back(cast(type, low));
+  }
+  return cast(u16, make_op(op, operands));
+}
+
 }  // namespace
 
 bool is_truncation(const Expr& expr) {
@@ -44,10 +89,16 @@ void walk_untruncated(const Stmt& stmt, Callback<void(const Expr&)> visit) {
   });
 }
 
-Stmt narrow_arithmetic(const Stmt& stmt) {
-  return rewrite_exprs(stmt, [](const Expr& expr) {
+Stmt narrow_arithmetic(const Stmt& loop) {
+  Analyzer analyzer;
+  return rewrite_exprs(loop, [&](const Expr& expr) {
     if (!is_truncation(expr) || expr.type().lanes != 1) return expr;
     const Expr narrow = narrowed(expr.operand(0), expr.dtype());
+    if (narrow.defined() && !holds_truncation(narrow)) return narrow;
+    const Expr low = size_of(expr.dtype()) <= 2
+                         ? in_16_bits(analyzer, expr.operand(0), loop.as<For>()->var)
+                         : Expr();
+    if (low.defined()) return cast(expr.dtype(), low);
     return narrow.defined() ? narrow : expr;
   });
 }

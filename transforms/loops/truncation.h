@@ -13,7 +13,8 @@ bool is_truncation(const Expr& expr);
 void walk_untruncated(const Stmt& stmt, Callback<void(const Expr&)> visit);
 
 /// Computes sums and products in the type that they are truncated to, where that saves widening
-/// an operand: `int8(int32(a) * int32(b))` becomes `a * b`. The low bits are the same.
-Stmt narrow_arithmetic(const Stmt& stmt);
+/// an operand: `int8(int32(a) * int32(b))` becomes `a * b`. The low bits are the same. Other
+/// arithmetic under a truncation is done in 16 bits, if its values are proved to fit.
+Stmt narrow_arithmetic(const Stmt& loop);
 
 }  // namespace loopwright

@@ -77,6 +77,26 @@ std::string statements_of(const Function& function, int vector_bytes = 32) {
 /// No element of A is read or written by itself, or gathered.
 const auto kWholeVectors = Not(ContainsRegex("[^&]A\\[|lw_gather|lw_stride"));
 
+/// No compiler moves single lanes of 8 or 16 bits, with AVX2 or with AVX-512.
+void expect_whole_shuffles([[maybe_unused]] const Function& function) {
+#ifdef __x86_64__
+  const TemporaryFolder folder;
+  for (const auto& [bytes, machine] :
+       {std::pair(32, "-march=haswell"), {64, "-march=skylake-avx512"}}) {
+    write_file(folder / "f.c", emit(function, Target::cpu().with_vector_bytes(bytes)));
+    for (const char* name : kCCompilers) {
+      const std::optional<std::string> compiler = find_program(name);
+      if (!compiler) continue;
+      const ProcessResult result =
+          run_process({*compiler, "-O2", "-S", machine, folder / "f.c", "-o", folder / "f.s"});
+      ASSERT_TRUE(result.succeeded) << result.output;
+      EXPECT_FALSE(testing::Value(read_file(folder / "f.s"), ContainsRegex("vp(ins|ext)r[bw]")))
+          << name << " " << machine;
+    }
+  }
+#endif
+}
+
 Function with_loops(std::string_view parameters, std::string_view body) {
   return parse_function(
       fmt::format("n = TypeVar(\"n\")\n@T.prim_func\ndef f({}):\n{}", parameters, body));
@@ -108,6 +128,7 @@ TEST_P(EachElement, RegularLoadsAreShuffledAndStayInside) {
   if (size_of(function.params[0].buffer.dtype()) < 8) {
     EXPECT_THAT(statements_of(function), kWholeVectors);
   }
+  expect_whole_shuffles(function);
   expect_the_interpreters_results(function);
 }
 
@@ -130,6 +151,7 @@ TEST_P(EachElement, InterleavedAndReversedStoresWriteWholeVectors) {
   const Function function = with_loops(
       fmt::format(R"(X: T.Buffer((4, 64), "{0}"), A: T.Buffer((640,), "{0}"))", GetParam()), body);
   EXPECT_THAT(statements_of(function), kWholeVectors);
+  expect_whole_shuffles(function);
   expect_the_interpreters_results(function);
 }
 

@@ -4,6 +4,7 @@
 #include <absl/strings/str_join.h>
 #include <fmt/core.h>
 
+#include "arith/simplifier/exact_types.h"
 #include "ir/operators.h"
 #include "ir/text.h"
 #include "ir/traverse.h"
@@ -112,19 +113,18 @@ class TileNest {
   const Store* store_ = nullptr;
 };
 
-/// The loads x and y of `target + cast(x) * cast(y)`.
-std::optional<std::pair<Expr, Expr>> factors_of(const Expr& value, const Expr& target) {
+/// The loads x and y of `target + x * y`, with any conversions that keep their values.
+std::optional<std::array<Expr, 2>> factors_of(Analyzer& analyzer, const Expr& value,
+                                              const Expr& target) {
   if (value.op() != Op::add) return std::nullopt;
   const size_t sum = identical(value.operand(0), target) ? 0 : 1;
-  const Expr& product = value.operand(1 - sum);
-  const auto is_widened_load = [](const Expr& factor) {
-    return factor.op() == Op::cast && factor.operand(0).op() == Op::load;
-  };
-  if (!identical(value.operand(sum), target) || product.op() != Op::mul ||
-      !absl::c_all_of(product.operands(), is_widened_load)) {
-    return std::nullopt;
+  std::optional<std::array<Expr, 2>> factors = exact_factors(analyzer, value.operand(1 - sum));
+  if (!identical(value.operand(sum), target) || !factors) return std::nullopt;
+  for (Expr& factor : *factors) {
+    factor = without_exact_casts(analyzer, factor);
+    if (factor.op() != Op::load) return std::nullopt;
   }
-  return std::pair(product.operand(0).operand(0), product.operand(1).operand(0));
+  return factors;
 }
 
 std::vector<const IntrinsicInfo*> products_where(
@@ -170,28 +170,27 @@ bool moves_by_one(Analyzer& analyzer, const Expr& index, const Var& var) {
 MatrixProduct match_product(Analyzer& analyzer, const Stmt& nest) {
   const TileNest tiles(analyzer, nest, 3);
   const Expr c = tiles.target();
-  const std::optional<std::pair<Expr, Expr>> factors = factors_of(tiles.value(), c);
+  const For* m = nullptr;
+  const For* n = nullptr;
+  std::tie(m, n) = tiles.loops_of(c);
+  const std::optional<std::array<Expr, 2>> factors = factors_of(analyzer, tiles.value(), c);
+  Expr a = factors ? (*factors)[0] : Expr();
+  Expr b = factors ? (*factors)[1] : Expr();
+  if (factors && uses(a, n->var)) std::swap(a, b);
   const std::vector<const IntrinsicInfo*> rows =
       products_where([&](const IntrinsicInfo::Product& product) {
-        return factors && product.c.dtype == c.dtype() &&
-               product.a.dtype == factors->first.dtype() &&
-               product.b.dtype == factors->second.dtype();
+        return factors && product.c.dtype == c.dtype() && product.a.dtype == a.dtype() &&
+               product.b.dtype == b.dtype();
       });
   if (rows.empty()) {
     throw differs("it stores {}", to_string(tiles.value()))
         .with_help("the store must be C += cast(A) * cast(B), " +
                    each_product([](const IntrinsicInfo::Product& product) {
-                     return fmt::format("from {} to {}", to_string(product.a.dtype),
-                                        to_string(product.c.dtype));
+                     return fmt::format("{} by {} into {}", to_string(product.a.dtype),
+                                        to_string(product.b.dtype), to_string(product.c.dtype));
                    }));
   }
-  const For* m = nullptr;
-  const For* n = nullptr;
-  std::tie(m, n) = tiles.loops_of(c);
   const For* k = tiles.loop_unused_by(c);
-  Expr a = factors->first;
-  Expr b = factors->second;
-  if (uses(a, n->var)) std::swap(a, b);
   return first_match(rows, [&](const IntrinsicInfo* row) {
     return MatrixProduct{row, tiles.tile(c, m, n, row->product->c),
                          tiles.tile(a, m, k, row->product->a), tiles.tile(b, n, k, row->product->b),

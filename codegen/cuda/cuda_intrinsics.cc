@@ -25,29 +25,45 @@ std::string register_list(std::string_view constraint, char array, int count) {
   return absl::StrJoin(registers, ", ");
 }
 
+/// No instruction sums in bfloat16, so each pair of such sums is widened before it and then
+/// rounded.
+constexpr std::string_view kWidenSums = R"(    float s[4];
+    #pragma unroll
+    for (int at = 0; at < 4; ++at) s[at] = __uint_as_float(c[at / 2] >> at % 2 * 16 << 16);
+)";
+constexpr std::string_view kRoundSums = R"(    #pragma unroll
+    for (int at = 0; at < 2; ++at)
+      asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(c[at]) : "f"(s[2 * at + 1]), "f"(s[2 * at]));
+)";
+
 std::string product_definition(const IntrinsicInfo& intrinsic) {
   constexpr int kHalves = IntrinsicInfo::Product::kHalves;
   const auto& [c, a, b, ptx_types] = *intrinsic.product;
-  const int sums = c.lane_registers() / kHalves;
+  const bool widens = c.dtype == bf16;
+  const int held = c.lane_registers() / kHalves;
+  const int sums = widens ? c.lane_elements() / kHalves : held;
   const int lhs = a.lane_registers();
   const int rhs = b.lane_registers() / kHalves;
   return fmt::format(
-      R"(static __device__ __forceinline__ void {0}({1}* c, const void* lhs, const void* rhs) {{
+      R"(static __device__ __forceinline__ void {0}(void* sums, const void* lhs, const void* rhs) {{
+  {1}* c = ({1}*)sums;
   const uint32_t* a = (const uint32_t*)lhs;
   const uint32_t* b = (const uint32_t*)rhs;
   #pragma unroll
   for (int half = 0; half < {2}; ++half, b += {3}, c += {4}) {{
-    asm volatile("mma.sync.aligned.m{5}n{6}k{7}.row.col.{8} "
+{15}    asm volatile("mma.sync.aligned.m{5}n{6}k{7}.row.col.{8} "
                  "{9}, {10}, {11}, {9};"
                  : {12}
                  : {13}, {14});
-  }}
+{16}  }}
 }}
 )",
-      cuda_function(intrinsic), c_type(c.dtype), kHalves, rhs, sums, c.rows, c.columns / kHalves,
-      a.columns, ptx_types, operand_list(0, sums), operand_list(sums, lhs),
-      operand_list(sums + lhs, rhs), register_list(is_float(c.dtype) ? "+f" : "+r", 'c', sums),
-      register_list("r", 'a', lhs), register_list("r", 'b', rhs));
+      cuda_function(intrinsic), c_type(size_of(c.dtype) < size_of(u32) ? u32 : c.dtype), kHalves,
+      rhs, held, c.rows, c.columns / kHalves, a.columns, ptx_types, operand_list(0, sums),
+      operand_list(sums, lhs), operand_list(sums + lhs, rhs),
+      register_list(widens || c.dtype == f32 ? "+f" : "+r", widens ? 's' : 'c', sums),
+      register_list("r", 'a', lhs), register_list("r", 'b', rhs), widens ? kWidenSums : "",
+      widens ? kRoundSums : "");
 }
 
 /// Each is also there with an `f` at the end.

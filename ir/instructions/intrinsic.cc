@@ -68,7 +68,7 @@ struct MmaShape {
 };
 
 /// (c, a, b): adds a product to a tile. Each points to this lane's part of one.
-constexpr IntrinsicInfo mma(std::string_view name, DType operand, DType sum, MmaShape shape,
+constexpr IntrinsicInfo mma(std::string_view name, DType lhs, DType rhs, DType sum, MmaShape shape,
                             std::string_view ptx_types, int first_capability) {
   const int n = Product::kHalves * shape.n;
   return {.name = name,
@@ -78,8 +78,8 @@ constexpr IntrinsicInfo mma(std::string_view name, DType operand, DType sum, Mma
           .effect = true,
           .first_capability = first_capability,
           .product = Product{.c = {.dtype = sum, .rows = shape.m, .columns = n, .run = 2},
-                             .a = TileLayout::packed(operand, shape.m, shape.k),
-                             .b = TileLayout::packed(operand, n, shape.k, true),
+                             .a = TileLayout::packed(lhs, shape.m, shape.k),
+                             .b = TileLayout::packed(rhs, n, shape.k, true),
                              .ptx_types = ptx_types},
           .cuda = Text()};
 }
@@ -138,9 +138,15 @@ constexpr IntrinsicInfo kIntrinsics[] = {
                           .row_bytes = 32,
                           .transposed_bytes = 2},
      .cuda = Text{.definition = kLoadMatrix, .is_template = true}},
-    mma("mma_float16", f16, f32, {16, 8, 16}, "f32.f16.f16.f32", 80),
-    mma("mma_bfloat16", bf16, f32, {16, 8, 16}, "f32.bf16.bf16.f32", 80),
-    mma("mma_int8", i8, i32, {16, 8, 32}, "s32.s8.s8.s32", 80),
+    mma("mma_float16", f16, f16, f32, {16, 8, 16}, "f32.f16.f16.f32", 80),
+    mma("mma_float16_narrow", f16, f16, f16, {16, 8, 16}, "f16.f16.f16.f16", 80),
+    mma("mma_bfloat16", bf16, bf16, f32, {16, 8, 16}, "f32.bf16.bf16.f32", 80),
+    mma("mma_bfloat16_narrow", bf16, bf16, bf16, {16, 8, 16}, "f32.bf16.bf16.f32", 80),
+    mma("mma_int8", i8, i8, i32, {16, 8, 32}, "s32.s8.s8.s32", 80),
+    mma("mma_uint8", u8, u8, i32, {16, 8, 32}, "s32.u8.u8.s32", 80),
+    mma("mma_uint8_int8", u8, i8, i32, {16, 8, 32}, "s32.u8.s8.s32", 80),
+    mma("mma_int8_uint8", i8, u8, i32, {16, 8, 32}, "s32.s8.u8.s32", 80),
+    mma("mma_uint8_unsigned", u8, u8, u32, {16, 8, 32}, "s32.u8.u8.s32", 80),
     // (byte, mask, bits): sets the bits of a byte that the int32 mask names, while other threads
     // may set or read its other bits through the same buffer.
     {.name = "store_bits",
@@ -167,10 +173,9 @@ static_assert(std::all_of(std::begin(kIntrinsics), std::end(kIntrinsics),
                             if (!row.product) return true;
                             const Product& tiles = *row.product;
                             return has_whole_cores(tiles.c) && has_whole_cores(tiles.a) &&
-                                   has_whole_cores(tiles.b) &&
-                                   size_of(tiles.c.dtype) == TileLayout::kRegisterBytes;
+                                   has_whole_cores(tiles.b);
                           }),
-              "a product's tiles must be made of whole cores, and each sum must fill a register");
+              "a product's tiles must be made of whole cores");
 
 }  // namespace
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "arith/access/facts.h"
+#include "arith/simplifier/exact_types.h"
 #include "ir/analysis/pointers.h"
 #include "ir/operators.h"
 #include "ir/text.h"
@@ -91,15 +92,15 @@ void check_can_stand_before(const Function& function, std::span<const Stmt> top,
   }
 }
 
-/// The argument "dtype", which must hold each value exactly.
-DType type_to_keep(const Call& call, Analyzer& analyzer, const Expr& value) {
-  if (call.value("dtype").is_none()) return value.dtype();
+/// `value` in the argument "dtype", which must hold it exactly.
+Expr value_to_keep(const Call& call, Analyzer& analyzer, const Expr& value) {
+  if (call.value("dtype").is_none()) return value;
   const std::optional<DType> dtype = parse_dtype(call.text("dtype"));
-  if (!dtype || !is_integer(*dtype) || *dtype == DType::index || !is_integer(value.dtype()))
-    throw bad_argument("`dtype` and the value must both be integers");
-  if (!analyzer.proves(cast(value.dtype(), cast(*dtype, value)) == value))
-    throw refusal("cannot prove that {} holds {}", to_string(*dtype), to_string(value));
-  return *dtype;
+  const auto both = [&](bool (*is)(DType)) { return is(*dtype) && is(value.dtype()); };
+  if (!dtype || !is_data(*dtype) || !(both(is_integer) || both(is_float)))
+    throw bad_argument("`dtype` and the value must both be integers, or both be floats");
+  if (std::optional<Expr> kept = exactly_as(analyzer, *dtype, value)) return *std::move(kept);
+  throw refusal("cannot prove that {} holds {}", to_string(*dtype), to_string(value));
 }
 
 void cache_value(Call& call) {
@@ -133,19 +134,18 @@ void cache_value(Call& call) {
   for (const BlockIter& iter : block.iters) {
     if (uses(value, iter.var)) analyzer.bind(iter.var, iter.domain);
   }
-  Expr computed = value;
+  Expr computed = value_to_keep(call, analyzer, value);
   if (!(is_always_evaluated && analyzer.proves(block_runs)) && !cannot_fault(analyzer, value)) {
     if (!is_always_evaluated) {
       throw refusal("cannot compute {} ahead, since only its condition may keep it in bounds",
                     to_string(value))
           .with_help("give the position of the whole choice");
     }
-    computed = if_then_else(block_runs, value, cast(value.dtype(), Expr(0)));
+    computed = if_then_else(block_runs, computed, cast(computed.dtype(), Expr(0)));
   }
 
-  const Buffer cache(ahead.name, type_to_keep(call, analyzer, value), std::move(shape), scope);
-  ahead.body = {
-      substitute(path.back().with(Store{cache, indices, cast(cache.dtype(), computed)}), own)};
+  const Buffer cache(ahead.name, computed.dtype(), std::move(shape), scope);
+  ahead.body = {substitute(path.back().with(Store{cache, indices, computed}), own)};
   const auto from_cache = [&, &wanted = value](const auto& self, const Expr& expr) -> Expr {
     if (identical(expr, wanted)) return cast(wanted.dtype(), cache.load(indices));
     return map_operands(expr, [&](const Expr& operand) { return self(self, operand); });

@@ -165,6 +165,34 @@ TEST(CacheValue, NarrowsOnlyWhatFits) {
   EXPECT_TRUE(refused(windowed("Y[y, x] + X[u, x] % 200"), step, {"that int8 holds"}));
 }
 
+TEST(CacheValue, NarrowsAFloatOnlyIfNothingIsRounded) {
+  const auto of = [](const std::string& value) {
+    return parse_function(R"(
+@T.prim_func
+def f(X: T.Buffer((9,), "uint8"), H: T.Buffer((9,), "float16"), Y: T.Buffer((9,), "float32")):
+    for i in range(9):
+        with T.block("Y"):
+            x = T.axis.remap("S", [i])
+            Y[x] = )" + value +
+                          "\n");
+  };
+  const auto step = [](const std::string& type) {
+    return "sch.cache_value('Y', [0], dtype='" + type + "')";
+  };
+  const std::string byte = "T.Cast('float32', X[x])";
+  const std::string half = "T.Cast('float32', H[x])";
+  accepted(of(byte + " - 128.0"), step("bfloat16"));
+  accepted(of(byte + " * 8.0"), step("float16"));
+  accepted(of("T.if_then_else(x > 0, " + half + ", 0.5)"), step("float16"));
+  for (const std::string& value : {byte + " * 9.0", byte + " + 0.1", half + " * 2.0",
+                                   "T.if_then_else(x > 0, " + half + ", 0.1)"}) {
+    EXPECT_TRUE(refused(of(value), step("float16"), {"that float16 holds"})) << value;
+  }
+  EXPECT_TRUE(refused(of(byte + " + 2.0"), step("bfloat16"), {"that bfloat16 holds"}));
+  EXPECT_TRUE(refused(of(half), step("bfloat16"), {"that bfloat16 holds"}));
+  EXPECT_TRUE(refused(of(byte), step("uint8"), {"both be"}, ErrorCode::invalid_argument));
+}
+
 TEST(CacheValue, ReadsNothingThatTheBlockWouldNot) {
   const Function padded = windowed("Y[y, x] + T.if_then_else(x > 0, X[u, x - 1], X[u, x])");
   accepted(padded, "sch.cache_value('Y', [0, 1])");

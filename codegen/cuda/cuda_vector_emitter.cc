@@ -30,6 +30,17 @@ int alignment_of(Type type) {
                                     : size_of(type.dtype);
 }
 
+/// as_repeated, also after an offset that the lanes share.
+std::optional<RepeatedLanes> as_repeated_from_any_start(const Expr& index) {
+  if (index.op() != Op::add || !index.is_pure()) return as_repeated(index);
+  const size_t shared = index.operand(0).op() == Op::broadcast ? 0 : 1;
+  const Expr& offset = index.operand(shared);
+  if (offset.op() != Op::broadcast) return std::nullopt;
+  std::optional<RepeatedLanes> runs = as_repeated_from_any_start(index.operand(1 - shared));
+  if (runs) runs->first = runs->first + offset.operand(0) * runs->times;
+  return runs;
+}
+
 }  // namespace
 
 void CudaVectorEmitter::statement(const Stmt& stmt) {
@@ -58,6 +69,16 @@ Code CudaVectorEmitter::loaded(DType type, Code element) {
   if (type != i8 && type != u8) return element;
   return helper("byte", type, {&element, 1},
                 [] { return "int16_t b = a;\nasm(\"\" : \"+h\"(b));\nreturn b;"; });
+}
+
+// These round as they would by way of float32, whose mantissa is more than twice as long.
+std::string CudaVectorEmitter::half_operation(Op op, DType half) {
+  if (half != f16 || (op != Op::add && op != Op::sub && op != Op::mul)) return "";
+  return fmt::format(
+      "uint16_t c;\nasm(\"{}.rn.f16 %0, %1, %2;\" : \"=h\"(c) : \"h\"(a), \"h\"(b));\nreturn c;",
+      op == Op::add   ? "add"
+      : op == Op::sub ? "sub"
+                      : "mul");
 }
 
 void CudaVectorEmitter::vector_store(const Store& store) {
@@ -127,10 +148,10 @@ Expr CudaVectorEmitter::load_ahead(const Expr& expr) {
   };
   if (op != Op::load || expr.operands().size() != 1) return in_operands();
   Expr index = expr.operand(0);
-  const std::optional<RepeatedLanes> runs = as_repeated(index);
+  const std::optional<RepeatedLanes> runs = as_repeated_from_any_start(index);
   const int times = runs && analyzer().proves(runs->first % runs->times == 0) ? runs->times : 1;
   const Type type = {expr.dtype(), expr.type().lanes / times};
-  if (times > 1) index = ramp(runs->first / times, 1, type.lanes);
+  if (times > 1) index = ramp(analyzer().simplify(runs->first / times), 1, type.lanes);
   const std::optional<Expr> first = wide_access(expr.buffer(), {&index, 1});
   if (!first) return in_operands();
   const Buffer lanes(expr.buffer().name() + "_lanes", expr.dtype(), {type.lanes}, "local");
@@ -147,7 +168,9 @@ std::optional<Expr> CudaVectorEmitter::wide_access(const Buffer& buffer,
   if (indices.size() != 1 || owner.scope().kind() == Scope::Kind::local) return std::nullopt;
   if (is_contended(buffer)) return std::nullopt;
   const std::optional<LinearLanes> linear = as_linear(offset_of(buffer, indices));
-  if (!linear || !linear->step.is_constant(1) || !linear->base.is_pure()) return std::nullopt;
+  if (!linear || !linear->step.is_constant(1) ||
+      (linear->base.summary().flags & ~detail::Summary::kLoad) != 0)
+    return std::nullopt;
   const int needed = alignment_of({buffer.dtype(), indices[0].type().lanes});
   // What we allocate on the device is aligned for any access. The caller's memory may not be.
   const bool is_ours = owner.scope().kind() == Scope::Kind::global && !function().is_param(owner);

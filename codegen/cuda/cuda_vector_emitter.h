@@ -17,6 +17,7 @@ class CudaVectorEmitter : public Emitter {
   void statement(const Stmt& stmt) override;
   std::string type_name(Type type) override;
   Code loaded(DType type, Code element) override;
+  std::string half_operation(Op op, DType half) override;
   std::string contended_load() override { return "return *(volatile uint8_t*)a;"; }
 
  private:

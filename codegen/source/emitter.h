@@ -75,6 +75,9 @@ class Emitter {
   /// The statements of `lw_widen_f16(uint16_t a)` if `widen`, else of `lw_narrow_f16(float a)`.
   /// By default they use only integers and floats, which suits any machine.
   virtual std::string half_conversion(DType half, bool widen);
+  /// The statements of a helper that applies `op` to the halves `a` and `b`. Empty if they are to
+  /// be widened for it.
+  virtual std::string half_operation(Op /*op*/, DType /*half*/) { return ""; }
   /// The statements of a helper that counts the set bits or the leading zeros of the unsigned `a`,
   /// which has 32 or 64 `bits` and is not zero.
   virtual std::string count_bits(Op op, int bits);

@@ -77,6 +77,8 @@ Code Emitter::literal(const Scalar& value) {
 Code Emitter::operation(Op op, DType type, std::vector<Code> operands) {
   const OpClass group = op_info(op).group;
   if (is_half(type)) {
+    if (const std::string native = half_operation(op, type); !native.empty())
+      return helper(op_info(op).name, type, operands, [&] { return std::string(native); });
     for (Code& operand : operands) operand = conversion(f32, type, operand);
     Code result = operation(op, f32, std::move(operands));
     return group == OpClass::comparison || group == OpClass::float_test

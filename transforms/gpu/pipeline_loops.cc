@@ -200,9 +200,13 @@ Stmt as_async_copy(const Stmt& stmt, const Views& views, const IntrinsicInfo& co
   const Store* store = stmt.as<Store>();
   if (store == nullptr || store->buffer.scope().role() != Scope::Role::in_flight) return stmt;
   const Expr& value = store->value;
-  const bool padded = value.op() == Op::if_then_else && value.operand(0).type().lanes == 1 &&
-                      can_guard_a_copy(value.operand(0), views) && is_zero_bits(value.operand(2));
-  const Expr& load = padded ? value.operand(1) : value;
+  Expr load = value;
+  Expr taken = bool_constant(true);
+  while (load.op() == Op::if_then_else && load.operand(0).type().lanes == 1 &&
+         can_guard_a_copy(load.operand(0), views) && is_zero_bits(load.operand(2))) {
+    taken = taken && load.operand(0);
+    load = Expr(load.operand(1));
+  }
   const int bytes = value.type().lanes * size_of(value.dtype());
   const IntrinsicInfo::Transfer& moved = *copy.transfer;
   if (load.op() != Op::load || is_packed(value.dtype()) || bytes < moved.least_bytes ||
@@ -213,7 +217,6 @@ Stmt as_async_copy(const Stmt& stmt, const Views& views, const IntrinsicInfo& co
   const std::optional<Expr> to = contiguous_start(store->indices[0]);
   const std::optional<Expr> from = contiguous_start(load.operand(0));
   if (!to || !from) return stmt;
-  const Expr taken = padded ? value.operand(0) : bool_constant(true);
   // An address that is not read may be anything, and is cheaper without a condition.
   const Expr source = from->is_pure() ? *from : if_then_else(taken, *from, 0);
   return call(

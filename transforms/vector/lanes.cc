@@ -242,7 +242,7 @@ class Widener {
   }
 
   Expr widen_load(const Expr& load) {
-    const Element element = locate(load.buffer(), load.operand(0));
+    const Element element = locate(load.buffer(), load.operand(0), true);
     const Expr value = element.buffer(element.index);
     if (!mask_.defined() || value.type().lanes == 1 ||
         is_safe_in_all_lanes(load.buffer(), load.operand(0))) {
@@ -251,8 +251,17 @@ class Widener {
     return make_op(Op::if_then_else, {mask_, value, broadcast(constant(load.dtype(), 0), lanes_)});
   }
 
+  /// Whether the lanes of a GPU's thread all read the same data for `index`, as a row of a table.
+  bool reads_one_row(const Expr& index) const {
+    bool same = context_.gpu && index.summary().flags == detail::Summary::kLoad;
+    if (same)
+      walk(index, [&](const Expr& node) { same &= node.op() != Op::load || !varies(node); });
+    return same;
+  }
+
   std::optional<Expr> as_ramp(const Expr& expr) {
-    if (expr.dtype() != DType::index || !expr.is_pure() || uses_any(expr, widened_vars())) {
+    if (expr.dtype() != DType::index || !(expr.is_pure() || reads_one_row(expr)) ||
+        uses_any(expr, widened_vars())) {
       return std::nullopt;
     }
     const Expr base = substitute(expr, {{lane_, 0}});
@@ -286,12 +295,15 @@ class Widener {
     Expr index;
   };
 
-  Element locate(const Buffer& buffer, const Expr& index) {
+  Element locate(const Buffer& buffer, const Expr& index, bool is_load = false) {
     const auto spread = spread_.find(buffer);
     const Element element = spread == spread_.end()
                                 ? Element{buffer, widen(index)}
                                 : Element{spread->second, widen(index * lanes_ + lane_)};
-    if (context_.gpu && element.index.type().lanes > 1) require_wide_access(element);
+    // Lanes may share what they load, as packed values do, and still be stored together.
+    const bool is_shuffled = is_load && element.index.is_pure() && element.index.op() != Op::ramp;
+    if (context_.gpu && element.index.type().lanes > 1 && !is_shuffled)
+      require_wide_access(element);
     return element;
   }
 
@@ -307,9 +319,10 @@ class Widener {
     // A tensor that is on the device already may start anywhere. Others are copied or allocated.
     const int alignment = owner.scope() == Scope() ? kDeviceAlignment : owner.info().alignment;
     const Expr offset = context_.views.storage_offset(element.buffer, {index.operand(0)});
-    const Expr aligned = offset.is_pure() ? analyzer_.simplify(offset % lanes_ == 0) : offset;
-    if (alignment < lanes_ * size_of(element.buffer.dtype()) || !offset.is_pure() ||
-        aligned.is_constant(0) || uses_any(aligned, bound_inside_)) {
+    const Expr aligned = offset.is_pure() ? analyzer_.simplify(offset % lanes_ == 0)
+                                          : bool_constant(analyzer_.proves(offset % lanes_ == 0));
+    if (alignment < lanes_ * size_of(element.buffer.dtype()) || aligned.is_constant(0) ||
+        uses_any(aligned, bound_inside_)) {
       return give_up("an access is not proved to be aligned");
     }
     code_.condition = code_.condition && aligned;

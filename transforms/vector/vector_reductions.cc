@@ -8,6 +8,7 @@
 #include "ir/operators.h"
 #include "transforms/detail/passes.h"
 #include "transforms/loops/bodies.h"
+#include "transforms/loops/monotone.h"
 #include "transforms/loops/truncation.h"
 #include "transforms/vector/lanes.h"
 #include "transforms/vector/products.h"
@@ -288,11 +289,20 @@ int native_lanes(const For& loop, const Target& target) {
       const DType type = expr.dtype();
       if (!is_data(type) || (expr.op() != Op::load && !uses(expr, loop.var))) return;
       // A processor computes on halves and on storage types in 32 bits.
-      const bool widened = (is_float(type) || is_storage(type)) && !target.is_gpu();
+      const bool widened = is_float(type) || is_storage(type);
       widest = std::max({widest, size_of(type), widened ? size_of(f32) : 1});
     };
+    // A GPU computes a lane at a time, so only what it loads for each lane counts.
+    const auto note_load = [&](const Expr& expr) {
+      if (expr.op() != Op::load || expr.operands().empty()) return;
+      const Expr& index = expr.operands().back();
+      const std::optional<Expr> step = slope(index, loop.var);
+      const bool is_global = expr.buffer().scope().kind() == Scope::Kind::global;
+      if (uses(index, loop.var) && (step || !is_global))
+        widest = std::max(widest, size_of(expr.dtype()));
+    };
     if (target.is_gpu()) {
-      walk_exprs(stmt, note);
+      walk_exprs(stmt, note_load);
     } else {
       walk_untruncated(stmt, note);
     }

@@ -92,12 +92,14 @@ std::optional<Pattern> epilogue_of(const Schedule& schedule, const Pattern& patt
   return reader;
 }
 
+void inline_if_cheap(const Planner& planner, const Pattern& pattern) {
+  if (!is_worth_inlining(planner.schedule, pattern, planner.hints)) return;
+  planner.attempt(pattern, "inlining it", [&] { planner.schedule.compute_inline(pattern.block); });
+}
+
 void inline_cheap_blocks(const Planner& planner) {
-  for (const BlockRef& block : top_blocks(planner.schedule)) {
-    const Pattern pattern = planner.classify(block);
-    if (!is_worth_inlining(planner.schedule, pattern, planner.hints)) continue;
-    planner.attempt(pattern, "inlining it", [&] { planner.schedule.compute_inline(block); });
-  }
+  for (const BlockRef& block : top_blocks(planner.schedule))
+    inline_if_cheap(planner, planner.classify(block));
 }
 
 void inline_operands(const Planner& planner) {

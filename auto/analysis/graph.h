@@ -32,6 +32,8 @@ std::optional<Pattern> epilogue_of(const Schedule& schedule, const Pattern& patt
 /// contractions, stencils and windows would read many times over stays, as does their padding. A
 /// chain of epilogues becomes one block.
 void inline_cheap_blocks(const Planner& planner);
+/// The same for one block.
+void inline_if_cheap(const Planner& planner, const Pattern& pattern);
 
 /// Inlines each block that only converts or rearranges parameters and constants for one reduction,
 /// which can then take that work into its own packs or registers.

@@ -32,8 +32,12 @@ bool is_loose(const Function& function, const Stmt& nest) {
   const auto is_choice = [](const Stmt& stmt) {
     return stmt.kind() == StmtKind::branch && !stmt.as<If>()->else_body.empty();
   };
+  const bool names_parts_of_one_store =
+      block.body.size() > 1 &&
+      std::ranges::count(block.body, StmtKind::let, &Stmt::kind) + 1 == std::ssize(block.body);
   return block.predicate.is_constant(1) &&
-         (plain_nest_depth(function, path) != 0 || path.back().contains(StmtKind::loop) ||
+         (names_parts_of_one_store || plain_nest_depth(function, path) != 0 ||
+          path.back().contains(StmtKind::loop) ||
           (block.init.empty() &&
            (block.body.size() > 1 || std::ranges::any_of(block.body, is_choice))));
 }

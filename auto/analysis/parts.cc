@@ -46,9 +46,7 @@ void add_parts(const Pattern& pattern, const Expr& expr, std::vector<int64_t>& p
   if (can_be_computed_ahead(pattern, expr) && wanted(expr)) {
     const auto is_same = [&](const Part& part) { return identical(part.value, expr); };
     if (std::ranges::any_of(parts, is_same)) return;
-    std::unordered_set<Expr> seen;
-    measure(pattern, expr, parts.emplace_back(Part{expr, position, axes_of(pattern, expr)}), seen);
-    return;
+    return parts.push_back(part_at(pattern, expr, position));
   }
   for (size_t at = 0; at < expr.operands().size(); ++at) {
     if (!is_plain_operand(expr, at)) continue;
@@ -83,6 +81,13 @@ double points_of(const Pattern& pattern, AxisSet axes) {
 bool Part::reads_only(Operand::Source source) const {
   return !inputs.empty() &&
          std::ranges::all_of(inputs, [&](const Operand* input) { return input->source == source; });
+}
+
+Part part_at(const Pattern& pattern, const Expr& value, std::vector<int64_t> position) {
+  Part part = {value, std::move(position), axes_of(pattern, value)};
+  std::unordered_set<Expr> seen;
+  measure(pattern, value, part, seen);
+  return part;
 }
 
 std::vector<Part> parts_of(const Pattern& pattern, Callback<bool(AxisSet)> wanted) {

@@ -30,6 +30,8 @@ struct Part {
   bool reads_only(Operand::Source source) const;
 };
 
+/// `value`, which stands at `position`.
+Part part_at(const Pattern& pattern, const Expr& value, std::vector<int64_t> position);
 /// The largest subexpressions whose axes are `wanted`, without repeats.
 std::vector<Part> parts_of(const Pattern& pattern, Callback<bool(AxisSet)> wanted);
 /// The part's one load, if it has no other and always makes it.

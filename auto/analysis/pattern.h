@@ -60,7 +60,7 @@ struct Operand {
 /// the order of the loops. The output's last axis that is not a batch is among `n`. Axes of extent
 /// 1 have roles too, and one that neither operand uses is a batch. Neither `m` nor `n` is empty.
 struct Contraction {
-  Operand lhs;
+  Operand lhs;  ///< An operand may be any expression. This is the largest of its loads.
   Operand rhs;
   std::vector<size_t> batch;
   std::vector<size_t> m;

@@ -348,14 +348,15 @@ void run_both_versions(Schedule& schedule, RowKernel& kernel, const Deal& deal,
 
 }  // namespace
 
-bool fuse_rows(Schedule& schedule, const Pattern& last, const GpuMachine& machine,
-               const Sizes& hints) {
-  const std::vector<Stage> stages = find_stages(schedule, last, hints);
+bool fuse_rows(const Gpu& gpu, const Pattern& last) {
+  Schedule& schedule = gpu.schedule;
+  const std::vector<Stage> stages = find_stages(schedule, last, gpu.hints);
   if (stages.empty()) return false;
   RowKernel kernel(schedule, stages);
-  if (kernel.wants_parts(machine)) {
-    return last.reduces() &&
-           try_steps(schedule, [&] { RowKernel(schedule, {stages.front()}).run_in_parts(); });
+  if (kernel.wants_parts(gpu.machine)) {
+    return last.reduces() && gpu.attempt(last, "a thread block for each part of a row", [&] {
+      RowKernel(schedule, {stages.front()}).run_in_parts();
+    });
   }
   const std::optional<Deal> deal = kernel.holding();
   const auto hold = [&] {
@@ -364,10 +365,15 @@ bool fuse_rows(Schedule& schedule, const Pattern& last, const GpuMachine& machin
       return;
     }
     if (kernel.length().as_int()) throw Error(ErrorCode::refused, "the row cannot be held");
-    run_both_versions(schedule, kernel, *deal, hints);
+    run_both_versions(schedule, kernel, *deal, gpu.hints);
   };
-  return (deal && try_steps(schedule, hold)) ||
-         try_steps(schedule, [&] { kernel.run(kernel.streaming()); });
+  if (!(deal && gpu.attempt(last, "threads that share each row, and hold it in registers", hold)) &&
+      !gpu.attempt(last, "threads that share each row", [&] { kernel.run(kernel.streaming()); })) {
+    return false;
+  }
+  for (const Stage& stage : std::span(stages).subspan(1))
+    gpu.note(stage.pattern, "joining the kernel of block " + last.block.name());
+  return true;
 }
 
 }  // namespace loopwright::automatic

@@ -1,6 +1,7 @@
 #include "auto/gpu/gpu_rules.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "arith/access/access.h"
 #include "arith/reducer/reducer.h"
@@ -37,9 +38,45 @@ const Operand* largest_input(const Pattern& pattern) {
 int64_t widest_lanes(const Pattern& pattern) {
   int64_t bytes = size_of(pattern.output().buffer.dtype());
   for (const Operand& input : pattern.inputs) {
+    if (!pattern.reduces() && !pattern.axes.empty() && !input.uses(pattern.axes.size() - 1))
+      continue;
     bytes = std::max<int64_t>(bytes, size_of(input.buffer.dtype()));
   }
   return GpuMachine::kWidestAccess / bytes;
+}
+
+std::span<const size_t> contiguous_tail(const Pattern& pattern, const Operand& operand,
+                                        std::span<const size_t> axes) {
+  size_t count = 0;
+  while (count < axes.size() && operand.strides[axes.rbegin()[static_cast<ptrdiff_t>(count)]] ==
+                                    pattern.points(axes.last(count))) {
+    ++count;
+  }
+  return axes.last(count);
+}
+
+int64_t piece_along(const Pattern& pattern, const Operand& operand, std::span<const size_t> role) {
+  const auto dividing = [](const Expr& count) {
+    return std::gcd(int64_t{GpuMachine::kWidestAccess}, count.as_int().value_or(0));
+  };
+  const size_t last = role.back();
+  if (operand.strides[last] == kIrregular) {
+    const bool goes_on = operand.paces[last] > 0 && operand.is_in_line(last);
+    return goes_on ? dividing(pattern.axes[last].extent) : 1;
+  }
+  const std::span<const size_t> run = contiguous_tail(pattern, operand, role);
+  if (run.empty()) return 1;
+  const Expr& row = operand.buffer.shape().back();
+  int64_t piece = pattern.axes[run.front()].is_constant() ? dividing(pattern.points(run))
+                                                          : int64_t{GpuMachine::kWidestAccess};
+  for (size_t at = 0; at < pattern.axes.size(); ++at) {
+    if (std::ranges::count(run, at) > 0 || pattern.axes[at].size == 1) continue;
+    const int64_t stride = operand.strides[at];
+    const bool is_known = stride != kIrregular && (stride == 1 || row.as_int());
+    piece = std::gcd(piece, is_known ? stride : dividing(row));
+  }
+  const std::vector<int64_t> origin(pattern.axes.size(), 0);
+  return std::gcd(piece, index_at(pattern, operand.indices.back(), origin, {}).value_or(0));
 }
 
 std::vector<LoopRef> pick(std::span<const LoopRef> loops, std::span<const size_t> positions) {

@@ -14,25 +14,41 @@ namespace loopwright::automatic {
 
 inline constexpr int64_t kWarpThreads = GpuMachine::kWarpSize;
 inline constexpr int64_t kBlockThreads = 256;
+/// With fewer rows or columns, too little is reused to pay for tiles of registers.
+inline constexpr int64_t kMinTiledSide = 4;
+
+struct Gpu : Planner {
+  const GpuMachine& machine;
+};
 
 /// Applies the rules for the target's GPU, and keeps what lowering for that target accepts.
 void schedule_for_gpu(const Planner& planner, const Target& target);
 
+/// Brings the spellings of one computation to one form, and inlines what is cheaper computed anew.
+void normalize_for_gpu(const Gpu& gpu);
+/// Inlines each short sum of parts, and any copy of it, into the block that reads it.
+void absorb_sums_of_parts(const Gpu& gpu, std::span<const BlockRef> contractions);
+
+/// A contraction whose factors some instruction holds exactly, with its epilogue. It may leave new
+/// blocks that copy an operand, or that sum parts.
+bool multiply_on_tensor_cores(const Gpu& gpu, const Pattern& given);
+
 /// Tiles in shared memory, of warps and of registers. It may leave a new block that sums parts.
-bool tile_contraction(Schedule& schedule, const Pattern& pattern, const GpuMachine& machine,
-                      const Sizes& hints);
+bool tile_contraction(const Gpu& gpu, const Pattern& pattern);
+
+/// One kernel for a short normalized vector, all the products of matrices with it, and their
+/// epilogues.
+bool join_vector_products(const Gpu& gpu, const Pattern& vector);
 
 /// One kernel for `last` and the reductions along its rows that feed it: softmax, a normalization,
 /// a matrix times a vector. It may leave a new block that combines parts.
-bool fuse_rows(Schedule& schedule, const Pattern& last, const GpuMachine& machine,
-               const Sizes& hints);
+bool fuse_rows(const Gpu& gpu, const Pattern& last);
 
 /// A reduction whose neighbouring outputs read neighbouring elements, with its epilogue.
-bool reduce_columns(Schedule& schedule, const Pattern& pattern, const GpuMachine& machine,
-                    const Sizes& hints);
+bool reduce_columns(const Gpu& gpu, const Pattern& pattern);
 
-bool tile_transpose(Schedule& schedule, const Pattern& pattern);
-bool widen_elementwise(Schedule& schedule, const Pattern& pattern);
+bool tile_transpose(const Gpu& gpu, const Pattern& pattern);
+bool widen_elementwise(const Gpu& gpu, const Pattern& pattern);
 
 // What the rules share.
 
@@ -44,8 +60,14 @@ inline bool is_unscheduled(const Pattern& pattern) {
 bool threads_can_reduce(const Schedule& schedule, const Pattern& pattern);
 /// The input that reaches the most points; null if there is no input.
 const Operand* largest_input(const Pattern& pattern);
-/// How many elements of each of the block's buffers one access can move.
+/// How many elements one access can move, of each buffer that the block's last axis moves through.
 int64_t widest_lanes(const Pattern& pattern);
+/// The last of `axes` over which the operand is contiguous.
+std::span<const size_t> contiguous_tail(const Pattern& pattern, const Operand& operand,
+                                        std::span<const size_t> axes);
+/// How many elements of the operand, up to 16, lie together and aligned along the last axes of
+/// `role`. A symbolic size is taken to keep rows aligned, since lowering makes a version for that.
+int64_t piece_along(const Pattern& pattern, const Operand& operand, std::span<const size_t> role);
 
 constexpr int64_t pieces(int64_t whole, int64_t piece) { return (whole + piece - 1) / piece; }
 /// Some of `loops`, by position.

@@ -6,12 +6,9 @@
 
 #include <algorithm>
 
-#include "auto/analysis/callees.h"
 #include "auto/analysis/graph.h"
 #include "auto/analysis/steps.h"
-#include "auto/auto_schedule.h"
-#include "auto/gpu/gpu_rules.h"
-#include "auto/gpu/gpu_tensor_cores.h"
+#include "auto/gpu/gpu_matrices.h"
 #include "ir/traverse.h"
 #include "transforms/pass.h"
 
@@ -20,45 +17,72 @@ namespace {
 
 enum class Order : uint8_t { forwards, backwards };
 
-/// Whether the passes that give loops to threads and buffers to the chip accept the function.
-bool can_be_mapped(const Function& function, const Target& target) {
-  return try_step(
+/// What the passes that give loops to threads and buffers to the chip have against the function.
+std::optional<Error> obstacle_to_mapping(const Function& function, const Target& target) {
+  return refusal_of(
       [&] { Pipeline::lowering(target).stop_after("plan_on_chip").run(function, target); });
 }
 
-void schedule_kernels(const Planner& planner, const Target& target, bool checks_each) {
-  Schedule& schedule = planner.schedule;
-  const Sizes& hints = planner.hints;
-  const GpuMachine& machine = *target.gpu_machine();
-  // Offers `rule` each block that the rules before it have left.
-  const auto offer = [&](Order order, Callback<bool(const Pattern&)> rule) {
-    std::vector<BlockRef> blocks = top_blocks(schedule);
-    if (order == Order::backwards) std::reverse(blocks.begin(), blocks.end());
+class KernelPlanner {
+ public:
+  using Rule = bool (*)(const Gpu&, const Pattern&);
+
+  KernelPlanner(const Planner& planner, const Target& target, bool checks_each)
+      : gpu_{planner, *target.gpu_machine()}, target_(target), checks_each_(checks_each) {}
+
+  void run() {
+    normalize_for_gpu(gpu_);
+    std::vector<BlockRef> tiled;
+    for_each_free(Order::forwards, [&](const Pattern& given) {
+      const Pattern pattern = with_roles(given);
+      if (pattern.contraction &&
+          (apply(multiply_on_tensor_cores, pattern) || apply(tile_contraction, pattern))) {
+        tiled.push_back(pattern.block);
+      }
+    });
+    absorb_sums_of_parts(gpu_, tiled);
+    for_each_free(Order::forwards, [&](const Pattern& one) { apply(join_vector_products, one); });
+    for_each_free(Order::backwards, [&](const Pattern& last) { apply(fuse_rows, last); });
+    for_each_free(Order::forwards, [&](const Pattern& pattern) {
+      const bool is_taken =
+          pattern.reduces()
+              ? apply(fuse_rows, pattern) || apply(reduce_columns, pattern)
+              : apply(pattern.kind == Kind::transpose ? tile_transpose : widen_elementwise,
+                      pattern);
+      if (!is_taken) gpu_.note(pattern, "a thread for each result");
+    });
+  }
+
+ private:
+  /// Visits each block that the rules so far have left.
+  void for_each_free(Order order, Callback<void(const Pattern&)> visit) const {
+    std::vector<BlockRef> blocks = top_blocks(gpu_.schedule);
+    if (order == Order::backwards) std::ranges::reverse(blocks);
     for (const BlockRef& block : blocks) {
-      const Pattern pattern = classify(schedule, block, hints);
-      if (!is_unscheduled(pattern)) continue;
-      std::optional<Schedule> before;
-      if (checks_each) before = schedule;
-      if (rule(pattern) && before && !can_be_mapped(schedule.function(), target))
-        schedule = *std::move(before);
+      const Pattern pattern = gpu_.classify(block);
+      if (is_unscheduled(pattern)) visit(pattern);
     }
-  };
-  inline_cheap_blocks(planner);
-  offer(Order::forwards, [&](const Pattern& pattern) {
-    return pattern.contraction && (schedule_on_tensor_cores(schedule, pattern, machine, hints) ||
-                                   tile_contraction(schedule, pattern, machine, hints));
-  });
-  offer(Order::backwards,
-        [&](const Pattern& pattern) { return fuse_rows(schedule, pattern, machine, hints); });
-  offer(Order::forwards, [&](const Pattern& pattern) {
-    if (pattern.reduces()) {
-      return fuse_rows(schedule, pattern, machine, hints) ||
-             reduce_columns(schedule, pattern, machine, hints);
+  }
+
+  bool apply(Rule rule, const Pattern& pattern) const {
+    if (!checks_each_) return rule(gpu_, pattern);
+    Schedule before = gpu_.schedule;
+    const size_t noted = gpu_.explanation.size();
+    const bool is_taken = rule(gpu_, pattern);
+    const std::optional<Error> obstacle =
+        is_taken ? obstacle_to_mapping(gpu_.schedule.function(), target_) : std::nullopt;
+    if (is_taken && !obstacle) return true;
+    gpu_.schedule = std::move(before);
+    for (AutoChoice& choice : std::span(gpu_.explanation).subspan(noted)) {
+      if (obstacle && choice.obstacle.empty()) choice.obstacle = obstacle->message();
     }
-    return pattern.kind == Kind::transpose ? tile_transpose(schedule, pattern)
-                                           : widen_elementwise(schedule, pattern);
-  });
-}
+    return false;
+  }
+
+  Gpu gpu_;
+  const Target& target_;
+  bool checks_each_;
+};
 
 }  // namespace
 
@@ -66,12 +90,14 @@ void schedule_for_gpu(const Planner& planner, const Target& target) {
   Schedule& schedule = planner.schedule;
   Schedule before = schedule;
   const size_t noted = planner.explanation.size();
-  schedule_kernels(planner, target, false);
-  if (can_be_mapped(schedule.function(), target) || !can_be_mapped(before.function(), target))
+  KernelPlanner(planner, target, false).run();
+  if (!obstacle_to_mapping(schedule.function(), target) ||
+      obstacle_to_mapping(before.function(), target)) {
     return;
+  }
   schedule = std::move(before);
   planner.explanation.resize(noted);
-  schedule_kernels(planner, target, true);
+  KernelPlanner(planner, target, true).run();
 }
 
 }  // namespace loopwright::automatic

@@ -2,6 +2,7 @@
 // their sectors, and that enough of them are in flight.
 
 #include <absl/algorithm/container.h>
+#include <fmt/core.h>
 
 #include "auto/analysis/graph.h"
 #include "auto/analysis/steps.h"
@@ -61,8 +62,41 @@ std::array<LoopRef, 2> bind_flat(Schedule& s, const LoopRef& loop, int64_t threa
   return loops;
 }
 
+/// Where the input has only a few elements for each step `along` the output, as the taps of a
+/// filter are, a thread block reads a contiguous slab of them into shared memory.
+bool transpose_slabs(const Gpu& gpu, const Pattern& pattern, const Operand& input, size_t along) {
+  Schedule& s = gpu.schedule;
+  const int64_t step = input.strides[along];
+  if (step < 1 || step > kTile || pattern.axes[along].size < kTile) return false;
+  return gpu.attempt(pattern, "transposing slabs in shared memory", [&] {
+    std::vector<LoopRef> loops = loops_of(s, pattern);
+    const auto [slab, fast] =
+        s.split(loops[along], pattern.axes[along].size < 2 * kTile ? kTile : 2 * kTile);
+    std::vector<LoopRef> outer;
+    std::vector<LoopRef> inner;
+    for (size_t at = 0; at < loops.size(); ++at) {
+      const bool is_inner = input.strides[at] > 0 && input.strides[at] < step;
+      if (at != along) (is_inner ? inner : outer).push_back(loops[at]);
+    }
+    outer.push_back(slab);
+    inner.push_back(fast);
+    std::vector<LoopRef> order = outer;
+    absl::c_copy(inner, std::back_inserter(order));
+    s.reorder(order);
+    const BlockRef copy =
+        s.cache_read(pattern.block, input.buffer.name(), "shared", {pattern.block});
+    s.compute_at(copy, slab);
+    loops = s.get_loops(copy);
+    const std::vector<LoopRef> own(absl::c_find(loops, slab) + 1, loops.end());
+    s.bind(fused(s, outer), Thread::block_x);
+    for (const LoopRef& all : {fused(s, own), fused(s, inner)})
+      s.bind(s.split(all, 2 * kTile)[1], Thread::thread_x);
+  });
+}
+
 /// Has several warps share the reduction of each 32 outputs.
-void share_columns(Schedule& s, const Pattern& pattern, const std::optional<Pattern>& epilogue) {
+void share_columns(const Gpu& gpu, const Pattern& pattern, const std::optional<Pattern>& epilogue) {
+  Schedule& s = gpu.schedule;
   const std::vector<LoopRef> loops = loops_of(s, pattern);
   const std::vector<LoopRef> outputs = pick(loops, pattern.spatial_axes());
   const std::vector<LoopRef> reduced = pick(loops, pattern.reduced_axes());
@@ -73,30 +107,35 @@ void share_columns(Schedule& s, const Pattern& pattern, const std::optional<Patt
   const auto [round, warp] = s.split(fused(s, reduced), kColumnWarps);
   s.reorder(warp, round);
   s.bind(warp, Thread::thread_y);
-  if (epilogue) try_step([&] { s.reverse_compute_at(epilogue->block, thread); });
+  if (!epilogue) return;
+  gpu.attempt(*epilogue, "joining the kernel of block " + pattern.block.name(),
+              [&] { s.reverse_compute_at(epilogue->block, thread); });
 }
 
 }  // namespace
 
-bool reduce_columns(Schedule& schedule, const Pattern& pattern, const GpuMachine& machine,
-                    const Sizes& hints) {
+bool reduce_columns(const Gpu& gpu, const Pattern& pattern) {
+  Schedule& schedule = gpu.schedule;
   const Operand* input = largest_input(pattern);
   const std::optional<size_t> axis = input ? pattern.contiguous_axis(*input) : std::nullopt;
   if (!axis || pattern.axes[*axis].reduces) return false;
-  const std::optional<Pattern> epilogue = epilogue_of(schedule, pattern, hints);
-  if (pattern.points(pattern.spatial_axes()) < machine.multiprocessors * kBusyThreads &&
+  const std::optional<Pattern> epilogue = epilogue_of(schedule, pattern, gpu.hints);
+  if (pattern.points(pattern.spatial_axes()) < gpu.machine.multiprocessors * kBusyThreads &&
       pattern.points(pattern.reduced_axes()) >= 8 * kColumnWarps &&
       threads_can_reduce(schedule, pattern)) {
-    return try_steps(schedule, [&] { share_columns(schedule, pattern, epilogue); });
+    return gpu.attempt(pattern, "warps that share each 32 columns",
+                       [&] { share_columns(gpu, pattern, epilogue); });
   }
   return epilogue && is_unscheduled(*epilogue) && !epilogue->axes.empty() &&
-         try_steps(schedule, [&] {
+         gpu.attempt(pattern, "a thread for each column", [&] {
+           gpu.note(*epilogue, "joining the kernel of block " + pattern.block.name());
            const LoopRef all = fused(schedule, loops_of(schedule, *epilogue));
            schedule.compute_at(pattern.block, bind_flat(schedule, all, kBlockThreads)[1]);
          });
 }
 
-bool tile_transpose(Schedule& schedule, const Pattern& pattern) {
+bool tile_transpose(const Gpu& gpu, const Pattern& pattern) {
+  Schedule& schedule = gpu.schedule;
   const size_t along = *pattern.contiguous_axis(pattern.output());
   std::optional<size_t> across;
   std::vector<const Operand*> staged;
@@ -107,9 +146,9 @@ bool tile_transpose(Schedule& schedule, const Pattern& pattern) {
     staged.push_back(&input);
   }
   if (std::min(pattern.axes[along].size, pattern.axes[*across].size) < kMinTransposedSide) {
-    return false;
+    return staged.size() == 1 && transpose_slabs(gpu, pattern, *staged.front(), along);
   }
-  return try_steps(schedule, [&] {
+  return gpu.attempt(pattern, "transposing tiles in shared memory", [&] {
     const std::vector<LoopRef> loops = loops_of(schedule, pattern);
     const auto [across_tile, slow] = schedule.split(loops[*across], kTile);
     const auto [along_tile, fast] = schedule.split(loops[along], kTile);
@@ -128,20 +167,24 @@ bool tile_transpose(Schedule& schedule, const Pattern& pattern) {
   });
 }
 
-bool widen_elementwise(Schedule& schedule, const Pattern& pattern) {
-  if (pattern.kind != Kind::elementwise || pattern.axes.empty() || pattern.outputs.size() != 1 ||
-      pattern.output().strides.back() != 1) {
+bool widen_elementwise(const Gpu& gpu, const Pattern& pattern) {
+  Schedule& schedule = gpu.schedule;
+  if (pattern.axes.empty() || pattern.outputs.size() != 1 || pattern.output().strides.back() != 1)
     return false;
-  }
+  const int64_t lanes = widest_lanes(pattern);
+  const size_t last = pattern.axes.size() - 1;
   bool flat = true;
   for (const Operand& input : pattern.inputs) {
-    if (input.conditional || (input.strides.back() != 0 && input.strides.back() != 1)) return false;
+    if (input.conditional || (input.uses(last) && input.strides[last] != 1)) return false;
+    if (pattern.kind == Kind::stencil && input.uses(last) &&
+        piece_along(pattern, input, {&last, 1}) < lanes) {
+      return false;
+    }
     flat = flat && (input.indices.empty() || input.strides == pattern.output().strides);
   }
-  const int64_t lanes = widest_lanes(pattern);
   const bool rows_divide = pattern.axes.back().extent.as_int().value_or(0) % lanes == 0;
   if (!flat && !rows_divide) return false;
-  return try_steps(schedule, [&] {
+  return gpu.attempt(pattern, fmt::format("a thread for each {} elements", lanes), [&] {
     std::vector<LoopRef> loops = loops_of(schedule, pattern);
     if (flat) loops = {fused(schedule, loops)};
     const auto [piece, lane] = schedule.split(loops.back(), lanes);

@@ -1,206 +1,276 @@
-// A thread block is 2 x 2 warps, on threadIdx.z and .y. Each warp keeps up to 4 x 4 tiles of sums
-// in registers. The operands pass through swizzled shared memory, fetched some steps ahead. Sizes
-// that do not divide are padded with zeros, in the fetches alone.
+// A thread block is up to four warps, on threadIdx.z and .y. Each warp keeps up to 4 x 4 tiles of
+// sums in registers. The operands pass through swizzled shared memory, fetched some steps ahead and
+// converted on the way in. They keep the direction that they have in global memory.
 
-#include "auto/gpu/gpu_tensor_cores.h"
+#include <fmt/core.h>
 
-#include <absl/algorithm/container.h>
-
+#include <algorithm>
 #include <bit>
 #include <numeric>
 
-#include "auto/analysis/graph.h"
+#include "arith/simplifier/exact_types.h"
+#include "auto/analysis/contraction.h"
 #include "auto/analysis/steps.h"
+#include "auto/gpu/gpu_matrices.h"
 #include "ir/instructions/intrinsic.h"
 #include "ir/nodes/loop_marks.h"
-#include "schedule/legality/lookup.h"
+#include "ir/text.h"
 
 namespace loopwright::automatic {
 namespace {
 
-constexpr int kWarpsAlong = 2;
-constexpr int kMaxTilesAlong = 4;
+using Product = IntrinsicInfo::Product;
+
+constexpr int64_t kMaxTilesAlong = 4;
 /// The instructions' steps along the reduction, for each fetch.
-constexpr int kStepsPerFetch = 2;
+constexpr int64_t kStepsPerFetch = 2;
 constexpr int kMaxPipelineStages = 4;
 /// The widest access, which is also a row of `ldmatrix` and the unit of a swizzle.
 constexpr int kPieceBytes = GpuMachine::kWidestAccess;
-/// A thinner matrix would be mostly padding.
-constexpr int64_t kMinSize = 8;
-/// A part of a split reduction has at least this many fetches, to pay for its trip through memory.
-constexpr int64_t kMinFetchesPerPart = 16;
+constexpr int kSectorBytes = 32;
+/// With less, a tile would be mostly padding.
+constexpr int64_t kMinResults = 64;
+constexpr int64_t kMinDepth = 8;
+/// A part of a split reduction is at least this long, to pay for its trip through memory.
+constexpr int64_t kMinStepsPerPart = 32;
 constexpr int64_t kMaxSplitParts = 16;
+/// An operand that is used this many times over is worth a kernel that lays it out anew.
+constexpr int64_t kMinRepackedUses = 256;
+constexpr int64_t kMinAlignedFetches = 4;
 
-int64_t tiles_of(int64_t size, int64_t tile) { return (size + tile - 1) / tile; }
 int log2_of(int64_t power) { return std::countr_zero(static_cast<uint64_t>(power)); }
 
-struct Plan {
-  TileLayout sums;                      ///< The tile of the instruction that multiplies.
-  const IntrinsicInfo* load = nullptr;  ///< What loads its operands; null if there is none.
-  size_t m = 0;                         ///< The axes that the tiles span.
-  size_t n = 0;
-  size_t k = 0;
-  int64_t m_tiles = kMaxTilesAlong;  ///< Of one warp.
-  int64_t n_tiles = kMaxTilesAlong;
-  int64_t k_step = 0;
-  int64_t parts = 1;  ///< The thread blocks that share one reduction.
-  int stages = kMaxPipelineStages;
+/// How a block's tile is cut along m or n.
+struct WarpSide {
+  int64_t tile = 0;
+  int64_t warps = 2;
+  int64_t tiles = kMaxTilesAlong;  ///< Of one warp.
 
-  int64_t rows() const { return kWarpsAlong * m_tiles * sums.rows; }
-  int64_t columns() const { return kWarpsAlong * n_tiles * sums.columns; }
-  int64_t depth() const { return kStepsPerFetch * k_step; }
-  /// The extent of a thread block's tile along an axis.
-  int64_t along(size_t axis) const {
-    return axis == m ? rows() : axis == n ? columns() : axis == k ? depth() : 1;
-  }
+  int64_t extent() const { return warps * tiles * tile; }
 };
 
-/// The tiles of the first instruction of the machine that computes the block; null if none does.
-const IntrinsicInfo::Product* product_for(const Pattern& pattern, const GpuMachine& machine) {
-  if (!pattern.contraction || pattern.contraction->sliding || pattern.nested) return nullptr;
-  const Buffer& lhs = pattern.contraction->lhs.buffer;
-  const Buffer& rhs = pattern.contraction->rhs.buffer;
-  if (lhs == rhs || pattern.contraction->k.empty()) return nullptr;
-  for (const IntrinsicInfo& row : all_intrinsics()) {
-    if (row.product && row.runs_on(machine) && row.product->a.dtype == lhs.dtype() &&
-        row.product->b.dtype == rhs.dtype() &&
-        row.product->c.dtype == pattern.output().buffer.dtype()) {
-      return &*row.product;
-    }
+struct Plan {
+  const Product* product = nullptr;
+  const IntrinsicInfo* load = nullptr;  ///< What loads its operands; null if there is none.
+  WarpSide m, n;
+  int64_t steps = kStepsPerFetch;
+  int64_t parts = 1;  ///< The thread blocks that share one reduction.
+  int stages = kMaxPipelineStages;
+  /// Whether a kernel first copies the operand into rows that are aligned.
+  std::array<bool, 2> aligns = {};
+
+  int64_t depth() const { return steps * product->a.columns; }
+  Extents tile() const { return {m.extent(), n.extent(), depth()}; }
+};
+
+void check_fills_tiles(const Pattern& pattern) {
+  const Extents size = Roles(pattern).extents(pattern);
+  if (std::min({size.m, size.n, size.k}) > 1 && size.m >= pieces(kMinResults, size.n) &&
+      pattern.points(pattern.contraction->k) >= kMinDepth) {
+    return;
   }
-  return nullptr;
+  throw Error(ErrorCode::refused, fmt::format("a product of {} x {} x {} would be mostly padding",
+                                              size.m, size.n, size.k));
 }
 
-/// Of axes in one role: the one along which the operand is contiguous, or else the longest.
-size_t main_axis(const Pattern& pattern, const std::vector<size_t>& axes, const Operand& operand) {
-  const auto merit = [&](size_t axis) {
-    const int64_t size = pattern.axes[axis].size;
-    return std::pair(operand.strides[axis] == 1 && size >= kMinSize, size);
+/// The first instruction of the machine that computes the block. Throws a refusal if none does.
+const Product& product_for(const Gpu& gpu, const Pattern& pattern) {
+  const auto refusal = [](const std::string& why) { return Error(ErrorCode::refused, why); };
+  if (pattern.kind != Kind::contraction)
+    throw refusal(
+        "it does not sum a product of just two factors that are each reused; apply any scale to "
+        "the sum");
+  Analyzer analyzer(*around(gpu.schedule, pattern.block));
+  for (const Axis& axis : pattern.axes) analyzer.bind(axis.var, {0, axis.extent});
+  const Expr term = summed_product(pattern)->term;
+  std::optional<std::array<Expr, 2>> factors = exact_factors(analyzer, term);
+  if (!factors) {
+    throw refusal(
+        fmt::format("{} rounds or wraps each product in a narrow type, which they do "
+                    "not; convert each factor instead",
+                    to_string(term)));
+  }
+  if (!axes_of(pattern, (*factors)[0])[pattern.contraction->m.front()])
+    std::swap((*factors)[0], (*factors)[1]);
+  const IntrinsicInfo* missing = nullptr;
+  std::array<bool, 2> is_held = {};
+  for (const IntrinsicInfo& row : all_intrinsics()) {
+    if (!row.product || row.product->c.dtype != term.dtype()) continue;
+    const bool lhs = exactly_as(analyzer, row.product->a.dtype, (*factors)[0]).has_value();
+    const bool rhs = exactly_as(analyzer, row.product->b.dtype, (*factors)[1]).has_value();
+    if (lhs && rhs && row.runs_on(gpu.machine)) return *row.product;
+    if (lhs && rhs && missing == nullptr) missing = &row;
+    is_held = {is_held[0] || lhs, is_held[1] || rhs};
+  }
+  if (missing != nullptr) throw refusal(requirement_text(*missing));
+  if (is_held[0] && is_held[1]) throw refusal("no instruction takes the two factors' types");
+  throw refusal(fmt::format("no instruction that sums in {} holds the factor {} exactly",
+                            to_string(term.dtype()), to_string((*factors)[is_held[0] ? 1 : 0])));
+}
+
+Plan make_plan(const Gpu& gpu, const Pattern& pattern, const Product& product,
+               int64_t least_columns) {
+  const Roles roles(pattern);
+  const Extents size = roles.extents(pattern);
+  const std::array<Source, 2> sources = roles.sources(pattern);
+  Plan plan{.product = &product,
+            .load = intrinsic_for(IntrinsicKind::matrix_load, &gpu.machine),
+            .m = {product.c.rows},
+            .n = {product.c.columns}};
+  const auto shrink = [](WarpSide& side, int64_t points) {
+    while (side.warps * side.tiles > 1 && side.extent() >= 2 * points)
+      (side.tiles > 1 ? side.tiles : side.warps) /= 2;
   };
-  return *absl::c_max_element(axes, [&](size_t a, size_t b) { return merit(a) < merit(b); });
-}
-
-std::optional<Plan> make_plan(const Pattern& pattern, const GpuMachine& machine) {
-  const IntrinsicInfo::Product* product = product_for(pattern, machine);
-  if (product == nullptr) return std::nullopt;
-  const Contraction& roles = *pattern.contraction;
-  const DType dtype = roles.lhs.buffer.dtype();
-  Plan plan{.sums = product->c,
-            .load = intrinsic_for(IntrinsicKind::matrix_load, &machine),
-            .m = main_axis(pattern, roles.m, roles.lhs),
-            .n = main_axis(pattern, roles.n, roles.rhs),
-            .k = main_axis(pattern, roles.k, roles.lhs),
-            .k_step = product->a.columns};
-  const int64_t m = pattern.axes[plan.m].size;
-  const int64_t n = pattern.axes[plan.n].size;
-  const int64_t k = pattern.axes[plan.k].size;
-  if (std::min({m, n, k}) < kMinSize) return std::nullopt;
-
-  while (plan.m_tiles > 1 && plan.rows() >= 2 * m) plan.m_tiles /= 2;
-  while (plan.n_tiles > 1 && plan.columns() >= 2 * n) plan.n_tiles /= 2;
-  const int64_t batch = pattern.points(pattern.spatial_axes()) / m / n;
+  shrink(plan.m, size.m);
+  shrink(plan.n, size.n);
+  // The warps that a thin side has no use for go to the other.
+  for (const auto& [thin, wide] : {std::pair(&plan.m, &plan.n), std::pair(&plan.n, &plan.m)}) {
+    if (thin->warps == 1 && wide->tiles > 1) *wide = {wide->tile, 4, wide->tiles / 2};
+  }
   const auto leaves_idle = [&] {
-    return batch * tiles_of(m, plan.rows()) * tiles_of(n, plan.columns()) * plan.parts <
-           machine.multiprocessors;
+    return static_cast<double>(pattern.points(roles.batch)) *
+               static_cast<double>(pieces(size.m, plan.m.extent())) *
+               static_cast<double>(pieces(size.n, plan.n.extent()) * plan.parts) <
+           gpu.machine.multiprocessors;
   };
   // Smaller tiles come before a split reduction, which costs a second kernel.
-  if (leaves_idle() && plan.m_tiles == kMaxTilesAlong) plan.m_tiles /= 2;
-  if (leaves_idle() && plan.n_tiles == kMaxTilesAlong) plan.n_tiles /= 2;
-  while (leaves_idle() && pattern.axes[plan.k].is_constant() && plan.parts < kMaxSplitParts &&
-         k >= 2 * plan.parts * kMinFetchesPerPart * plan.depth()) {
+  const int64_t full = 2 * kMaxTilesAlong * product.c.rows;
+  if (leaves_idle() && plan.m.extent() == full) plan.m.tiles /= 2;
+  if (leaves_idle() && plan.n.extent() == full && least_columns < full) plan.n.tiles /= 2;
+  // Three tiles may leave less padding than two or four. Only rows along k can then be swizzled.
+  const WarpSide three = {plan.m.tile, plan.m.warps, 3};
+  const auto padded = [&](const WarpSide& side) {
+    return pieces(size.m, side.extent()) * side.extent();
+  };
+  if (sources[0].along_k && plan.m.tiles > 1 && 10 * padded(three) <= 9 * padded(plan.m))
+    plan.m = three;
+  // Each row of a fetch should fill a sector.
+  for (const Source& source : sources) {
+    if (source.along_k && source.bytes * static_cast<double>(plan.depth()) < kSectorBytes &&
+        size.k > plan.depth()) {
+      plan.steps = 2 * kStepsPerFetch;
+    }
+  }
+  const int64_t k = pattern.points(pattern.contraction->k);
+  const auto is_constant = [&](size_t at) { return pattern.axes[at].is_constant(); };
+  const bool can_split = std::ranges::all_of(pattern.contraction->k, is_constant) &&
+                         size_of(product.c.dtype) >= size_of(f32);
+  while (can_split && leaves_idle() && plan.parts < kMaxSplitParts &&
+         k >= 2 * plan.parts * kMinStepsPerPart * product.a.columns) {
     plan.parts *= 2;
   }
+  const std::array fetches = {pieces(size.n, plan.n.extent()), pieces(size.m, plan.m.extent())};
+  for (const size_t at : {0, 1}) {
+    const Operand& operand = at == 0 ? pattern.contraction->lhs : pattern.contraction->rhs;
+    const int bytes = size_of(product.a.dtype);
+    plan.aligns[at] = fetches[at] >= kMinAlignedFetches && !pattern.slides(operand) &&
+                      sources[at].piece * bytes < kPieceBytes / 2 && sources[at].bytes >= bytes;
+  }
   // Two thread blocks should fit on one multiprocessor.
-  const int64_t stage_bytes = (plan.rows() + plan.columns()) * plan.depth() * size_of(dtype);
+  const int64_t stage_bytes =
+      (plan.m.extent() + plan.n.extent()) * plan.depth() * size_of(product.a.dtype);
   plan.stages = static_cast<int>(
-      std::clamp<int64_t>(machine.shared_bytes / 2 / stage_bytes, 1, kMaxPipelineStages));
+      std::clamp<int64_t>(gpu.machine.shared_bytes / 2 / stage_bytes, 1, kMaxPipelineStages));
   return plan;
+}
+
+std::string describe_cores(const Plan& plan) {
+  return fmt::format("tensor cores, {} by {} in tiles of {} x {} x {}{}{}",
+                     to_string(plan.product->a.dtype), to_string(plan.product->b.dtype),
+                     plan.m.extent(), plan.n.extent(), plan.depth(),
+                     plan.parts > 1 ? fmt::format(", the sum in {} parts", plan.parts) : "",
+                     plan.aligns[0] || plan.aligns[1] ? ", from rows that are first aligned" : "");
+}
+
+/// The axes of a plan. A split reduction cuts its outermost one.
+Roles roles_for(const Pattern& pattern, const Plan& plan) {
+  const Roles whole(pattern);
+  Roles roles = whole;
+  roles.join_no_more_than(pattern, plan.tile());
+  if (!roles.depths.empty() && pattern.axes[roles.depths.front()].size % plan.parts != 0)
+    std::tie(roles.depths, roles.k) = std::pair(whole.depths, whole.k);
+  return roles;
 }
 
 class TensorCoreRule {
  public:
-  TensorCoreRule(Schedule& schedule, const Pattern& pattern, const Plan& plan)
-      : s_(schedule), pattern_(pattern), plan_(plan), block_(pattern.block) {}
+  TensorCoreRule(const Gpu& gpu, const Pattern& pattern, const Plan& plan)
+      : gpu_(gpu),
+        s_(gpu.schedule),
+        plan_(plan),
+        roles_(roles_for(pattern, plan)),
+        sources_(roles_.sources(pattern)),
+        form_(gpu, pattern, roles_,
+              {CacheLayout{plan.product->a.dtype, sources_[0].along_k},
+               CacheLayout{plan.product->b.dtype, sources_[1].along_k}},
+              {plan.m.extent(), plan.n.extent(),
+               plan.depth() * (roles_.depths.empty() ? plan.parts : 1)},
+              plan.parts > 1 ? "global" : "warp") {}
 
-  void apply(const std::optional<Pattern>& epilogue) {
-    const std::array<Operand, 2> operands = {pattern_.contraction->lhs, pattern_.contraction->rhs};
-    const std::array<size_t, 2> reads = {read_index(operands[0]), read_index(operands[1])};
-    pad();
-    std::vector<LoopRef> loops = loops_of(s_, pattern_);
-    if (plan_.parts > 1) split_reduction(loops);
-    const BlockRef store = accumulate_in_registers(epilogue);
-    tile(loops);
-    write_back(store, epilogue ? *epilogue : pattern_);
-    for (const size_t at : {0, 1}) fetch(operands[at], static_cast<int>(reads[at]));
-    for (const size_t at : {0, 1}) load_fragments(operands[at], static_cast<int>(reads[at]));
-    s_.decompose_reduction(block_, k_fetch_);
+  void apply(const Epilogue* epilogue) {
+    if (plan_.parts > 1) split_reduction();
+    if (epilogue != nullptr) form_.join(gpu_, *epilogue);
+    const int64_t piece = prepare_store();
+    tile();
+    write_back(piece);
+    for (const size_t at : {0, 1}) fetch(at);
+    for (const size_t at : {0, 1}) load_fragments(at);
+    s_.decompose_reduction(form_.product, k_fetch_);
     s_.tensorize(instruction_, std::string(to_string(WarpInstruction::mma_sync)));
     s_.software_pipeline(k_fetch_, plan_.stages);
   }
 
  private:
-  Stmt current() const { return require_path(*around(s_, block_), block_).back(); }
-
-  size_t read_index(const Operand& operand) const {
-    const std::vector<Buffer> reads = read_buffers(current());
-    return absl::c_find(reads, operand.buffer) - reads.begin();
+  /// The parts become one more batch.
+  void split_reduction() {
+    const LoopRef& outermost = form_.depths.empty() ? form_.k : form_.depths.front();
+    form_.product = s_.rfactor(s_.split(outermost, {plan_.parts, kRest})[0], 0);
+    std::vector<LoopRef> loops = s_.get_loops(form_.product);
+    const auto part = loops.begin() + std::ssize(form_.batch) + (form_.depths.empty() ? 2 : 0);
+    const LoopRef parts = *part;
+    loops.erase(part);
+    form_.batch.assign(loops.begin(), loops.begin() + std::ssize(form_.batch));
+    form_.depths.assign(loops.begin() + std::ssize(form_.batch), loops.end() - 3);
+    form_.batch.push_back(parts);
+    std::tie(form_.m, form_.n, form_.k) =
+        std::tuple(loops.end()[-3], loops.end()[-2], loops.back());
+    form_.store = s_.cache_write(form_.product, 0, "warp");
   }
 
-  void pad() {
-    std::vector<int64_t> padding;
-    bool divides = true;
-    const Stmt block = current();
-    for (const BlockIter& iter : block.as<Block>()->iters) {
-      const auto is_it = [&](const Axis& axis) { return axis.var.same_as(iter.var); };
-      const size_t axis = absl::c_find_if(pattern_.axes, is_it) - pattern_.axes.begin();
-      padding.push_back(plan_.along(axis) * (axis == plan_.k ? plan_.parts : 1));
-      divides = divides && iter.domain.extent.as_int().value_or(1) % padding.back() == 0;
+  /// A lane holds pairs of results. Pairs of narrow ones would fill only part of each sector of
+  /// global memory, so they are gathered into rows in shared memory first. Returns how many
+  /// elements of those rows one access moves.
+  int64_t prepare_store() {
+    const Pattern result = gpu_.classify(form_.last.value_or(form_.store));
+    if (result.kind == Kind::unknown) return 1;
+    if (form_.last) return widest_lanes(result);
+    const Operand& output = result.output();
+    const int size = size_of(output.buffer.dtype());
+    if (size >= size_of(f32) || output.paces.back() != 1 ||
+        !try_steps(s_, [&] { form_.store_through_shared(s_); })) {
+      return 1;
     }
-    if (!divides) s_.pad_einsum(block_, padding);
+    const int64_t widest = kPieceBytes / size;
+    return std::gcd(widest, result.axes.back().extent.as_int().value_or(widest));
   }
 
-  /// The parts become one more batch, whose loop joins the end of `loops`.
-  void split_reduction(std::vector<LoopRef>& loops) {
-    block_ = s_.rfactor(s_.split(loops[plan_.k], {plan_.parts, kRest})[0], 0);
-    loops = s_.get_loops(block_);
-    const auto part = loops.begin() + static_cast<ptrdiff_t>(plan_.k);
-    std::rotate(part, part + 1, loops.end());
-  }
+  /// The padding suits any number of tiles that divides the best.
+  Sample choose_tiles(int64_t best) { return choose(s_, best, {best % 2 == 0 ? best / 2 : 1}); }
 
-  /// Returns the block that reads the sums.
-  BlockRef accumulate_in_registers(const std::optional<Pattern>& epilogue) {
-    const bool padded =
-        plan_.parts == 1 && written_buffers(current())[0] != pattern_.output().buffer;
-    if (!padded && !epilogue) return s_.cache_write(block_, 0, "warp");
-    s_.set_scope(block_, 0, "warp");
-    if (!epilogue) return s_.get_consumers(block_)[0];
-    if (padded) s_.compute_inline(s_.get_consumers(block_)[0]);
-    return s_.get_consumers(block_)[0];
-  }
-
-  /// The padding suits any smaller number of tiles too.
-  Sample choose_tiles(int64_t best) { return choose(s_, best, {std::max<int64_t>(best / 2, 1)}); }
-
-  void tile(const std::vector<LoopRef>& loops) {
-    std::vector<LoopRef> batches;
-    std::vector<LoopRef> depths;
-    for (size_t axis = 0; axis < loops.size(); ++axis) {
-      if (axis == plan_.m || axis == plan_.n || axis == plan_.k) continue;
-      const bool reduces = axis < pattern_.axes.size() && pattern_.axes[axis].reduces;
-      (reduces ? depths : batches).push_back(loops[axis]);
-    }
-    const auto i = s_.split(loops[plan_.m],
-                            {kRest, kWarpsAlong, choose_tiles(plan_.m_tiles), plan_.sums.rows});
-    const auto j = s_.split(loops[plan_.n],
-                            {kRest, kWarpsAlong, choose_tiles(plan_.n_tiles), plan_.sums.columns});
-    const auto k = s_.split(loops[plan_.k], {kRest, kStepsPerFetch, plan_.k_step});
+  void tile() {
+    const auto i =
+        s_.split(form_.m, {kRest, plan_.m.warps, choose_tiles(plan_.m.tiles), plan_.m.tile});
+    const auto j =
+        s_.split(form_.n, {kRest, plan_.n.warps, choose_tiles(plan_.n.tiles), plan_.n.tile});
+    const auto k = s_.split(form_.k, {kRest, plan_.steps, plan_.product->a.columns});
+    std::vector<LoopRef> depths = form_.depths;
     depths.push_back(k[0]);
-    std::vector<LoopRef> order = batches;
+    std::vector<LoopRef> order = form_.batch;
     order.insert(order.end(), {j[0], i[0], i[1], j[1]});
     order.insert(order.end(), depths.begin(), depths.end());
     order.insert(order.end(), {k[1], i[2], j[2], i[3], j[3], k[2]});
     s_.reorder(order);
-    if (!batches.empty()) s_.bind(fused(batches), Thread::block_z);
+    if (!form_.batch.empty()) s_.bind(fused(s_, form_.batch), Thread::block_z);
     s_.bind(j[0], Thread::block_y);
     s_.bind(i[0], Thread::block_x);
     s_.bind(i[1], Thread::thread_z);
@@ -208,89 +278,83 @@ class TensorCoreRule {
     s_.unroll(k[1]);
     thread_block_ = i[0];
     warp_ = j[1];
-    k_fetch_ = fused(depths);
+    k_fetch_ = fused(s_, depths);
     k_step_ = k[1];
     instruction_ = i[3];
   }
 
-  LoopRef fused(const std::vector<LoopRef>& loops) {
-    return loops.size() == 1 ? loops[0] : s_.fuse(loops);
+  void write_back(int64_t piece) {
+    s_.reverse_compute_at(form_.store, warp_);
+    if (!form_.last) return;
+    copy_together(follow_in_block(s_, *form_.last, thread_block_), piece);
+    swizzle(form_.store, plan_.n.extent());
   }
 
-  /// A lane holds pairs of results. Pairs of narrow ones would fill only part of each sector of
-  /// global memory, so they are gathered into rows in shared memory first.
-  void write_back(const BlockRef& store, const Pattern& result) {
-    const Operand& output = result.output();
-    const int size = size_of(output.buffer.dtype());
-    if (size >= size_of(f32) || result.outputs.size() > 1)
-      return s_.reverse_compute_at(store, warp_);
-    const BlockRef gather = s_.cache_write(store, 0, "shared");
-    s_.reverse_compute_at(store, warp_);
-    s_.reverse_compute_at(gather, thread_block_);
-    swizzle(store, plan_.columns(), size);
-    copy_together(gather, output);
+  BlockRef cache_operand(size_t operand, const Scope& scope) {
+    return s_.cache_read(form_.product, read_position(s_, form_.fetches[operand], form_.product),
+                         scope);
   }
 
-  void fetch(const Operand& operand, int read) {
-    const bool padded = read_buffers(current())[read] != operand.buffer;
-    const BlockRef copy = s_.cache_read(block_, read, "shared");
-    s_.compute_at(copy, k_fetch_);
-    if (padded) s_.compute_inline(s_.get_producers(copy)[0]);
-    copy_together(copy, operand);
-    swizzle(copy, plan_.along(pattern_.contiguous_axis(operand).value_or(plan_.k)),
-            size_of(operand.buffer.dtype()));
+  void fetch(size_t operand) {
+    BlockRef& copy = form_.fetches[operand];
+    Source source = sources_[operand];
+    if (plan_.aligns[operand]) {
+      s_.set_scope(copy, 0, "global");
+      copy = cache_operand(operand, "shared");
+      source = {source.along_k, kPieceBytes};
+    }
+    s_.compute_at(copy, k_fetch_, true);
+    const std::vector<LoopRef> loops = s_.get_loops(copy);
+    const double bytes = std::max<double>(source.bytes, size_of(plan_.product->a.dtype));
+    copy_together(s_.fuse(loops.end()[-2], loops.back()),
+                  std::min(source.piece, static_cast<int64_t>(kPieceBytes / bytes)));
+    swizzle(copy, source.along_k ? plan_.depth() : (operand == 0 ? plan_.m : plan_.n).extent());
   }
 
-  void load_fragments(const Operand& operand, int read) {
-    const BlockRef load = s_.cache_read(block_, read, "warp");
+  void load_fragments(size_t operand) {
+    const Buffer cache = output_of(s_, form_.fetches[operand]);
+    const BlockRef load = cache_operand(operand, "warp");
     s_.compute_at(load, k_step_);
     // What ldmatrix cannot take, each lane loads for itself.
     if (plan_.load == nullptr) return;
-    const TileLayout loaded = plan_.load->transfer->tile_of(operand.buffer.dtype());
+    const TileLayout loaded = plan_.load->transfer->tile_of(cache.dtype());
     const bool can_transpose = size_of(loaded.dtype) == plan_.load->transfer->transposed_bytes;
-    if (loaded.columns != plan_.k_step ||
-        (!can_transpose && pattern_.contiguous_axis(operand) != plan_.k))
+    if (loaded.columns != plan_.product->a.columns ||
+        (!can_transpose && !sources_[operand].along_k))
       return;
-    try_steps(s_, [&] {
-      const std::vector<LoopRef> loops = s_.get_loops(load);
-      const auto [row_tile, row] = s_.split(loops.end()[-2], loaded.rows);
-      const auto [column_tile, column] = s_.split(loops.back(), loaded.columns);
-      s_.reorder(row_tile, column_tile, row, column);
-      s_.tensorize(row, std::string(to_string(WarpInstruction::ldmatrix)));
-    });
+    const std::vector<LoopRef> loops = s_.get_loops(load);
+    const auto [row_tile, row] = s_.split(loops.end()[-2], loaded.rows);
+    const auto [column_tile, column] = s_.split(loops.back(), loaded.columns);
+    s_.reorder(row_tile, column_tile, row, column);
+    s_.tensorize(row, std::string(to_string(WarpInstruction::ldmatrix)));
   }
 
-  /// Has all the threads of the block share the copy of a tile to or from `global`.
-  void copy_together(const BlockRef& copy, const Operand& global) {
-    const std::vector<LoopRef> loops = s_.get_loops(copy);
+  /// Has all the threads of the block share a loop.
+  void copy_together(const LoopRef& elements, int64_t lanes) {
     const auto [round, z, y, x, piece] =
-        s_.split(s_.fuse(loops.end()[-2], loops.back()),
-                 {kRest, kWarpsAlong, kWarpsAlong, GpuMachine::kWarpSize, piece_of(global)});
+        s_.split(elements, {kRest, plan_.m.warps, plan_.n.warps, kWarpThreads, lanes});
     s_.unroll(round);
     s_.bind(z, Thread::thread_z);
     s_.bind(y, Thread::thread_y);
     s_.bind(x, Thread::thread_x);
-    s_.vectorize(piece);
-  }
-
-  /// The most elements that one access can move, if each row is to start one.
-  static int64_t piece_of(const Operand& operand) {
-    const int64_t widest = std::max(kPieceBytes / size_of(operand.buffer.dtype()), 1);
-    return std::gcd(widest, operand.buffer.shape().back().as_int().value_or(widest));
+    if (lanes > 1) s_.vectorize(piece);
   }
 
   /// Puts the pieces in one column of 8 consecutive rows into 8 different groups of banks.
-  void swizzle(const BlockRef& writer, int64_t row_elements, int element_bytes) {
+  void swizzle(const BlockRef& writer, int64_t row_elements) {
     constexpr int kBankGroupBits = 3;
-    const int row_bits = log2_of(std::max<int64_t>(row_elements * element_bytes / kPieceBytes, 1));
-    s_.swizzle(writer, 0, std::min(row_bits, kBankGroupBits), log2_of(kPieceBytes / element_bytes),
+    const int bytes = size_of(output_of(s_, writer).dtype());
+    const int row_bits = log2_of(std::max<int64_t>(row_elements * bytes / kPieceBytes, 1));
+    s_.swizzle(writer, 0, std::min(row_bits, kBankGroupBits), log2_of(kPieceBytes / bytes),
                std::max(row_bits, kBankGroupBits));
   }
 
+  const Gpu& gpu_;
   Schedule& s_;
-  const Pattern& pattern_;
   const Plan& plan_;
-  BlockRef block_;
+  Roles roles_;
+  std::array<Source, 2> sources_;
+  Matrices form_;
   LoopRef thread_block_;
   LoopRef warp_;
   LoopRef k_fetch_;
@@ -298,17 +362,94 @@ class TensorCoreRule {
   LoopRef instruction_;
 };
 
+/// The dimension that the axis indexes by itself, if any.
+std::optional<size_t> dimension_along(const Operand& operand, const Axis& axis) {
+  const auto found = std::ranges::find_if(
+      operand.indices, [&](const Expr& index) { return index.same_as(axis.var); });
+  if (found == operand.indices.end()) return std::nullopt;
+  return found - operand.indices.begin();
+}
+
+/// Has the block read a copy of `buffer` in which that dimension is the last.
+void move_dimension_last(Schedule& s, const BlockRef& block, const Buffer& buffer,
+                         size_t dimension) {
+  std::vector<Var> inputs;
+  for (size_t at = 0; at < buffer.shape().size(); ++at) inputs.emplace_back(fmt::format("i{}", at));
+  std::vector<Expr> outputs(inputs.begin(), inputs.end());
+  const auto moved = outputs.begin() + static_cast<ptrdiff_t>(dimension);
+  std::rotate(moved, moved + 1, outputs.end());
+  const BlockRef copy = s.cache_read(block, buffer.name(), "global", {block});
+  s.transform_layout(copy, BufferRef::write(0), {inputs, outputs});
+}
+
+/// Where an operand could only be fetched or loaded an element at a time, as the images of an NCHW
+/// convolution would, makes the longest reduced axis contiguous in copies of the operands.
+Pattern with_wide_operands(const Gpu& gpu, const Pattern& pattern, const Product& product) {
+  const Contraction& given = *pattern.contraction;
+  const std::array<Source, 2> sources = Roles(pattern).sources(pattern);
+  const std::array<const Operand*, 2> operands = {&given.lhs, &given.rhs};
+  const Axis& axis = pattern.axes[*std::ranges::max_element(
+      given.k, {}, [&](size_t at) { return pattern.axes[at].size; })];
+  const int bytes = size_of(product.a.dtype);
+  const auto is_wide = [&](size_t at) {
+    return sources[at].piece * bytes >= kPieceBytes / 2 && (sources[at].along_k || bytes > 1);
+  };
+  const auto can_move = [&](size_t at) {
+    const std::optional<size_t> dimension = dimension_along(*operands[at], axis);
+    return dimension && *dimension + 1 < operands[at]->indices.size() &&
+           !is_packed(operands[at]->buffer.dtype());
+  };
+  const auto gains = [&](size_t at) {
+    return !is_wide(at) && can_move(at) &&
+           pattern.reads_per_element(operands[at]->buffer) >= kMinRepackedUses;
+  };
+  if (given.lhs.buffer == given.rhs.buffer || axis.size * bytes % kPieceBytes != 0 ||
+      (!gains(0) && !gains(1))) {
+    return pattern;
+  }
+  for (const size_t at : {0, 1}) {
+    if (!gains(at) && !(can_move(at) && sources[at].along_k)) continue;
+    const Buffer& buffer = operands[at]->buffer;
+    gpu.attempt(
+        pattern,
+        fmt::format("a copy of {} that is contiguous along {}", buffer.name(), axis.var.name()),
+        [&] {
+          move_dimension_last(gpu.schedule, pattern.block, buffer,
+                              *dimension_along(*operands[at], axis));
+        });
+  }
+  return gpu.classify(pattern.block);
+}
+
 }  // namespace
 
-bool schedule_on_tensor_cores(Schedule& schedule, const Pattern& pattern, const GpuMachine& machine,
-                              const Sizes& hints) {
-  const std::optional<Plan> plan = make_plan(pattern, machine);
-  if (!plan) return false;
-  const auto attempt = [&](const std::optional<Pattern>& epilogue) {
-    return try_steps(schedule, [&] { TensorCoreRule(schedule, pattern, *plan).apply(epilogue); });
+bool multiply_on_tensor_cores(const Gpu& gpu, const Pattern& given) {
+  const Product* product = nullptr;
+  const std::optional<Error> refusal = refusal_of([&] {
+    check_fills_tiles(given);
+    product = &product_for(gpu, given);
+  });
+  if (refusal) {
+    const auto is_narrow = [](const Operand& one) { return size_of(one.buffer.dtype()) < 4; };
+    if (std::ranges::any_of(given.inputs, is_narrow))
+      gpu.note(given, "tensor cores", refusal->message());
+    return false;
+  }
+  const auto multiply = [&](const Pattern& pattern, bool may_join) {
+    std::optional<Epilogue> epilogue = may_join ? epilogue_for(gpu, pattern) : std::nullopt;
+    const Plan plan = make_plan(gpu, pattern, *product, epilogue ? epilogue->columns : 1);
+    if (plan.parts > 1) epilogue.reset();
+    return attempt_with_epilogue(
+        gpu, pattern, describe_cores(plan), epilogue,
+        [&](const Epilogue* joined) { TensorCoreRule(gpu, pattern, plan).apply(joined); });
   };
-  const std::optional<Pattern> epilogue = epilogue_of(schedule, pattern, hints);
-  return (epilogue && plan->parts == 1 && attempt(epilogue)) || attempt(std::nullopt);
+  const Pattern pattern = with_wide_operands(gpu, given, *product);
+  // A sum that starts from what its output holds cannot be padded, but its only part can.
+  return (pattern.has_init && multiply(pattern, true)) ||
+         gpu.attempt(pattern, "a kernel that adds the product to its first values", [&] {
+           if (!multiply(split_sum(gpu, pattern, 1), false))
+             throw Error(ErrorCode::refused, gpu.explanation.back().obstacle);
+         });
 }
 
 }  // namespace loopwright::automatic

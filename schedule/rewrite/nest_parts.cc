@@ -141,12 +141,26 @@ class NestReader {
     }
     around.reduced = reduction_loops(block, around.guard);
     around.init = substitute(block.init, iterator_values(block));
-    around.body = body;
+    around.body = without_unchanged_lets(body);
     if (!std::ranges::all_of(around.init, is_flat_statement) ||
         !std::ranges::all_of(around.body, is_flat_statement)) {
       throw refusal("needs the reduction \"{}\" to hold no loop, block or temporary", block.name);
     }
     result_.parts.push_back(std::move(around));
+  }
+
+  Body without_unchanged_lets(Body body) const {
+    Body kept;
+    for (size_t at = 0; at < body.size(); ++at) {
+      const Let* let = body[at].as<Let>();
+      if (let == nullptr || !is_unchanged(let->value)) {
+        kept.push_back(body[at]);
+        continue;
+      }
+      for (Stmt& later : std::span(body).subspan(at + 1))
+        later = substitute(later, {{let->var, let->value}});
+    }
+    return kept;
   }
 
   /// The init keeps its place only if each reduce iterator is a loop, which nothing else follows.

@@ -4,7 +4,7 @@
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 
-#include "auto/gpu/gpu_tensor_cores.h"
+#include "auto/gpu/gpu_rules.h"
 #include "codegen/arguments.h"
 #include "codegen/reference.h"
 #include "gpu/gpu_test.h"
@@ -75,11 +75,18 @@ $sizes    A = T.match_buffer(a, ($p, $A), "$type")
        {"$epilogue", p.epilogue}}));
 }
 
+bool takes_tensor_cores(Schedule& schedule, const char* block, const GpuMachine& machine) {
+  const Sizes hints;
+  Explanation explanation;
+  const automatic::Gpu gpu = {{schedule, hints, explanation, "product"}, machine};
+  const automatic::Pattern pattern = gpu.classify(block);
+  return pattern.contraction && automatic::multiply_on_tensor_cores(gpu, pattern);
+}
+
 /// With one multiprocessor, small sizes get the tiles that large ones do.
 Function by_rule(const Function& function, int multiprocessors = 1) {
   Schedule schedule(function);
-  EXPECT_TRUE(automatic::schedule_on_tensor_cores(schedule, automatic::classify(schedule, "S", {}),
-                                                  {.multiprocessors = multiprocessors}, {}));
+  EXPECT_TRUE(takes_tensor_cores(schedule, "S", {.multiprocessors = multiprocessors}));
   EXPECT_TRUE(
       structural_equal(scheduled(function, to_text(schedule.trace())), schedule.function()));
   return schedule.function();
@@ -197,21 +204,22 @@ TEST_P(TensorCores, LongReductionIsSplitOverIdleMultiprocessors) {
 TEST(TensorCoreRule, LeavesOtherBlocksAlone) {
   const auto applies = [](const Function& function, const char* block, int capability) {
     Schedule schedule(function);
-    const bool applied = automatic::schedule_on_tensor_cores(
-        schedule, automatic::classify(schedule, block, {}), {.compute_capability = capability}, {});
+    const bool applied = takes_tensor_cores(schedule, block, {.compute_capability = capability});
     return applied || !schedule.trace().steps.empty();
   };
   EXPECT_TRUE(applies(function_of({}), "S", 80));
   EXPECT_FALSE(applies(function_of({}), "S", 75));
   EXPECT_FALSE(applies(function_of({}), "Y", 80));
-  EXPECT_FALSE(applies(function_of({.m = "2"}), "S", 80));
+  EXPECT_TRUE(applies(function_of({.m = "2"}), "S", 80));
+  EXPECT_FALSE(applies(function_of({.m = "1"}), "S", 80));
+  EXPECT_FALSE(applies(function_of({.m = "4", .n = "4"}), "S", 80));
   EXPECT_FALSE(applies(program(kMatmul), "C", 80));
 }
 
 /// C = A * B', with sizes that no tile divides.
 Function product_of(const IntrinsicInfo::Product& tiles) {
   return program(fmt::format(R"(
-def product(A: T.Buffer((40, 96), "{0}"), B: T.Buffer((24, 96), "{0}"), C: T.Buffer((40, 24), "{1}")):
+def product(A: T.Buffer((40, 96), "{0}"), B: T.Buffer((24, 96), "{2}"), C: T.Buffer((40, 24), "{1}")):
     for i, j, r in T.grid(40, 24, 96):
         with T.block("S"):
             vi, vj, vr = T.axis.remap("SSR", [i, j, r])
@@ -219,7 +227,8 @@ def product(A: T.Buffer((40, 96), "{0}"), B: T.Buffer((24, 96), "{0}"), C: T.Buf
                 C[vi, vj] = T.{1}(0)
             C[vi, vj] += T.Cast("{1}", A[vi, vr]) * T.Cast("{1}", B[vj, vr])
 )",
-                             to_string(tiles.a.dtype), to_string(tiles.c.dtype)));
+                             to_string(tiles.a.dtype), to_string(tiles.c.dtype),
+                             to_string(tiles.b.dtype)));
 }
 
 Target simulated(int capability) { return Target::sim(fmt::format("sm_{}", capability)); }

@@ -11,6 +11,8 @@ namespace loopwright {
 /// changed, so it costs about a hundredth of the items.
 template <class Item>
 class SortedList {
+  struct Chunk;
+
  public:
   using Key = decltype(Item::key);
 
@@ -32,7 +34,7 @@ class SortedList {
 
    private:
     friend SortedList;
-    using Pointer = const typename SortedList::Chunk*;
+    using Pointer = const Chunk*;
     Iterator(Pointer chunk, size_t at) : chunk_(chunk), at_(at) {}
 
     Pointer chunk_;

@@ -5,6 +5,7 @@
 #include <malloc.h>
 
 #include <algorithm>
+#include <cstdio>
 #include <cstdlib>
 #include <ctime>
 #include <map>
@@ -302,6 +303,7 @@ void report(const std::vector<Shape>& shapes) {
     const Growth time = time_growth(shape);
     fmt::print("{:<14}{:>14}{:>14}{:>8.1f}\n", shape.name, format_seconds(time.few),
                format_seconds(time.many), time.ratio());
+    std::fflush(stdout);
   }
   fmt::print("\npeak heap (MB)\n");
   for (const Shape& shape : shapes) {

@@ -157,7 +157,13 @@ IndexMap read_lambda(const Node& lambda, const Function& function,
   }
   Symbols symbols;
   for (const Var& var : outer_variables(function)) symbols.bind(var.name(), {.value = var});
-  for (const auto& [name, number] : constants) symbols.bind(name, {.value = number});
+  // A long file has thousands of constants.
+  const auto bind_constants = [&](const auto& self, const Node& node) -> void {
+    const auto constant = node.is(Kind::name) ? constants.find(node.text) : constants.end();
+    if (constant != constants.end()) symbols.bind(node.text, {.value = constant->second});
+    for (const Node& child : node.children) self(self, child);
+  };
+  bind_constants(bind_constants, lambda.children.back());
   for (const Var& var : inputs) symbols.bind(var.name(), {.value = var});
   ExprReader reader(symbols);
   Node body = lambda.children.back();

@@ -49,6 +49,8 @@ bool reduce_columns(const Gpu& gpu, const Pattern& pattern);
 
 bool tile_transpose(const Gpu& gpu, const Pattern& pattern);
 bool widen_elementwise(const Gpu& gpu, const Pattern& pattern);
+/// A stencil over rows of a symbolic length, by which a flat mapping would have to divide.
+bool tile_stencil(const Gpu& gpu, const Pattern& pattern);
 
 // What the rules share.
 

@@ -44,11 +44,11 @@ class KernelPlanner {
     for_each_free(Order::forwards, [&](const Pattern& one) { apply(join_vector_products, one); });
     for_each_free(Order::backwards, [&](const Pattern& last) { apply(fuse_rows, last); });
     for_each_free(Order::forwards, [&](const Pattern& pattern) {
-      const bool is_taken =
-          pattern.reduces()
-              ? apply(fuse_rows, pattern) || apply(reduce_columns, pattern)
-              : apply(pattern.kind == Kind::transpose ? tile_transpose : widen_elementwise,
-                      pattern);
+      const bool is_taken = pattern.reduces()
+                                ? apply(fuse_rows, pattern) || apply(reduce_columns, pattern)
+                            : pattern.kind == Kind::transpose
+                                ? apply(tile_transpose, pattern)
+                                : apply(widen_elementwise, pattern) || apply(tile_stencil, pattern);
       if (!is_taken) gpu_.note(pattern, "a thread for each result");
     });
   }

@@ -21,6 +21,7 @@ constexpr int64_t kMinTransposedSide = 8;
 constexpr int64_t kColumnWarps = 16;
 /// With this many outputs for each processor, a thread for each is enough.
 constexpr int64_t kBusyThreads = 1024;
+constexpr int64_t kStencilRows = 4;
 
 /// Binds the loops of a tile's last two dimensions, so that a warp runs along `fast`.
 void bind_tile(Schedule& s, const LoopRef& slow, const LoopRef& fast) {
@@ -164,6 +165,29 @@ bool tile_transpose(const Gpu& gpu, const Pattern& pattern) {
     schedule.bind(along_tile, Thread::block_x);
     for (const Operand* input : staged) stage_tile(schedule, pattern, *input, along, along_tile);
     bind_tile(schedule, slow, fast);
+  });
+}
+
+bool tile_stencil(const Gpu& gpu, const Pattern& pattern) {
+  if (pattern.kind != Kind::stencil || pattern.axes.size() < 2 ||
+      pattern.axes.back().is_constant() || pattern.axes.back().size < kTile) {
+    return false;
+  }
+  return gpu.attempt(pattern, "a thread for each column of a few rows", [&] {
+    Schedule& s = gpu.schedule;
+    std::vector<LoopRef> outer = loops_of(s, pattern);
+    const auto [column_tile, column] = s.split(outer.back(), kTile);
+    outer.pop_back();
+    const auto [row_tile, warp, row] =
+        s.split(outer.back(), {kRest, kBlockThreads / kWarpThreads, kStencilRows});
+    outer.pop_back();
+    s.reorder(row_tile, column_tile, warp, column, row);
+    if (!outer.empty()) s.bind(fused(s, outer), Thread::block_z);
+    s.bind(row_tile, Thread::block_y);
+    s.bind(column_tile, Thread::block_x);
+    s.bind(warp, Thread::thread_y);
+    s.bind(column, Thread::thread_x);
+    s.unroll(row);
   });
 }
 

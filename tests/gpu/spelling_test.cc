@@ -271,6 +271,23 @@ TEST_P(Respelled, DistancesAndGatheredRowsGetRegisterTiles) {
   }
 }
 
+TEST_P(Respelled, AStencilOfAnySizeDividesByNoLength) {
+  const Function function = parse_function(R"(
+h = TypeVar("h")
+w = TypeVar("w")
+@T.prim_func
+def blur(X: T.Buffer((h + 2, w + 1)), Y: T.Buffer((h, w))):
+    for y, x in T.grid(h, w):
+        Y[y, x] = 0.0
+        for u in range(3):
+            Y[y, x] += X[y + u, x + 1]
+)");
+  Schedule schedule(function);
+  EXPECT_THAT(to_text(auto_schedule(schedule, target())), HasSubstr("each column of a few rows"));
+  EXPECT_TRUE(agrees(function, to_text(schedule.trace()),
+                     {{{"h", 19}, {"w", 45}}, {{"h", 0}, {"w", 3}}, {{"h", 1}, {"w", 1}}}));
+}
+
 TEST_P(Respelled, ATableOfRowsIsReadInWholeSectors) {
   plan(from_formulas({"E = 256, 512: float16", "Id = 8: uint8"},
                      {{"Y", "t:8 j:512", "", "E[Id[t], j]", "float16"}}));

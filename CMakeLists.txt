@@ -8,7 +8,7 @@ option(LOOPWRIGHT_BUILD_COMMAND "Build the loopwright command" ${PROJECT_IS_TOP_
 option(LOOPWRIGHT_BUILD_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
 option(LOOPWRIGHT_BUILD_BENCHMARKS "Build the benchmarks, which need the peers" OFF)
 option(LOOPWRIGHT_INSTALL "Add the rules of cmake --install" ${PROJECT_IS_TOP_LEVEL})
-option(LOOPWRIGHT_BATCH_SOURCES "Compile the sources of a folder together" ON)
+option(LOOPWRIGHT_BATCH_SOURCES "Compile the sources of a folder together, and headers ahead" ON)
 option(LOOPWRIGHT_WERROR "Treat warnings as errors" OFF)
 option(LOOPWRIGHT_USE_CUDA "Build the tests that need nvcc, if it is installed" ON)
 
@@ -26,6 +26,9 @@ foreach(target absl::strings dlpack::dlpack fmt::fmt nlohmann_json::nlohmann_jso
 endforeach()
 
 include(cmake/targets.cmake)
+loopwright_precompile(loopwright_headers USES absl::flat_hash_map
+  HEADERS absl/container/flat_hash_map.h absl/container/flat_hash_set.h
+          absl/container/inlined_vector.h absl/algorithm/container.h)
 
 # Each folder may use only those before it; tools/layers.py checks the includes.
 set(LOOPWRIGHT_FOLDERS runtime sim ir arith schedule transforms codegen auto)

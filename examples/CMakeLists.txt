@@ -22,6 +22,8 @@ foreach(source IN LISTS sources)
   add_executable(${name} ${source})
   loopwright_set_options(${name})
   target_link_libraries(${name} PRIVATE loopwright::loopwright)
+  # The time of an example is that of the library and of its kernels.
+  target_compile_options(${name} PRIVATE -O0)
   add_test(NAME example.${name} COMMAND ${name})
   # An example that needs the CUDA Toolkit exits with 77 where there is none.
   set_tests_properties(example.${name} PROPERTIES SKIP_RETURN_CODE 77)

@@ -1,5 +1,7 @@
 find_package(GTest CONFIG REQUIRED)
 include(GoogleTest)
+loopwright_precompile(test_headers OPTIONS -O0 USES GTest::gmock
+  HEADERS filesystem random gmock/gmock.h gtest/gtest.h)
 
 if(LOOPWRIGHT_USE_CUDA)
   find_package(CUDAToolkit QUIET)

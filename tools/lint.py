@@ -21,6 +21,7 @@ import links
 
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "loopwright-lint"
+PRECOMPILED = re.compile(r" (-include \S+cmake_pch\S+|--param=\S+|-fno-ipa-icf)")
 INCLUDE = re.compile(rb'^#include (?:"([^"]+)"|<(loopwright/[^>]+)>)', re.MULTILINE)
 
 
@@ -64,6 +65,11 @@ def tidy(build: Path, only: list[str]) -> bool:
     settings = version.decode().splitlines()[0] + (ROOT / ".clang-tidy").read_text()
     entries = json.loads((build / "compile_commands.json").read_text())
     commands = {Path(entry["file"]).resolve(): entry["command"] for entry in entries}
+    # Clang cannot read GCC's precompiled headers, and without them a missing include shows.
+    plain = [entry | {"command": PRECOMPILED.sub("", entry["command"])} for entry in entries]
+    database = build / "lint"
+    database.mkdir(exist_ok=True)
+    (database / "compile_commands.json").write_text(json.dumps(plain))
     wanted = {ROOT / name for name in only or sources("*.cc")}
     units = [unit for unit in commands if wanted.intersection(files_read(unit))]
     for source in sorted(wanted.difference(*map(files_read, units))):
@@ -78,7 +84,7 @@ def tidy(build: Path, only: list[str]) -> bool:
         # The commands are GCC's, so they have options that Clang does not know.
         lenient = ["--extra-arg=-Wno-unknown-warning-option", "--extra-arg=-O0"]
         config = f"--config-file={ROOT / '.clang-tidy'}"
-        arguments = ["clang-tidy", "--quiet", config, "-p", str(build), *lenient, str(unit)]
+        arguments = ["clang-tidy", "--quiet", config, "-p", str(database), *lenient, str(unit)]
         done = subprocess.run(arguments, cwd=ROOT, check=False, capture_output=True, text=True)
         if done.returncode == 0:
             stamp.touch()

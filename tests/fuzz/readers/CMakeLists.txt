@@ -1,8 +1,7 @@
 # Each <name>_reader.cc is a libFuzzer target. Every build runs them on their seeds, as tests.
 set(corpus ${PROJECT_BINARY_DIR}/corpus)
 loopwright_add_program(reader_seeds SOURCES seeds.cc USES transforms schedule)
-target_include_directories(reader_seeds PRIVATE ${PROJECT_SOURCE_DIR}/tests)
-target_compile_options(reader_seeds PRIVATE -O0)
+loopwright_make_driver(reader_seeds)
 add_test(NAME reader_seeds COMMAND reader_seeds ${corpus} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 set_tests_properties(reader_seeds PROPERTIES FIXTURES_SETUP corpus)
 
@@ -25,7 +24,7 @@ endif()
 function(add_reader name folder)
   loopwright_add_program(${name}_reader SOURCES ${name}_reader.cc USES ${folder}
     PRIVATE reader_entry)
-  target_include_directories(${name}_reader PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  loopwright_make_driver(${name}_reader)
   add_test(NAME ${name}_reader COMMAND ${name}_reader -runs=0 ${corpus}/${name}
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(${name}_reader PROPERTIES FIXTURES_REQUIRED corpus)

@@ -97,8 +97,18 @@ bool is_lazy(const Expr& expr) {
          expr.op() == Op::logical_or;
 }
 
+/// Whether the spelling shows that `mask` selects no lane that `other` does not.
+bool is_within(const Expr& mask, const Expr& other) {
+  if (identical(mask, other)) return true;
+  if (other.op() == Op::bit_and)
+    return is_within(mask, other.operand(0)) && is_within(mask, other.operand(1));
+  return mask.op() == Op::bit_and &&
+         (is_within(mask.operand(0), other) || is_within(mask.operand(1), other));
+}
+
 /// Rewrites what is wanted in only some lanes so that it can be computed in all. Arithmetic is
-/// defined for any values, so only the loads matter.
+/// defined for any values, so only the loads matter. A second rewriting must change nothing, since
+/// the emitter meets the masked loads of the first as choices again.
 class Speculator {
  public:
   explicit Speculator(Analyzer& analyzer) : analyzer_(analyzer) {}
@@ -136,7 +146,7 @@ class Speculator {
     if (failed || expr.is_pure() || made_.contains(expr)) return expr;
     failed = (expr.summary().flags & ~detail::Summary::kLoad) != 0 ||
              on.tree_size() > kMaxConditionNodes;
-    if (expr.op() == Op::if_then_else && identical(expr.operand(0), on) &&
+    if (expr.op() == Op::if_then_else && is_within(expr.operand(0), on) &&
         expr.operand(1).op() == Op::load && expr.operand(2).is_pure()) {
       return expr;
     }

@@ -45,6 +45,29 @@ def f(A: T.Buffer((3, n), "{0}"), C: T.Buffer((n,), "{0}")):
   }
 }
 
+TEST(Edges, AGatherUnderTwoMasksIsMaskedOnce) {
+  const Function function = parse_function(R"(
+n = TypeVar("n")
+@T.prim_func
+def f(X: T.Buffer((n, n), "uint8"), I: T.Buffer((n,), "int32"), Y: T.Buffer((n,), "uint8")):
+    part = T.alloc_buffer((n,), "uint8", scope="local")
+    for tile in range((n + 7) // 8):
+        for i in T.vectorized(8):
+            if tile * 8 + i < n:
+                part[tile * 8 + i] = T.if_then_else(
+                    tile * 8 + i + 1 < n, X[tile * 8 + i + 1, I[tile * 8 + i] % n], T.uint8(0))
+        for i in T.vectorized(8):
+            if tile * 8 + i < n:
+                Y[tile * 8 + i] = part[tile * 8 + i]
+)");
+  EXPECT_LT(emit(function, Target::cpu()).size(), 20000);
+  const Kernel kernel = compile(function, Target::cpu());
+  for (int64_t n = 1; n <= 17; ++n) {
+    const std::vector<ParamValue> arguments = make_arguments(function, {.sizes = {{"n", n}}});
+    EXPECT_EQ(Reference(function, arguments).check(kernel), 0) << n;
+  }
+}
+
 /// `count` elements, of which the last is followed by a page that cannot be touched.
 Tensor before_a_hole(DType dtype, int64_t count) {
   const auto page = static_cast<size_t>(::sysconf(_SC_PAGESIZE));

@@ -168,11 +168,14 @@ TEST(AutoSchedule, StreamsTheMatrixOfAVectorTimesAMatrix) {
 }
 
 TEST(AutoSchedule, PacksFiltersInSquares) {
-  const Function convolution =
-      specialize(workloads::convolution(), {{"m", 7}, {"n", 7}, {"k", 5}, {"c", 64}});
+  const auto convolution = [](int64_t channels) {
+    return specialize(workloads::convolution(), {{"m", 7}, {"n", 7}, {"k", channels}, {"c", 64}});
+  };
   const Target cpu = Target::cpu().with_vector_bytes(64);
-  EXPECT_THAT(emit(scheduled(convolution, kAvx512).function(), cpu), HasSubstr("lw_transpose"));
-  expect_same_results(convolution, kAvx512, {{}});
+  EXPECT_THAT(emit(scheduled(convolution(37), kAvx512).function(), cpu), HasSubstr("lw_transpose"));
+  expect_same_results(convolution(37), kAvx512, {{}});
+  // With so few channels, it is the image that is packed.
+  expect_same_results(convolution(5), kAvx512, {{}});
 }
 
 TEST(AutoSchedule, PrefetchesOnlyWhatOutgrowsTheCache) {

@@ -8,6 +8,7 @@
 #include "arith/region.h"
 #include "arith/simplify.h"
 #include "auto/auto_schedule.h"
+#include "auto/explanation.h"
 #include "auto/tune.h"
 #include "codegen/arguments.h"
 #include "codegen/compile.h"

@@ -188,7 +188,8 @@ def count(command: str, program: Program) -> Counts:
         report = json.loads(loopwright(command, "bench", *arguments, *options, "--check", "--json"))
         source = loopwright(command, "emit", arguments[0], *options)
     totals = [kernel["total"] for kernel in report["kernels"]]
-    sectors = sum(one[way]["sectors"] for one in totals for way in ("global_loads", "global_stores"))
+    ways = "global_loads", "global_stores"
+    sectors = sum(one[way]["sectors"] for one in totals for way in ways)
     instructions = sum(one["instructions"] for one in totals)
     return Counts(
         len(totals), "mma.sync" in source, instructions / program.work, sectors / program.work

@@ -100,7 +100,7 @@ def dense_int4(m: int, n: int, k: int) -> Operator:
     levels = torch.from_numpy(np.stack([w & 15, w >> 4], -1).reshape(n, k).astype(np.int32))
     packed = torch.ops.aten._convert_weight_to_int4pack_for_cpu(levels, 1)
     scales = torch.from_numpy(np.stack([scale.T, np.zeros_like(scale.T)], -1).copy())
-    sizes = {"K": k, "N": n, "bits": 4, "block_size": GROUP}
+    sizes: dict[str, Any] = {"K": k, "N": n, "bits": 4, "block_size": GROUP}
     return Operator(
         program_of(normal(m, k), stages, W=w, S=scale),
         lambda x: torch.ops.aten._weight_int4pack_mm_for_cpu(x, packed, GROUP, scales),
@@ -149,11 +149,11 @@ def convolution(last: bool, side: int, c: int, o: int, taps: int, stride: int) -
     own = w if o else w[:, 0].transpose(1, 2, 0).copy() if last else w[:, 0].copy()
     layout = torch.channels_last if last else torch.contiguous_format
     weights, bias = torch.from_numpy(w).contiguous(memory_format=layout), torch.from_numpy(b)
-    groups = 1 if o else c
-    shape = {"pads": [taps // 2] * 4, "strides": [stride] * 2, "group": groups}
+    groups, pad = 1 if o else c, taps // 2
+    shape: dict[str, Any] = {"pads": [pad] * 4, "strides": [stride] * 2, "group": groups}
     return Operator(
         program_of(image, stages, W=own, B=b),
-        on_images(last, lambda x: fn.conv2d(x, weights, bias, stride, taps // 2, 1, groups).relu_()),
+        on_images(last, lambda x: fn.conv2d(x, weights, bias, stride, pad, 1, groups).relu_()),
         [node("Conv", "X W B", "C", **shape), node("Relu", "C")],
         {"W": w, "B": b},
         last,

@@ -87,7 +87,8 @@ def harris() -> Pipeline:
     ]
     for name in "XX", "YY", "XY":
         stages.append(f"{name}{wider} = {name[0]}[y, x] * {name[1]}[y, x]")
-        stages.append(f"S{name}{whole} = " + " + ".join(f"{name}[y + {u}, x + {v}]" for u, v in taps))
+        window = " + ".join(f"{name}[y + {u}, x + {v}]" for u, v in taps)
+        stages.append(f"S{name}{whole} = {window}")
     trace = "(SXX[y, x] + SYY[y, x])"
     stages.append(
         f"O{whole} = SXX[y, x] * SYY[y, x] - SXY[y, x] * SXY[y, x] - 0.04 * {trace} * {trace}"

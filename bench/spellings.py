@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from stages import Program, least_seconds
+from stages import Inputs, Program, least_seconds
 
 F32 = "float32"
 
@@ -29,11 +29,11 @@ def dense(m: int, n: int, k: int) -> dict[str, Program]:
         stage = f"Y[i:{count}, j:{n}] += k:{k} | X[i, k] * W[j, k]"
         return Program({"X": ((count, k), F32), "W": ((n, k), F32)}, [stage])
 
-    x = {"X": ((m, k), F32)}
+    x: Inputs = {"X": ((m, k), F32)}
     head = f"Y[i:{m}, j:{n}] += k:{k} | "
     half = f"[i:{m}, j:{n // 2}] += k:{k} | "
     gate = f"Y[i:{m}, j:{n // 2}] = G[i, j] * U[i, j]"
-    halves = {"A": ((n // 2, k), F32), "B": ((n // 2, k), F32)}
+    halves: Inputs = {"A": ((n // 2, k), F32), "B": ((n // 2, k), F32)}
     return common(rows(m)) | {
         "one row more": replace(rows(m + 1), work=(m + 1) / m),
         "one row fewer": replace(rows(m - 1), work=(m - 1) / m),

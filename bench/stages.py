@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 Shape = tuple[int | str, ...]
+Inputs = dict[str, tuple[Shape, str]]
 Peer = Callable[[], Any]
 SECONDS = 0.5
 MIN_SAMPLES = 5
@@ -37,7 +38,7 @@ def shape_text(shape: Any) -> str:
 class Program:
     """The last stage's output is the last parameter."""
 
-    inputs: dict[str, tuple[Shape, str]]
+    inputs: Inputs
     stages: list[str]
     constants: dict[str, Any] = field(default_factory=dict)
     sizes: dict[str, int] = field(default_factory=dict)
@@ -143,7 +144,7 @@ def compare(
     threads: int,
     tolerance: float = 1e-3,
 ) -> float:
-    """Checks each peer's result against ours, prints the times, and returns the best peer's ratio."""
+    """Checks each peer's result against ours, prints the times, and returns the least ratio."""
     with tempfile.TemporaryDirectory() as folder:
         arguments = program.save(Path(folder))
         result = Path(folder) / "result.npy"

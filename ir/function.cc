@@ -51,9 +51,14 @@ std::vector<Expr> remaining_facts(const Function& function, const Substitution& 
   return facts;
 }
 
-Buffer specialize(const Buffer& buffer, const Substitution& values) {
+/// A buffer of the body may be declared under a condition that these sizes make false, so a
+/// negative extent only makes it empty.
+Buffer specialize(const Buffer& buffer, const Substitution& values, bool is_of_body) {
   BufferInfo info = buffer.info();
-  for (Expr& extent : info.shape) extent = substitute(extent, values);
+  for (Expr& extent : info.shape) {
+    extent = substitute(extent, values);
+    if (is_of_body && extent.as_int().value_or(0) < 0) extent = 0;
+  }
   for (Expr& stride : info.strides) stride = substitute(stride, values);
   return Buffer(std::move(info));
 }
@@ -109,7 +114,10 @@ Function specialize(const Function& function, const Sizes& sizes) {
   for (const Constant& constant : function.constants) fixed[constant.buffer()] = constant.buffer();
   const auto fix = [&](const Buffer& buffer) {
     Buffer& slot = fixed[buffer];
-    if (!slot.defined()) slot = specialize(buffer, values);
+    if (!slot.defined()) {
+      const bool is_result = std::ranges::count(function.results, buffer) != 0;
+      slot = specialize(buffer, values, !is_result && !function.is_param(buffer));
+    }
     return slot;
   };
   for (Param& param : result.params) {

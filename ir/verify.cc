@@ -316,7 +316,9 @@ class Verifier {
     if (view.offset.defined()) return check_reach(view, origin.owner);
     const std::vector<size_t> axes = window_axes(view);
     for (size_t at = 0; at < axes.size(); ++at) {
-      if (!surely_differ(view.buffer.shape()[at], view.window[axes[at]].extent)) continue;
+      const Expr& extent = view.window[axes[at]].extent;
+      if (!surely_differ(view.buffer.shape()[at], extent.as_int() ? max(extent, 0) : extent))
+        continue;
       reject("the shape of {} is not that of its window in {}", view.buffer.name(),
              view.source.name());
     }

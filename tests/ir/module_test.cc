@@ -190,6 +190,26 @@ TEST(Calls, PassWindowsViewsScalarsAndSizes) {
   EXPECT_TRUE(same_results(function, specialize(function, {{"m", 2}}), {{"m", 2}}));
 }
 
+TEST(Module, AGuardedWindowMayHaveANegativeExtent) {
+  const Module module = link(parse_module(R"(
+@T.prim_func
+def inc(A: T.Buffer(("m",)), Y: T.Buffer(("m",))):
+    for i in range(m):
+        Y[i] = A[i] + 1.0
+
+@T.prim_func
+def main(X: T.Buffer(("n",)), Y: T.Buffer(("n",))):
+    if n > 4:
+        inc(X[4:n], Y[4:n])
+)"));
+  const Function& function = module.functions.back();
+  for (const int64_t n : {2, 6}) {
+    const Function fixed = specialize(inline_calls(function), {{"n", n}});
+    EXPECT_NO_THROW(verify(fixed));
+    EXPECT_TRUE(same_results(function, fixed, {{"n", n}}));
+  }
+}
+
 TEST(Calls, WhatIsPlainlyWrongIsAnErrorAtTheCall) {
   const char* const params =
       "X: T.Buffer((4,)), Y: T.Buffer((6,)), M: T.Buffer((4, 4)), "

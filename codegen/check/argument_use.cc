@@ -21,6 +21,18 @@ bool has_only_write_pointers(const Function& function, const Views& views, const
   return only;
 }
 
+/// Whether some view of `param` has other elements, so that its accesses are opaque too.
+bool is_reinterpreted(const Function& function, const Views& views, const Buffer& param) {
+  bool found = false;
+  walk(function.root, [&](const Stmt& stmt) {
+    const View* view = stmt.as<View>();
+    found =
+        found || (view != nullptr && views.owner(view->buffer) == param &&
+                  !views.owner_indices(view->buffer, std::vector<Expr>(view->buffer.rank(), 0)));
+  });
+  return found;
+}
+
 Access whole_access(const Buffer& buffer) {
   Access all = {.buffer = buffer};
   for (const Expr& extent : buffer.shape()) {
@@ -49,7 +61,7 @@ bool follows_its_init(const Access& read) {
 ArgumentUse proved_use(const Function& function, const Buffer& param) {
   const Views views(function.root);
   std::vector<Access> accesses = collect_accesses({function.root}, views, param);
-  if (has_only_write_pointers(function, views, param))
+  if (has_only_write_pointers(function, views, param) && !is_reinterpreted(function, views, param))
     std::erase_if(accesses, [](const Access& access) { return access.opaque && !access.write; });
   // Where data decides a range or an element, the analysis cannot see that.
   std::erase_if(accesses,

@@ -180,6 +180,7 @@ TEST(ArgumentUse, FollowsWhatTheProgramMeans) {
            {"T.call_extern('void', 'g', Y.access_ptr('w'))", partly_written},
            {"T.call_extern('void', 'g', Y.access_ptr('rw'))", read},
            {"X[i] = 1", ignored},
+           {"V = T.decl_buffer((32,), 'uint8', data=Y.data)\n  X[i] = V[i]", read},
            {"X[i] = 1\nV = T.match_buffer(Y[0:4], (4,))\nreturn V", read},
        }) {
     const Function function =

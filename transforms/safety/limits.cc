@@ -112,6 +112,9 @@ Limit Limits::in_storage(const Buffer& buffer, const Expr& position, const Expr&
       after = after + reach;
     }
   }
+  // The last byte is whole.
+  if (is_packed(owner.dtype()) && !is_packed(buffer.dtype()))
+    after = after + (packing_of(owner.dtype()) - 1);
   const auto in_own_units = [&](const Expr& count) {
     return buffer.dtype() == owner.dtype()
                ? count

@@ -19,6 +19,26 @@
 namespace loopwright::safety {
 namespace {
 
+/// Whether `value` is an element of `buffer` with some of its bits cleared or replaced.
+bool keeps_bits_of(const Expr& value, const Buffer& buffer, bool is_masked = false) {
+  if (value.op() == Op::load) return is_masked && value.buffer() == buffer;
+  const bool masks = value.op() == Op::bit_and;
+  return (masks || value.op() == Op::bit_or || value.op() == Op::cast) &&
+         std::ranges::any_of(value.operands(), [&](const Expr& operand) {
+           return keeps_bits_of(operand, buffer, is_masked || masks);
+         });
+}
+
+/// Packed values are stored so, and the first to reach an element must read it unwritten.
+bool stores_a_field(const Access& read) {
+  const Store* store = read.stmt.as<Store>();
+  const auto is_stored = [&] {
+    return std::ranges::equal(store->indices, read.indices, identical);
+  };
+  return store != nullptr && store->buffer == read.buffer && is_stored() &&
+         keeps_bits_of(store->value, store->buffer);
+}
+
 /// Its loops and elements, and the condition that it runs.
 Mishap runs_of(const Access& access) {
   Mishap runs = {access.loops, true};
@@ -114,6 +134,7 @@ class UnwrittenFinder {
     Analyzer facts(function_);
     for (const Access& read : accesses) {
       if (read.write || !read.certain || read.opaque || copies_to_temporary(read.stmt)) continue;
+      if (stores_a_field(read)) continue;
       const std::optional<Mishap> mishap = unwritten_runs(facts, accesses, read);
       const std::optional<Substitution> witness =
           mishap ? judge(facts, function_, *mishap).witness : std::nullopt;

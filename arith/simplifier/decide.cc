@@ -18,6 +18,15 @@ Outcome quick_search(Knowledge& knowledge, Condition condition, const Linear& ob
   return outcome;
 }
 
+/// Whether a term is a product of variables with no upper bound, as the start of a row is.
+bool has_open_product(Knowledge& knowledge, const Linear& value) {
+  return std::ranges::any_of(value.terms(), [&](const Term& term) {
+    const Atom& atom = knowledge.terms()[term.atom];
+    if (atom.kind == AtomKind::alias) return has_open_product(knowledge, atom.a);
+    return atom.is_product() && !is_finite(knowledge.range(term.atom).hi);
+  });
+}
+
 }  // namespace
 
 bool has_exact_range(Knowledge& knowledge, const Linear& value) {
@@ -49,8 +58,9 @@ std::optional<bool> decide(Knowledge& knowledge, Condition condition) {
 std::optional<int64_t> fixed_quotient(Knowledge& knowledge, const Linear& value, int64_t divisor) {
   const Span steps = quotients(knowledge.range(value), divisor);
   if (steps.is_point()) return steps.lo;
+  // A search for a bound of an open product spends all its steps, and hardly ever finds one.
   if (has_exact_range(knowledge, value) || knowledge.allowance() <= 0 ||
-      plainly_varies(knowledge, value, divisor)) {
+      has_open_product(knowledge, value) || plainly_varies(knowledge, value, divisor)) {
     return std::nullopt;
   }
   const int64_t least = quick_search(knowledge, Condition::constant(true), value).bound;

@@ -80,6 +80,17 @@ std::optional<BitFields> chosen_fields(Analyzer& analyzer, const Expr& choice) {
   return a;
 }
 
+/// Lanes whose differences are those of `index`. Of a quotient with a known remainder they are
+/// constants, which spares the analyzer a search for each.
+Expr relative_lanes(Analyzer& analyzer, const Expr& index) {
+  const int64_t period = index.op() == Op::floordiv ? uniform_constant(index.operand(1)) : 0;
+  const std::optional<LinearLanes> dividend =
+      period > 1 ? as_linear(index.operand(0)) : std::nullopt;
+  if (!dividend || !dividend->step.as_int() || !dividend->base.is_pure()) return index;
+  const std::optional<int64_t> phase = analyzer.simplify(dividend->base % period).as_int();
+  return phase ? ramp(*phase, dividend->step, index.type().lanes) / period : index;
+}
+
 }  // namespace
 
 Expr lane_of(const Expr& expr, const Expr& lane) {
@@ -135,16 +146,19 @@ std::optional<LaneOffsets> lane_offsets(Analyzer& analyzer, const Expr& index,
   });
   if (is_opaque) return std::nullopt;
   const auto is_on = [&](int lane) { return on.empty() || on[lane] != 0; };
+  const Expr relative = relative_lanes(analyzer, index);
   LaneOffsets result;
+  Expr first;
   int64_t least = 0;
   for (int lane = 0; lane < index.type().lanes; ++lane) {
     std::optional<int64_t> offset = 0;
     if (is_on(lane) && result.base.defined()) {
       offset = index.op() == Op::ramp && on.empty() && index.operand(1).as_int()
                    ? (index.operand(1) * lane).as_int()
-                   : proved_constant(analyzer, lane_of(index, lane) - result.base);
+                   : proved_constant(analyzer, lane_of(relative, lane) - first);
     } else if (is_on(lane)) {
       result.base = lane_of(index, lane);
+      first = lane_of(relative, lane);
     }
     if (!offset || *offset > kMaxLaneOffset || *offset < -kMaxLaneOffset) return std::nullopt;
     result.offsets.push_back(*offset);

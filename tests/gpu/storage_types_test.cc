@@ -145,6 +145,18 @@ def f(a: T.handle, b: T.handle, c: T.handle):
   }
 }
 
+TEST_P(StorageTypes, AStencilReadsRowsThatStartInsideAByte) {
+  const Function plain = program(R"(
+def f(A: T.Buffer(("h", "w"), "uint4"), Y: T.Buffer(("h", "w"), "uint4")):
+    for i, j in T.grid(h, w):
+        with T.block("Y"):
+            y, x = T.axis.remap("SS", [i, j])
+            Y[y, x] = (A[y, T.max(x - 1, 0)] + A[y, T.min(x + 1, w - 1)]) // 2
+)");
+  expect_agreement(plain, auto_schedule(plain, target()).function(),
+                   {{{"h", 1}, {"w", 1}}, {{"h", 5}, {"w", 131}}});
+}
+
 TEST_P(StorageTypes, ThreadsThatShareBytesLoseNothing) {
   const Function plain = program(R"(
 def f(A: T.Buffer((2, 8191), "uint4")):
@@ -214,6 +226,23 @@ TEST_P(StorageTypes, QuantizedWeightsAreScheduled) {
     const Function plain = f.build();
     expect_agreement(plain, auto_schedule(plain, target()).function());
   }
+}
+
+TEST(StorageType, ALoweredProgramRunsAgain) {
+  const Function plain = program(R"(
+def f(A: T.Buffer((5,), "int4"), Y: T.Buffer((5,), "int32")):
+    H = T.alloc_buffer((5,), "int4")
+    for i in range(5):
+        H[i] = A[i] + 1
+    for i in range(5):
+        Y[i] = H[4 - i]
+)");
+  const Function lowered = parse_function(to_text(lower(plain, Target::cpu())));
+  const Tensor a = Tensor::empty(i4, {5});
+  for (int i = 0; i < 5; ++i) a.set(i, Scalar::from_int(i4, i - 3));
+  const Tensor y = Tensor::zeros(i32, {5});
+  compile(lowered, Target::cpu())(a, y);
+  for (int i = 0; i < 5; ++i) EXPECT_EQ(y.at<int32_t>(i), 2 - i);
 }
 
 TEST(StorageType, IsCountedInBits) {

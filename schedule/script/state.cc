@@ -304,11 +304,13 @@ Value ScheduleState::run(const Primitive& primitive, const Value::List& argument
   }
   Value result = adopt(call.result, step.results);
   steps_.add(std::move(step));
-  if (changed) drafts_ = *std::move(changed);
+  const bool has_changed = changed.has_value();
+  if (has_changed) drafts_ = *std::move(changed);
   random_ = call.random;
   loop_check_.kinds_proved = loop_check_.kinds_proved && primitive.built_in;
   if (primitive.name == "work_on") working_ = target;
-  if (changed && !assembled_.versions.empty() && drafts_.draft(target).is_small()) function(target);
+  if (has_changed && !assembled_.versions.empty() && drafts_.draft(target).is_small())
+    function(target);
   return result;
 }
 

@@ -17,6 +17,8 @@ namespace {
 
 constexpr int kAvx2Bytes = 32;
 constexpr size_t kAvx2Registers = 16;
+/// With more sums than this, no registers are left for the numbers that taps share.
+constexpr size_t kMaxSlidingSums = 10;
 
 bool crowds_registers(size_t vectors) {
   return vectors > kAvx2Registers / 2 && vectors < kAvx2Registers;
@@ -72,6 +74,21 @@ std::vector<std::vector<Expr>> shared_loads(std::span<const Stmt> run, const Vie
     if (accumulators.size() + ends.size() >= registers) return {};
   }
   return starting;
+}
+
+/// Whether a later step broadcasts a number that the first `count` updates do, as the taps of a
+/// window do. GCC holds those numbers, and must then be free to move the sums between registers.
+bool repeats_a_broadcast(std::span<const Stmt> run, size_t count) {
+  std::unordered_set<Expr> early;
+  bool found = false;
+  for (size_t at = 0; at < run.size(); ++at) {
+    walk(run[at].as<Store>()->value, [&](const Expr& expr) {
+      if (expr.op() != Op::broadcast || expr.operand(0).op() != Op::load) return;
+      if (at < count) early.insert(expr);
+      found = found || (at >= count && early.contains(expr));
+    });
+  }
+  return found;
 }
 
 }  // namespace
@@ -137,7 +154,8 @@ size_t CVectorEmitter::tile_updates(std::span<const Stmt> statements) {
       shared_loads(run, views(), vector_bytes() == 64 ? 32 : 16);
   std::unordered_set<Expr> sums;
   for (const Stmt& update : run) sums.insert(update.as<Store>()->indices.front());
-  const bool is_crowded = vector_bytes() == kAvx2Bytes && crowds_registers(sums.size());
+  const bool slides = sums.size() <= kMaxSlidingSums && repeats_a_broadcast(run, sums.size());
+  const bool is_crowded = vector_bytes() == kAvx2Bytes && crowds_registers(sums.size()) && !slides;
   std::unordered_map<Expr, Var> held;
   for (size_t at = 0; at < run.size(); ++at) {
     for (const Expr& load : starting.empty() ? std::span<const Expr>() : starting[at]) {

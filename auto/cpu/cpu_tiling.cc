@@ -32,6 +32,8 @@ constexpr int64_t kManyRows = 32;
 constexpr double kCopyCycles = 0.15;
 constexpr double kTransposeCycles = 0.5;
 constexpr double kGatherCycles = 1.2;
+/// Waiting for an element beyond the L2 cache, where a few rows are read a vector at a time.
+constexpr double kFarRowCycles = 0.6;
 /// Writing a byte beyond the L2 cache, and reading it again.
 constexpr double kSpilledByte = 0.3;
 /// Writing a result, after its epilogue, where the vectors do not run along the output.
@@ -84,6 +86,7 @@ class TileModel {
   /// For the axes and the packs of `tiling`, and any shape.
   TileModel(const CpuMachine& machine, const Pattern& pattern, const Tiling& tiling)
       : pattern_(pattern),
+        l2_bytes_(real(machine.l2_bytes)),
         lanes_(lanes_of(machine, pattern)),
         reduced_(axis_set(pattern.reduced_axes())),
         product_(added_product(pattern)),
@@ -92,6 +95,13 @@ class TileModel {
     for (const Stmt& stmt : pattern.updates)
       add_nodes(stmt.as<Let>() ? stmt.as<Let>()->value : stmt.as<Store>()->value, tiling, seen);
     for (const Pack& pack : tiling.packs) preparing_ += packing(pack, tiling);
+    // With few rows, every tiling waits alike.
+    const bool is_tall_dot = pattern.axes[tiling.vector_axis].reduces && tiling.row_axis &&
+                             std::min(pattern.axes[*tiling.row_axis].size,
+                                      pattern.axes[*tiling.column_axis].size) > kMaxRows;
+    for (const Operand& input : pattern.inputs) {
+      if (is_tall_dot && input.source != Operand::Source::constant) preparing_ += waiting(input);
+    }
     for (const Pack& pack : tiling.broadcasts) {
       const double points = points_of(pattern, pack.part.axes);
       const double bytes = points * size_of(pack.dtype);
@@ -169,18 +179,25 @@ class TileModel {
     if (!is_dot && std::abs(input.paces[last]) >= kFarStride) node.stalls = kFarLoad;
   }
 
+  /// For reading all of `input` a few rows at a time.
+  double waiting(const Operand& input) const {
+    const double points = points_of(pattern_, axes_of(pattern_, input.buffer.load(input.indices)));
+    return points * size_of(input.buffer.dtype()) > l2_bytes_ ? points * kFarRowCycles : 0;
+  }
+
   double packing(const Pack& pack, const Tiling& tiling) const {
     if (pack.is_constant) return 0;
     double each = pack.part.cost / kPorts / real(lanes_);
     for (const Operand* input : pack.part.inputs) {
       const double pace = std::abs(input->paces[tiling.vector_axis]);
       const std::optional<size_t> own = pattern_.contiguous_axis(*input);
-      const double share =
-          points_of(pattern_, axes_of(pattern_, input->buffer.load(input->indices))) /
-          points_of(pattern_, pack.part.axes);
+      const double points =
+          points_of(pattern_, axes_of(pattern_, input->buffer.load(input->indices)));
+      const double share = points / points_of(pattern_, pack.part.axes);
+      const double transposing = kTransposeCycles + waiting(*input) / points;
       each += share * (tiling.depth > 1                     ? kGatherCycles
                        : pace <= kMaxShuffledPace           ? kCopyCycles * std::ceil(pace)
-                       : own && pattern_.axes[*own].reduces ? kTransposeCycles
+                       : own && pattern_.axes[*own].reduces ? transposing
                                                             : kGatherCycles);
     }
     return points_of(pattern_, pack.part.axes) * std::max(each, kCopyCycles);
@@ -216,6 +233,7 @@ class TileModel {
   }
 
   const Pattern& pattern_;
+  double l2_bytes_;
   int64_t lanes_;
   AxisSet reduced_;
   Expr product_;

@@ -31,6 +31,27 @@ TEST_P(GpuBounds, ACallWithHostTensorsFailsAndTheNextSucceeds) {
   }
 }
 
+TEST_P(GpuBounds, AStatementThatAStepMadeNamesTheUsersLine) {
+  const Function sums = parse_function(R"(
+@T.prim_func
+def sums(Table: T.Buffer((6, 16), "float32"), From: T.Buffer((4,), "int64"), Out: T.Buffer((4,), "float32")):
+    for t, j in T.grid(4, 16):
+        with T.block("Out"):
+            vt, vj = T.axis.remap("SR", [t, j])
+            with T.init():
+                Out[vt] = 0.0
+            Out[vt] += Table[From[vt], vj]
+)",
+                                       "sums.py");
+  const Kernel kernel = build(scheduled(sums, "t, j = sch.get_loops('Out')\nsch.rfactor(j, 0)"));
+  EXPECT_TRUE(throws(
+      [&] {
+        kernel(Tensor::random(f32, {6, 16}, 1), Tensor::of<int64_t>({4}, {0, -7, 1, 2}),
+               Tensor::zeros(f32, {4}));
+      },
+      ErrorCode::fault, {"read of Table", "sums.py:9"}));
+}
+
 TEST_P(GpuBounds, SkipsTheAccessAndReportsAtTheNextSynchronization) {
   const Kernel kernel = build(move_rows());
   const CudaDevice& gpu = *kernel.cuda_device();

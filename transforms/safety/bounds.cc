@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "ir/analysis/held_values.h"
 #include "ir/analysis/init.h"
@@ -40,14 +41,35 @@ Body with_inits_expanded(const Stmt& root) {
   }));
 }
 
+/// By the name of a buffer, the one statement that indexes it with data; unknown if there are more.
+std::unordered_map<std::string, Location> places_of_gathers(const Function& function) {
+  std::unordered_map<std::string, Location> places;
+  walk(function.root, [&](const Stmt& stmt) {
+    const auto note = [&](const Buffer& buffer, std::span<const Expr> indices) {
+      if (std::ranges::all_of(indices, &Expr::is_pure)) return;
+      Location& place = places.try_emplace(buffer.name(), stmt.location()).first->second;
+      if (place.line != stmt.location().line) place = {};
+    };
+    const auto note_load = [&](const Expr& expr) {
+      if (expr.op() == Op::load) note(expr.buffer(), expr.operands());
+    };
+    if (const Store* store = stmt.as<Store>()) note(store->buffer, store->indices);
+    for_each_child(
+        stmt, [&](const Expr& expr) { walk(expr, note_load); }, [](const Body&) {});
+  });
+  return places;
+}
+
 class BoundsChecker {
  public:
-  BoundsChecker(const Function& function, const Target& target)
+  BoundsChecker(const Function& function, const Target& target, const Function* unscheduled)
       : function_(function),
         views_(function.root),
         trail_(function, views_),
         limits_(views_),
-        enforcer_(function, target, trail_) {}
+        enforcer_(function, target, trail_) {
+    if (unscheduled != nullptr) gathers_ = places_of_gathers(*unscheduled);
+  }
 
   SafeFunction run() {
     const Stmt root = visit(function_.root)[0];
@@ -65,11 +87,19 @@ class BoundsChecker {
     bool is_extern;
   };
 
+  /// A statement that a step made has no place of its own, so it takes that of the user's access.
+  Location place_of(std::span<const Limit> limits) const {
+    if (statement_.location().known() || limits.empty() || !limits.front().buffer.defined())
+      return statement_.location();
+    const auto found = gathers_.find(limits.front().buffer.name());
+    return found == gathers_.end() ? Location{} : found->second;
+  }
+
   Guard enforce(std::span<const Limit> limits, size_t from, Callback<std::string()> subject) {
     const auto in_block = [&] {
       return block_.empty() ? subject() : fmt::format("{} in block \"{}\"", subject(), block_);
     };
-    const Guard guard = enforcer_.enforce(limits, from, in_block, statement_.location());
+    const Guard guard = enforcer_.enforce(limits, from, in_block, place_of(limits));
     checks_ += guard.checked.is_constant(1) ? 0 : 1;
     return guard;
   }
@@ -372,6 +402,7 @@ class BoundsChecker {
   Trail trail_;
   Limits limits_;
   Enforcer enforcer_;
+  std::unordered_map<std::string, Location> gathers_;
 
   Stmt statement_;
   std::string block_;
@@ -384,13 +415,14 @@ class BoundsChecker {
 
 }  // namespace
 
-SafeFunction check_bounds(const Function& function, const Target& target) {
+SafeFunction check_bounds(const Function& function, const Target& target,
+                          const Function* unscheduled) {
   Function plain = function;
   if (function.root.contains(StmtKind::view)) {
     plain.root = map_bodies(function.root,
                             [](const Body& body) { return rewrite(body, with_held_position); });
   }
-  BoundsChecker first(plain, target);
+  BoundsChecker first(plain, target, unscheduled);
   SafeFunction safe = first.run();
   if (first.unguarded_loops().empty()) return safe;
   Function expanded = plain;
@@ -403,7 +435,7 @@ SafeFunction check_bounds(const Function& function, const Target& target) {
                                                                      : Body{stmt};
     });
   });
-  return BoundsChecker(expanded, target).run();
+  return BoundsChecker(expanded, target, unscheduled).run();
 }
 
 }  // namespace loopwright::safety

@@ -23,7 +23,7 @@ SafeFunction make_safe(const Function& function, const Target& target) {
   given.unscheduled = nullptr;
 
   Function inlined = collect(safety::inline_checked_calls(given));
-  Function safe = collect(safety::check_bounds(inlined, target));
+  Function safe = collect(safety::check_bounds(inlined, target, function.unscheduled.get()));
   // The checks would hide from the analysis that a write is sure to happen.
   inlined.facts = safe.facts;
   safe.root = safety::with_clearings(safe.root, safety::clearings_of(inlined));

@@ -64,7 +64,7 @@ std::string CudaVectorEmitter::type_name(Type type) {
 }
 
 // CUDA 13.0 forgets to cut a result to 8 bits where an operand came from a load of 16 bytes, which
-// it may also make out of single ones. This hides the origin from it.
+// it may also make out of single ones, and whatever their type. This hides the origin from it.
 Code CudaVectorEmitter::loaded(DType type, Code element) {
   if (type != i8 && type != u8) return element;
   return helper("byte", type, {&element, 1},

@@ -201,8 +201,12 @@ Code Emitter::expression(const Expr& expr) {
       return prefix("&", element(expr.buffer(), expr.operand(0)));
     case Op::stride:
       return expression(views_.storage_strides(expr.buffer())[expr.value().as_int()]);
-    case Op::cast:
-      return conversion(expr.dtype(), expr.operand(0).dtype(), expression(expr.operand(0)));
+    case Op::cast: {
+      const Expr& from = expr.operand(0);
+      const Code result = conversion(expr.dtype(), from.dtype(), expression(from));
+      const bool cuts = is_integer(from.dtype()) && size_of(from.dtype()) > size_of(expr.dtype());
+      return cuts ? loaded(expr.dtype(), result) : result;
+    }
     case Op::reinterpret:
       return bit_cast(expr.dtype(), expr.operand(0).dtype(), expression(expr.operand(0)));
     case Op::select:

@@ -81,7 +81,7 @@ class Emitter {
   /// The statements of a helper that counts the set bits or the leading zeros of the unsigned `a`,
   /// which has 32 or 64 `bits` and is not zero.
   virtual std::string count_bits(Op op, int bits);
-  /// An element that was read, as the operand of a computation.
+  /// An element that was read or cut from a wider integer, as the operand of a computation.
   virtual Code loaded(DType /*type*/, Code element) { return element; }
   /// The statements of a helper that reads the byte at `a` while "store_bits" may change it.
   virtual std::string contended_load();

@@ -78,6 +78,20 @@ def bytes(X: T.Buffer((256,), "{}"), Y: T.Buffer((256,), "int8")):
   }
 }
 
+TEST_P(Irregular, BytesThatAreCutFromAWideLoadWrapToo) {
+  const Function function = program(R"(
+def bytes(X: T.Buffer(("m", "n"), "uint16"), Y: T.Buffer(("m", "n"), "float16")):
+    for i, j in T.grid(m, n):
+        with T.sblock("Y"):
+            a, b = T.axis.remap("SS", [i, j])
+            Y[a, b] = T.Cast("float16", T.truncdiv(T.Cast("int8", X[a, b]), T.Cast("int8", X[a, b])))
+)");
+  const Tensor x = Tensor::of<uint16_t>({64, 16}, std::vector<uint16_t>(1024, 768));
+  const Tensor y = Tensor::zeros(f16, {64, 16});
+  build(scheduled(function, automatic_steps(function)))(x, y);
+  for (int64_t at = 0; at < y.size(); ++at) ASSERT_EQ(y.get(at).as_float(), 0) << at;
+}
+
 TEST_P(Irregular, AChoiceBetweenAnInputAndWhatWasJustStored) {
   EXPECT_TRUE(agrees(program(R"(
 def best(X: T.Buffer((16,), "float32"), Top: T.Buffer((16,), "float32"), At: T.Buffer((16,), "int32")):

@@ -12,19 +12,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from families import F32, blur_of_reductions, blur_of_sums, common, softmax_over
 from stages import Program, loopwright
 
-F16, F32 = "float16", "float32"
-
-
-def common(plain: Program) -> dict[str, Program]:
-    """The spellings that any program has."""
-    return {
-        "plain": plain,
-        "loops reversed": replace(plain, reversed_loops=True),
-        "a loop outside the blocks": replace(plain, blocks="inner"),
-        "no blocks": replace(plain, blocks="none"),
-    }
+F16 = "float16"
 
 
 def times(a: str, b: str, dtype: str) -> str:
@@ -124,41 +115,21 @@ def convolution(dtype: str, side: int, c: int) -> dict[str, Program]:
 
 
 def blur(side: int) -> dict[str, Program]:
-    def sums(h: int | str, w: int | str, tall: int | str) -> Program:
-        stages = [
-            f"B[y:{tall}, x:{w}] = I[y, x] + I[y, x + 1] + I[y, x + 2]",
-            f"O[y:{h}, x:{w}] = (B[y, x] + B[y + 1, x] + B[y + 2, x]) * 0.125",
-        ]
-        return Program({"I": ((tall, f"{w} + 2"), F32)}, stages)
-
-    plain = sums(side, side, side + 2)
-    reductions = [
-        f"B[y:{side + 2}, x:{side}] += v:3 | I[y, x + v]",
-        f"S[y:{side}, x:{side}] += u:3 | B[y + u, x]",
-        f"O[y:{side}, x:{side}] = S[y, x] * 0.125",
-    ]
+    plain = blur_of_sums(side, side, side + 2)
     return common(plain) | {
-        "one row more": replace(sums(side + 1, side, side + 3), work=(side + 1) / side),
-        "symbolic": replace(sums("h", "w", "h + 2"), sizes={"h": side, "w": side}),
-        "as reductions": replace(plain, stages=reductions),
+        "one row more": replace(
+            blur_of_sums(side + 1, side, side + 3), work=(side + 1) / side
+        ),
+        "symbolic": replace(blur_of_sums("h", "w", "h + 2"), sizes={"h": side, "w": side}),
+        "as reductions": blur_of_reductions(side),
     }
 
 
 def softmax(m: int, n: int) -> dict[str, Program]:
-    def over(axes: str, length: int | str, shape: tuple[int | str, ...]) -> Program:
-        at = ", ".join(axis.split(":")[0] for axis in axes.split(", "))
-        stages = [
-            f"M[{axes}] max= k:{length} | X[{at}, k]",
-            f"E[{axes}, j:{length}] = T.exp(X[{at}, j] - M[{at}])",
-            f"S[{axes}] += k:{length} | E[{at}, k]",
-            f"Y[{axes}, j:{length}] = E[{at}, j] / S[{at}]",
-        ]
-        return Program({"X": (shape, F32)}, stages)
-
-    return common(over(f"i:{m}", n, (m, n))) | {
-        "one row more": replace(over(f"i:{m + 1}", n, (m + 1, n)), work=(m + 1) / m),
-        "symbolic rows": replace(over("i:m", n, ("m", n)), sizes={"m": m}),
-        "rows in heads": over(f"h:{m // 4}, i:4", n, (m // 4, 4, n)),
+    return common(softmax_over(f"i:{m}", n, (m, n))) | {
+        "one row more": replace(softmax_over(f"i:{m + 1}", n, (m + 1, n)), work=(m + 1) / m),
+        "symbolic rows": replace(softmax_over("i:m", n, ("m", n)), sizes={"m": m}),
+        "rows in heads": softmax_over(f"h:{m // 4}, i:4", n, (m // 4, 4, n)),
     }
 
 

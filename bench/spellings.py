@@ -9,19 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from families import F32, blur_of_reductions, blur_of_sums, common, softmax_over
 from stages import Inputs, Program, least_seconds
-
-F32 = "float32"
-
-
-def common(plain: Program) -> dict[str, Program]:
-    """The spellings that any program has."""
-    return {
-        "plain": plain,
-        "loops reversed": replace(plain, reversed_loops=True),
-        "a loop outside the blocks": replace(plain, blocks="inner"),
-        "no blocks": replace(plain, blocks="none"),
-    }
 
 
 def dense(m: int, n: int, k: int) -> dict[str, Program]:
@@ -76,27 +65,13 @@ def dense(m: int, n: int, k: int) -> dict[str, Program]:
 
 
 def blur() -> dict[str, Program]:
-    def sums(h: int | str, w: int | str, tall: int | str) -> Program:
-        stages = [
-            f"B[y:{tall}, x:{w}] = I[y, x] + I[y, x + 1] + I[y, x + 2]",
-            f"O[y:{h}, x:{w}] = (B[y, x] + B[y + 1, x] + B[y + 2, x]) * 0.125",
-        ]
-        return Program({"I": ((tall, f"{w} + 2"), F32)}, stages)
-
-    plain = sums(1024, 1024, 1026)
+    plain = blur_of_sums(1024, 1024, 1026)
     near = [f"T.min(T.max({{0}} + {step}, 0), 1023)" for step in (-1, 0, 1)]
     return common(plain) | {
-        "one row more": replace(sums(1025, 1024, 1027), work=1025 / 1024),
-        "one column fewer": replace(sums(1024, 1023, 1026), work=1023 / 1024),
-        "symbolic": replace(sums("h", "w", "h + 2"), sizes={"h": 1024, "w": 1024}),
-        "as reductions": replace(
-            plain,
-            stages=[
-                "B[y:1026, x:1024] += v:3 | I[y, x + v]",
-                "S[y:1024, x:1024] += u:3 | B[y + u, x]",
-                "O[y:1024, x:1024] = S[y, x] * 0.125",
-            ],
-        ),
+        "one row more": replace(blur_of_sums(1025, 1024, 1027), work=1025 / 1024),
+        "one column fewer": replace(blur_of_sums(1024, 1023, 1026), work=1023 / 1024),
+        "symbolic": replace(blur_of_sums("h", "w", "h + 2"), sizes={"h": 1024, "w": 1024}),
+        "as reductions": blur_of_reductions(1024),
         "clamped": Program(
             {"I": ((1024, 1024), F32)},
             [
@@ -109,20 +84,10 @@ def blur() -> dict[str, Program]:
 
 
 def softmax() -> dict[str, Program]:
-    def over(axes: str, n: int | str, shape: tuple[int | str, ...]) -> Program:
-        at = ", ".join(axis.split(":")[0] for axis in axes.split(", "))
-        stages = [
-            f"M[{axes}] max= k:{n} | X[{at}, k]",
-            f"E[{axes}, j:{n}] = T.exp(X[{at}, j] - M[{at}])",
-            f"S[{axes}] += k:{n} | E[{at}, k]",
-            f"Y[{axes}, j:{n}] = E[{at}, j] / S[{at}]",
-        ]
-        return Program({"X": (shape, F32)}, stages)
-
-    return common(over("i:1024", 512, (1024, 512))) | {
-        "one column fewer": replace(over("i:1024", 511, (1024, 511)), work=511 / 512),
-        "symbolic": replace(over("i:m", "n", ("m", "n")), sizes={"m": 1024, "n": 512}),
-        "rows in heads": over("h:256, i:4", 512, (256, 4, 512)),
+    return common(softmax_over("i:1024", 512, (1024, 512))) | {
+        "one column fewer": replace(softmax_over("i:1024", 511, (1024, 511)), work=511 / 512),
+        "symbolic": replace(softmax_over("i:m", "n", ("m", "n")), sizes={"m": 1024, "n": 512}),
+        "rows in heads": softmax_over("h:256, i:4", 512, (256, 4, 512)),
     }
 
 

@@ -13,6 +13,9 @@
 
 namespace loopwright::automatic {
 
+/// A count, for the arithmetic of costs.
+inline double real(int64_t number) { return static_cast<double>(number); }
+
 struct Cpu : Planner {
   const CpuMachine& machine;
 };

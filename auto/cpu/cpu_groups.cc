@@ -29,8 +29,6 @@ constexpr double kStageAlone = 2000;
 /// The prefetcher finds each piece of a row anew.
 constexpr double kRowPiece = 25;
 
-double cycles_for(int64_t count) { return static_cast<double>(count); }
-
 /// The first and the last point of each axis.
 using Box = std::vector<std::pair<int64_t, int64_t>>;
 
@@ -76,7 +74,7 @@ class GroupModel {
     for (size_t axis = 0; axis < tile.size(); ++axis) {
       const int64_t count = ceil_div(last.axes[axis].size, tile[axis]);
       boxes_[0].emplace_back(count / 2 * tile[axis], count / 2 * tile[axis] + tile[axis] - 1);
-      tiles *= cycles_for(count);
+      tiles *= real(count);
     }
     group.members = {{last, stages_[0].member.id, tile}};
     const double streamed = 2 * bytes_of(last, tile);
@@ -96,10 +94,10 @@ class GroupModel {
         whole.push_back(pattern.axes[axis].size);
         extents.push_back(
             std::clamp<int64_t>(box[axis].second - box[axis].first + 1, 1, whole.back()));
-        repeats *= cycles_for(extents.back()) / cycles_for(whole.back());
+        repeats *= real(extents.back()) / real(whole.back());
       }
       // The last tile of a ragged axis is not computed whole.
-      repeats *= cycles_for(last.points()) / (tiles * points_in(tile));
+      repeats *= real(last.points()) / (tiles * points_in(tile));
       const double bytes = bytes_of(pattern, whole);
       const double read_again = pattern.reduces() ? streamed * tiles / 4 : 0;
       const double gain = kStageAlone + (bytes + read_again) * std::max(alone, byte_cycles(bytes)) -
@@ -114,7 +112,7 @@ class GroupModel {
       work += cycles_of(pattern, extents) * tiles;
     }
     if (group.column_axis)
-      saving -= kRowPiece * 2 * cycles_for(last.points()) / cycles_for(tile[*group.column_axis]);
+      saving -= kRowPiece * 2 * real(last.points()) / real(tile[*group.column_axis]);
     const double threads = cpu_.machine.threads;
     const double idle = std::ceil(tiles / threads) * threads / tiles - 1;
     return saving - traffic * byte_cycles(held) - work * idle;
@@ -123,29 +121,29 @@ class GroupModel {
  private:
   static double points_in(const std::vector<int64_t>& extents) {
     double points = 1;
-    for (const int64_t extent : extents) points *= cycles_for(extent);
+    for (const int64_t extent : extents) points *= real(extent);
     return points;
   }
 
   static double bytes_of(const Pattern& pattern, const std::vector<int64_t>& extents) {
     double bytes = 0;
     for (const Operand& output : pattern.outputs) bytes += size_of(output.buffer.dtype());
-    for (const size_t axis : pattern.spatial_axes()) bytes *= cycles_for(extents[axis]);
+    for (const size_t axis : pattern.spatial_axes()) bytes *= real(extents[axis]);
     return bytes;
   }
 
   double cycles_of(const Pattern& pattern, const std::vector<int64_t>& extents) const {
-    return points_in(extents) * cycles_for(pattern.cost + std::ssize(pattern.inputs) + 1) / 2 /
-           cycles_for(lanes_of(cpu_.machine, pattern));
+    return points_in(extents) * real(pattern.cost + std::ssize(pattern.inputs) + 1) / 2 /
+           real(lanes_of(cpu_.machine, pattern));
   }
 
   /// Where that many bytes are in use at once.
   double byte_cycles(double bytes) const {
     const CpuMachine& machine = cpu_.machine;
-    return bytes <= cycles_for(machine.l1_bytes)       ? kByteInL1
-           : bytes <= cycles_for(machine.l2_bytes) / 2 ? kByteInL2
-           : bytes <= cycles_for(machine.l3_bytes)     ? kByteInL3
-                                                       : kByteInMemory;
+    return bytes <= real(machine.l1_bytes)       ? kByteInL1
+           : bytes <= real(machine.l2_bytes) / 2 ? kByteInL2
+           : bytes <= real(machine.l3_bytes)     ? kByteInL3
+                                                 : kByteInMemory;
   }
 
   /// The points of the stage that its readers need. Empty if one of those has not joined.

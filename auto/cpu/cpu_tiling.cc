@@ -49,8 +49,6 @@ constexpr int64_t kMaxDotColumns = 4;
 constexpr int64_t kSpareRegisters = 2;
 constexpr int64_t kMaxWindowTaps = 64;
 
-double real(int64_t number) { return static_cast<double>(number); }
-
 /// The `a * b` of `out = out + a * b`; undefined for any other update.
 Expr added_product(const Pattern& pattern) {
   const Store* store = pattern.updates.size() == 1 ? pattern.updates[0].as<Store>() : nullptr;

@@ -41,9 +41,11 @@ Body with_inits_expanded(const Stmt& root) {
   }));
 }
 
+using Places = std::unordered_map<std::string, Location>;
+
 /// By the name of a buffer, the one statement that indexes it with data; unknown if there are more.
-std::unordered_map<std::string, Location> places_of_gathers(const Function& function) {
-  std::unordered_map<std::string, Location> places;
+Places places_of_gathers(const Function& function) {
+  Places places;
   walk(function.root, [&](const Stmt& stmt) {
     const auto note = [&](const Buffer& buffer, std::span<const Expr> indices) {
       if (std::ranges::all_of(indices, &Expr::is_pure)) return;
@@ -62,14 +64,13 @@ std::unordered_map<std::string, Location> places_of_gathers(const Function& func
 
 class BoundsChecker {
  public:
-  BoundsChecker(const Function& function, const Target& target, const Function* unscheduled)
+  BoundsChecker(const Function& function, const Target& target, const Places& gathers)
       : function_(function),
         views_(function.root),
         trail_(function, views_),
         limits_(views_),
-        enforcer_(function, target, trail_) {
-    if (unscheduled != nullptr) gathers_ = places_of_gathers(*unscheduled);
-  }
+        enforcer_(function, target, trail_),
+        gathers_(gathers) {}
 
   SafeFunction run() {
     const Stmt root = visit(function_.root)[0];
@@ -402,7 +403,7 @@ class BoundsChecker {
   Trail trail_;
   Limits limits_;
   Enforcer enforcer_;
-  std::unordered_map<std::string, Location> gathers_;
+  const Places& gathers_;
 
   Stmt statement_;
   std::string block_;
@@ -422,7 +423,8 @@ SafeFunction check_bounds(const Function& function, const Target& target,
     plain.root = map_bodies(function.root,
                             [](const Body& body) { return rewrite(body, with_held_position); });
   }
-  BoundsChecker first(plain, target, unscheduled);
+  const Places gathers = unscheduled != nullptr ? places_of_gathers(*unscheduled) : Places{};
+  BoundsChecker first(plain, target, gathers);
   SafeFunction safe = first.run();
   if (first.unguarded_loops().empty()) return safe;
   Function expanded = plain;
@@ -435,7 +437,7 @@ SafeFunction check_bounds(const Function& function, const Target& target,
                                                                      : Body{stmt};
     });
   });
-  return BoundsChecker(expanded, target, unscheduled).run();
+  return BoundsChecker(expanded, target, gathers).run();
 }
 
 }  // namespace loopwright::safety

@@ -47,6 +47,12 @@ struct Access {
   /// commutative and `y` does not read the buffer. It names the reducer that the update is a step
   /// of, and two steps of one such reducer commute.
   std::optional<Op> reduction;
+  /// That update is atomic.
+  bool atomic = false;
+  /// For the write of a unique store, and its reads of the same element: the `order` of that write.
+  /// Two such runs that agree on the element and on the `round` are one run.
+  std::optional<int> unique;
+  std::vector<Expr> round;
 
   /// Of two accesses in one iteration of their common loops, the lower runs first.
   int order = 0;
@@ -95,6 +101,8 @@ std::optional<Conflict> find_conflict(Analyzer& analyzer, const Access& first, c
 
 /// Whether two accesses commute wherever they meet: both read, or both are one kind of reduction.
 bool always_commute(const Access& a, const Access& b);
+/// Whether they may even run at the same time: both are atomic updates of one kind.
+bool commute_atomically(const Access& a, const Access& b);
 
 /// Whether the first `count` loops of one instance are at a lexicographically earlier iteration
 /// than those of the other; and whether they are at the same one.
@@ -108,7 +116,8 @@ struct DependenceOptions {
 };
 
 /// Looks for a conflict between two iterations of the loop at the end of `path`, for one iteration
-/// of the loops around it. Buffers that are private to the loop do not count.
+/// of the loops around it. Buffers that are private to the loop do not count, nor do atomic updates
+/// of one kind.
 std::optional<Conflict> carried_conflict(const Function& function, std::span<const Stmt> path,
                                          const DependenceOptions& options = {});
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "arith/access/facts.h"
+#include "arith/reducer/reducer.h"
 #include "ir/analysis/init.h"
 #include "ir/operators.h"
 
@@ -48,6 +49,11 @@ class StmtSimplifier {
     }
     if (const Store* store = head.as<Store>(); store != nullptr && rewrites_itself(*store))
       return {};
+    if (const Store* store = stmt.as<Store>(); store && store->mode == StoreMode::atomic) {
+      // Threads rely on its being an update of its kind, which `x = x * 0` does not stay.
+      const Views none;
+      return {reduction_of(*head.as<Store>(), none) == reduction_of(*store, none) ? head : stmt};
+    }
     const Stmt whole = simplify_bodies(head);
     const If* branch = whole.as<If>();
     if (branch != nullptr && branch->then_body.empty() && branch->else_body.empty() &&

@@ -133,8 +133,9 @@ std::vector<ParamValue> make_arguments(const Function& function, const KnownArgu
   if (integers.empty()) return arguments;
   std::unordered_map<Buffer, IntegerUse> uses = find_integer_uses(inline_calls(function), values);
   for (const size_t at : integers) {
-    if (const std::optional<IntegerSpan>& span = uses[function.params[at].buffer].usual)
-      fill_integers(std::get<Tensor>(arguments[at]), *span, seed_of(at));
+    const IntegerUse& use = uses[function.params[at].buffer];
+    const auto fill = use.distinct ? fill_distinct : fill_integers;
+    if (use.usual) fill(std::get<Tensor>(arguments[at]), *use.usual, seed_of(at));
   }
   return arguments;
 }

@@ -10,10 +10,20 @@ namespace {
 /// About what the interpreter evaluates in the time that the C compiler takes, a few times over.
 constexpr double kMaxInterpretedNodes = 3e7;
 
+bool has_unique_store(const Function& function) {
+  bool found = false;
+  walk(function.root, [&](const Stmt& stmt) {
+    found |= stmt.kind() == StmtKind::store && stmt.as<Store>()->mode == StoreMode::unique;
+  });
+  return found;
+}
+
 Trials first_trial(const Function& function, const Function& fixed, const Rounding& rounding,
                    ParamValues arguments, const Externs& externs) {
   // Both targets report an access out of bounds, so neither gives a result that rests on one.
-  const Target target = rounding.nodes() > kMaxInterpretedNodes ? Target::cpu() : Target::interp();
+  // Only the interpreter reports a unique store that is not.
+  const bool is_compiled = rounding.nodes() > kMaxInterpretedNodes && !has_unique_store(fixed);
+  const Target target = is_compiled ? Target::cpu() : Target::interp();
   Trials trials = {compile(function, target, {.externs = externs})};
   for (const Param& param : fixed.params) {
     if (param.buffer.defined())

@@ -193,7 +193,8 @@ class Comparison {
   }
   bool match(const Store& a, const Store& b) {
     return match(a.buffer, b.buffer) && match(a.indices, b.indices, "indices") &&
-           match(a.value, b.value);
+           match(a.value, b.value) && same(a.mode, b.mode, "modes") &&
+           match(a.round, b.round, "indices of the round");
   }
   bool match(const Evaluate& a, const Evaluate& b) { return match(a.value, b.value); }
   bool match(const Let& a, const Let& b) { return match(a.value, b.value) && bind(a.var, b.var); }

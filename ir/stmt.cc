@@ -78,6 +78,14 @@ void check(const If& branch) { expect_type(branch.condition, boolean, "a conditi
 void check(const Store& store) {
   const int lanes = access_lanes(store.buffer, store.indices);
   expect_type(store.value, {store.buffer.dtype(), lanes}, "a stored value");
+  require(store.mode == StoreMode::plain || lanes == 1,
+          "an atomic or a unique store writes one element, and no vector");
+  require(store.mode == StoreMode::unique || store.round.empty(), "only a unique store has rounds");
+  require(store.mode == StoreMode::plain || std::ranges::none_of(store.indices, &Expr::has_effect),
+          "an index of an atomic or a unique store cannot call a function; name its value first");
+  require(std::ranges::all_of(store.round, &Expr::is_pure),
+          "a round cannot read memory; name the value first");
+  for (const Expr& index : store.round) expect_type(index, DType::index, "a round");
 }
 
 void check(const Let& let) {

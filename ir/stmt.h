@@ -191,12 +191,27 @@ struct If {
   Body else_body = {};
 };
 
+/// What lets the runs of a store share the threads, where its indices do not prove them apart.
+enum class StoreMode : uint8_t {
+  plain,
+  atomic,  ///< It is an update `x = x op y`, which no other thread's atomic update interrupts.
+  unique,  ///< The program declares that it writes no element twice in one round.
+};
+
 /// Writes an element, or one for each lane of the indices. The value has the buffer's dtype.
 struct Store {
   static constexpr StmtKind kKind = StmtKind::store;
   Buffer buffer;
   std::vector<Expr> indices;
   Expr value;
+  StoreMode mode = StoreMode::plain;  ///< Only a store of one element has another.
+  /// Pure indices. A round of a unique store is all its runs in one call that agree on them.
+  std::vector<Expr> round = {};
+
+  /// The same write, in another place.
+  Store redirected(Buffer to, std::vector<Expr> at) const {
+    return {std::move(to), std::move(at), value, mode, round};
+  }
 };
 
 /// Evaluates a call for its effect.

@@ -179,7 +179,7 @@ Stmt redirect_accesses(const Stmt& stmt, const Buffer& from, const Buffer& to,
   });
   const Store* store = mapped.as<Store>();
   if (store == nullptr || store->buffer != from) return mapped;
-  return mapped.with(Store{to, map(store->indices), store->value});
+  return mapped.with(store->redirected(to, map(store->indices)));
 }
 
 Body duplicate(const Body& body) {

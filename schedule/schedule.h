@@ -215,6 +215,20 @@ class Schedule {
   void expand_reduction(const BlockRef& block);
   /// Keeps one partial result for each iteration of `loop`; returns the block that computes them.
   BlockRef rfactor(const LoopRef& loop, int factor_axis);
+  /// Cuts a running sum into chunks that can run at once. Returns the block that sums each chunk,
+  /// and the one that finds what each starts from.
+  std::array<BlockRef, 2> scan(const LoopRef& loop, int64_t chunk);
+
+  // Scatters.
+
+  /// Makes the block's updates atomic, so that threads may share its loops.
+  void atomic(const BlockRef& block);
+  /// Has each iteration of `loop` update a copy of its own. Returns the block that clears the copy,
+  /// and the one that adds it to the buffer.
+  std::array<BlockRef, 2> privatize(const LoopRef& loop, const Scope& storage_scope = "global");
+  /// Keeps only the last of the writes to each element, which makes the block's store unique.
+  /// Returns the block that clears the table of last writers, and the one that fills it.
+  std::array<BlockRef, 2> keep_last_writes(const BlockRef& block);
 
   // Layout.
 

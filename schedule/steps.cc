@@ -15,6 +15,11 @@ Handle one(const Value& result) {
   return *result.as<Handle>();
 }
 
+std::array<BlockRef, 2> two_blocks(const Value& result) {
+  const std::vector<BlockRef> blocks = result.items<BlockRef>();
+  return {blocks[0], blocks[1]};
+}
+
 template <class Given>
 Value to_value(const Given& given) {
   return given;
@@ -249,6 +254,20 @@ void Schedule::expand_reduction(const BlockRef& block) { step(*state_, "expand_r
 
 BlockRef Schedule::rfactor(const LoopRef& loop, int factor_axis) {
   return one<BlockRef>(step(*state_, "rfactor", loop, factor_axis));
+}
+
+std::array<BlockRef, 2> Schedule::scan(const LoopRef& loop, int64_t chunk) {
+  return two_blocks(step(*state_, "scan", loop, chunk));
+}
+
+void Schedule::atomic(const BlockRef& block) { step(*state_, "atomic", block); }
+
+std::array<BlockRef, 2> Schedule::privatize(const LoopRef& loop, const Scope& storage_scope) {
+  return two_blocks(step(*state_, "privatize", loop, storage_scope));
+}
+
+std::array<BlockRef, 2> Schedule::keep_last_writes(const BlockRef& block) {
+  return two_blocks(step(*state_, "keep_last_writes", block));
 }
 
 void Schedule::transform_layout(const BlockRef& block, const BufferRef& buffer,

@@ -49,6 +49,7 @@ constexpr Row kLowering[] = {
     {"version_kernels", gpu::version_kernels, on_gpu},
     {"plan_on_chip", plan_on_chip},
     {"insert_barriers", gpu::insert_barriers, on_gpu},
+    {"lower_atomics", lower_atomics},
     {"hoist_guards", hoist_guards},
     {"split_reductions", split_reductions},
     {"fuse_multiply_adds", fuse_multiply_adds},

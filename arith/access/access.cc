@@ -19,6 +19,7 @@ void substitute_expressions(Access& access, const Substitution& values) {
   };
   for (Expr& index : access.indices) update(index);
   for (Expr& condition : access.conditions) update(condition);
+  for (Expr& index : access.round) update(index);
   for (auto* loops : {&access.loops, &access.elements}) {
     for (AccessLoop& loop : *loops) {
       update(loop.range.min);
@@ -155,6 +156,7 @@ bool uses(const Access& access, const Var& var) {
   };
   return std::any_of(access.indices.begin(), access.indices.end(), in_expr) ||
          std::any_of(access.conditions.begin(), access.conditions.end(), in_expr) ||
+         std::any_of(access.round.begin(), access.round.end(), in_expr) ||
          std::any_of(access.loops.begin(), access.loops.end(), in_loop) ||
          std::any_of(access.elements.begin(), access.elements.end(), in_loop);
 }

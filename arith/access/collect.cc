@@ -188,9 +188,35 @@ class Collector {
     for (const Expr& index : store.indices) visit(index);
     if (!add(store.buffer, store.indices, true)) return;
     const std::optional<Op> reduction = reduction_of(store, views_);
-    for (size_t at = first; at < accesses_.size(); ++at) {
-      if (accesses_[at].buffer == accesses_.back().buffer) accesses_[at].reduction = reduction;
+    const Access& write = accesses_.back();
+    const bool is_unique =
+        store.mode == StoreMode::unique && !write.opaque && reads_only_own_element(store);
+    std::vector<Expr> round;
+    for (const Expr& index : store.round) round.push_back(purify(index));
+    for (Access& access : std::span(accesses_).subspan(first)) {
+      if (access.buffer != write.buffer) continue;
+      access.reduction = reduction;
+      access.atomic = store.mode == StoreMode::atomic && reduction && !write.opaque;
+      if (!is_unique) continue;
+      access.unique = write.order;
+      access.round = round;
+      for (const Var& var : here_.unknowns) {
+        const auto is_it = [&](const Var& known) { return known.same_as(var); };
+        if (uses(access, var) && std::ranges::none_of(access.unknowns, is_it))
+          access.unknowns.push_back(var);
+      }
     }
+  }
+
+  /// Whether `store` reads no other element of its storage than the one that it writes.
+  bool reads_only_own_element(const Store& store) const {
+    const Expr own = store.buffer.load(store.indices);
+    bool only = true;
+    walk_exprs(store, [&](const Expr& node) {
+      only = only && (!node.buffer().defined() || identical(node, own) ||
+                      views_.owner(node.buffer()) != views_.owner(store.buffer));
+    });
+    return only;
   }
 
   void visit(const Expr& expr) {

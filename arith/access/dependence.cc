@@ -106,6 +106,7 @@ std::vector<const Access*> distinct_accesses(std::span<const Access> accesses) {
       if (access.write != write) continue;
       const auto includes = [&](const Access* other) {
         return other->reduction == access.reduction && other->in_init == access.in_init &&
+               other->atomic == access.atomic && other->unique == access.unique &&
                other->block.same_as(access.block) && same_elements(*other, access);
       };
       if (std::none_of(distinct.begin(), distinct.end(), includes)) distinct.push_back(&access);
@@ -117,7 +118,8 @@ std::vector<const Access*> distinct_accesses(std::span<const Access> accesses) {
 /// A conflict in which `first` runs in an earlier iteration of the outermost loop.
 std::optional<Conflict> conflict_across(Analyzer& analyzer, const Access& first,
                                         const Access& second, bool allow_reductions) {
-  if (allow_reductions && always_commute(first, second)) return std::nullopt;
+  if (allow_reductions ? always_commute(first, second) : commute_atomically(first, second))
+    return std::nullopt;
   // A reduction's own init is part of it, provided that it comes in the first iteration.
   const bool starts = allow_reductions && first.in_init && !second.in_init && second.reduction &&
                       first.block.same_as(second.block);
@@ -156,6 +158,11 @@ std::optional<Conflict> find_conflict(Analyzer& analyzer, const Access& first, c
   for (size_t at = 0; at < a.indices.size(); ++at) {
     if (!identical(a.indices[at], b.indices[at])) analyzer.assume(a.indices[at] == b.indices[at]);
   }
+  if (a.unique && a.unique == b.unique && a.stmt.same_as(b.stmt)) {
+    Expr one_run = same_iteration(a, b, common_loops(first, second));
+    for (size_t at = 0; at < a.round.size(); ++at) one_run = one_run || a.round[at] != b.round[at];
+    analyzer.assume(one_run);
+  }
   const Verdict verdict = analyzer.satisfy(related);
   if (verdict.answer == Answer::no) return std::nullopt;
   const bool proved = verdict.answer == Answer::yes && a.unknowns.empty() && b.unknowns.empty();
@@ -165,6 +172,10 @@ std::optional<Conflict> find_conflict(Analyzer& analyzer, const Access& first, c
 
 bool always_commute(const Access& a, const Access& b) {
   return (!a.write && !b.write) || (a.reduction && a.reduction == b.reduction);
+}
+
+bool commute_atomically(const Access& a, const Access& b) {
+  return a.atomic && b.atomic && a.reduction == b.reduction;
 }
 
 Expr earlier_iteration(const Access& first, const Access& second, size_t count) {

@@ -13,7 +13,7 @@ std::optional<Conflict> search_pairs(
   for (const Access& access : accesses) by_buffer[access.buffer].push_back(&access);
   for (const Access& first : accesses) {
     for (const Access* second : by_buffer[first.buffer]) {
-      if (!first.write && !second->write) continue;
+      if ((!first.write && !second->write) || commute_atomically(first, *second)) continue;
       if (std::optional<Conflict> conflict = visit(first, *second)) return conflict;
     }
   }

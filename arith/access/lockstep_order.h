@@ -7,8 +7,8 @@
 
 namespace loopwright {
 
-/// Calls `visit` on each ordered pair of accesses to one buffer, at least one a write, until it
-/// finds a conflict.
+/// Calls `visit` on each ordered pair of accesses to one buffer, at least one a write and not both
+/// atomic updates of one kind, until it finds a conflict.
 std::optional<Conflict> search_pairs(
     std::span<const Access> accesses,
     Callback<std::optional<Conflict>(const Access&, const Access&)> visit);

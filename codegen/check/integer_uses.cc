@@ -96,6 +96,7 @@ class IntegerUseFinder {
       visit(branch->else_body);
     } else if (const auto* write = stmt.as<Store>()) {
       access(write->buffer, write->indices);
+      if (write->mode == StoreMode::unique) note_distinct(write->indices);
       note_store(views_.owner(write->buffer), read(write->value));
     } else if (const auto* view = stmt.as<View>()) {
       access_box(view->source, view->window);
@@ -209,6 +210,12 @@ class IntegerUseFinder {
     if (!std::ranges::all_of(indices, is_scalar)) return;
     if (const auto own = views_.owner_indices(buffer, {indices.begin(), indices.end()}))
       access(owner, *own);
+  }
+
+  void note_distinct(std::span<const Expr> indices) {
+    for (const Expr& index : indices) {
+      for (const Var& input : inputs_of(read(index))) use_of(input).distinct = true;
+    }
   }
 
   void note_call(std::span<const Expr> arguments) {

@@ -22,6 +22,8 @@ struct IntegerUse {
   std::optional<IntegerSpan> usual;
   /// It counts iterations or goes to an extern function, so other values may hang or crash.
   bool delicate = false;
+  /// It says where a unique store goes, so its elements should differ.
+  bool distinct = false;
 };
 
 /// For the parameters of `function` that are not plain data. `values` gives its sizes and scalars.

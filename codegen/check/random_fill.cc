@@ -28,6 +28,24 @@ void fill_integers(const Tensor& tensor, const IntegerSpan& span, uint64_t seed)
   });
 }
 
+void fill_distinct(const Tensor& tensor, const IntegerSpan& span, uint64_t seed) {
+  const int64_t count = span.greatest - span.least + 1;
+  const int64_t row = tensor.rank() == 0 ? 1 : tensor.shape().back();
+  // A shuffle of the span, of which only the places that have changed are kept.
+  std::unordered_map<int64_t, int64_t> moved;
+  const auto at = [&](int64_t place) -> int64_t& {
+    return moved.try_emplace(place, place).first->second;
+  };
+  int64_t left = count;
+  int64_t filled = 0;
+  fill_with(tensor, seed, [&](std::mt19937_64& random) {
+    if (left < (filled++ % row == 0 ? row : 1)) left = count;
+    const auto place = static_cast<int64_t>(random() % static_cast<uint64_t>(left--));
+    std::swap(at(place), at(left));
+    return Scalar::from_int(tensor.dtype(), span.least + at(left));
+  });
+}
+
 void fill_bits(const Tensor& tensor, int bits, bool negative_too, uint64_t seed) {
   const bool has_sign = is_signed(tensor.dtype());
   const int digits = std::min(bits, bits_of(tensor.dtype())) - (has_sign ? 1 : 0);

@@ -9,6 +9,8 @@ namespace loopwright {
 
 void fill_floats(const Tensor& tensor, double least, double greatest, uint64_t seed);
 void fill_integers(const Tensor& tensor, const IntegerSpan& span, uint64_t seed);
+/// No two are equal, or where the span is too short for that, no two of a row.
+void fill_distinct(const Tensor& tensor, const IntegerSpan& span, uint64_t seed);
 
 /// Integers of at most `bits` bits: half of them uniform, and the rest of every lesser width, or at
 /// the ends of the range.

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "ir/operators.h"
 #include "ir/traverse.h"
 
 namespace loopwright {
@@ -146,7 +147,24 @@ void Rounding::note_store(const Store& write, double times, const Origin& contro
   for (const Expr& extent : owner.shape()) flow.elements *= std::max(1.0, most(extent));
   if (!value.read.contains(owner) && !control.conditional)
     flow.resets = std::max(flow.resets, times);
-  if (value.rounded) flow.updates.push_back(value.computed.contains(owner) ? times : 0);
+  if (!value.rounded) return;
+  flow.updates.push_back(value.computed.contains(owner) ? times * chain_length(write) : 0);
+}
+
+/// In a scan, an element is the end of as many updates as its dimension is long.
+double Rounding::chain_length(const Store& write) {
+  double longest = 1;
+  walk(write.value, [&](const Expr& load) {
+    if (load.op() != Op::load || load.buffer() != write.buffer) return;
+    for (size_t at = 0; at < write.indices.size(); ++at) {
+      if (write.indices[at].type() != DType::index || load.operand(at).type() != DType::index)
+        continue;
+      const Expr distance = analyzer_.simplify(write.indices[at] - load.operand(at));
+      if (distance.is_constant(1) || distance.is_constant(-1))
+        longest = std::max(longest, most(write.buffer.shape()[at]));
+    }
+  });
+  return longest;
 }
 
 }  // namespace loopwright

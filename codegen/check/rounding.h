@@ -47,6 +47,7 @@ class Rounding {
   Origin origin_of(const Expr& expr);
   void visit(const Stmt& stmt, double times, Origin control);
   void note_store(const Store& write, double times, const Origin& control);
+  double chain_length(const Store& write);
 
   Analyzer analyzer_;
   Views views_;

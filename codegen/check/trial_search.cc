@@ -302,7 +302,8 @@ class TrialSearch {
     }
     const bool widens = is_integer_data(param) && draw.integers != usual && !use.delicate;
     if (use.usual && !(widens && draw.indices_too && !use.safe)) {
-      fill_integers(tensor, widens && draw.indices_too ? *use.safe : *use.usual, seed);
+      const auto fill_within = use.distinct ? fill_distinct : fill_integers;
+      fill_within(tensor, widens && draw.indices_too ? *use.safe : *use.usual, seed);
     } else if (widens && draw.integers == high) {
       fill_high(tensor, seed);
       return "near the greatest " + std::string(to_string(tensor.dtype()));

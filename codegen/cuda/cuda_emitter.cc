@@ -297,6 +297,25 @@ class CudaEmitter final : public CudaVectorEmitter {
     return Emitter::operation(op, type, std::move(operands));
   }
 
+  std::string atomic_update(Op op, DType type) override {
+    const bool is_extreme = op == Op::min || op == Op::max;
+    const int bytes = size_of(type);
+    const std::string width = bytes == 8 ? "long long" : bytes == 4 ? "int" : "short";
+    if (bytes > 2 && (is_float(type) ? op == Op::add : op != Op::mul)) {
+      std::string name(op_info(op).name.substr(op == Op::add || is_extreme ? 0 : std::size("bit")));
+      name[0] = absl::ascii_toupper(name[0]);
+      const std::string integer = is_extreme && is_signed(type) ? width : "unsigned " + width;
+      return fmt::format("atomic{0}(({1}*)a, ({1})b);", name,
+                         is_float(type) ? c_type(type) : integer);
+    }
+    const DType word = unsigned_type(bytes);
+    const Code next = operation(op, type, {bit_cast(type, word, {"old"}), {"b"}});
+    return fmt::format(
+        "{0} old, seen = *(volatile {0}*)a;\n"
+        "do old = seen, seen = atomicCAS(({0}*)a, old, ({0}){1});\nwhile (seen != old);",
+        "unsigned " + width, bit_cast(word, type, next).at_least(Binding::unary));
+  }
+
   std::string math_function(std::string_view name) override { return std::string(name); }
 
   std::string half_conversion(DType half, bool widen) override {

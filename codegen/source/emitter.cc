@@ -228,6 +228,7 @@ Code Emitter::expression(const Expr& expr) {
         return helper("lw_store_bits", DType::none, std::vector<Type>{DType::handle, i32, i32},
                       expressions(expr.operands()), [] { return std::string(kStoreBitsInC); });
       }
+      if (expr.name() == "atomic_update") return atomic_call(expr);
       unsupported(fmt::format("the intrinsic \"{}\"", expr.name()));
     default:
       return operation(expr.op(), expr.operand(0).dtype(), expressions(expr.operands()));
@@ -250,6 +251,37 @@ Code Emitter::load(const Expr& expr) {
 
 std::string Emitter::contended_load() {
   return "return __atomic_load_n((uint8_t*)a, __ATOMIC_RELAXED);";
+}
+
+Code Emitter::atomic_call(const Expr& call) {
+  const Expr& place = call.operand(0);
+  const Type type = call.operand(1).type();
+  const Expr& name = call.operand(2);
+  const std::optional<Op> op = name.op() == Op::string ? parse_op(name.name()) : std::nullopt;
+  const bool is_bitwise = op == Op::bit_and || op == Op::bit_or || op == Op::bit_xor;
+  const bool is_numeric = op == Op::add || op == Op::mul || op == Op::min || op == Op::max;
+  if (place.op() != Op::address || type != place.buffer().dtype() || bits_of(type.dtype) < 16 ||
+      !(is_numeric || (is_bitwise && is_integer(type.dtype)))) {
+    throw Error(ErrorCode::invalid_program,
+                "atomic_update takes the address of an element of 16 bits or more, a value of its "
+                "type, and the name of an associative operator");
+  }
+  return helper(fmt::format("lw_atomic_{}_{}", name.name(), suffix(type)), DType::none,
+                std::vector<Type>{DType::handle, type}, expressions(call.operands().first(2)),
+                [&] { return atomic_update(*op, type.dtype); });
+}
+
+std::string Emitter::atomic_update(Op op, DType type) {
+  if (is_integer(type) && op != Op::mul && op != Op::min && op != Op::max) {
+    return fmt::format("__atomic_fetch_{}(({}*)a, b, __ATOMIC_RELAXED);",
+                       op == Op::add ? "add" : op_info(op).name.substr(std::size("bit")),
+                       c_type(type));
+  }
+  return fmt::format(
+      "{0} old, next;\n__atomic_load(({0}*)a, &old, __ATOMIC_RELAXED);\ndo next = {1};\n"
+      "while (!__atomic_compare_exchange(({0}*)a, &old, &next, 1, __ATOMIC_RELAXED, "
+      "__ATOMIC_RELAXED));",
+      c_type(type), operation(op, type, {{"old"}, {"b"}}).text);
 }
 
 /// The value is assigned in place, since it may be under a condition that guards its loads.

@@ -85,6 +85,8 @@ class Emitter {
   virtual Code loaded(DType /*type*/, Code element) { return element; }
   /// The statements of a helper that reads the byte at `a` while "store_bits" may change it.
   virtual std::string contended_load();
+  /// The statements of a helper that replaces the `type` at `a` by its `op` with `b`, as one step.
+  virtual std::string atomic_update(Op op, DType type);
   /// Makes the extern function that `call` names known, and returns the call.
   virtual Code extern_call(const Expr& call) = 0;
 
@@ -132,6 +134,7 @@ class Emitter {
   void branch(const If& branch);
   void view(const View& view);
   Code load(const Expr& expr);
+  Code atomic_call(const Expr& call);
   Code division(const Expr& expr);
   Code index_operation(Op op, std::vector<Code> operands);
   Code integer_operation(Op op, DType type, const std::vector<Code>& operands);

@@ -57,9 +57,11 @@ class Inliner {
       const Expr value = substitute(let->value, fixed_);
       if (is_fixed(value)) fixed_.emplace_back(let->var, value);
     }
-    out.push_back(stmt.contains(StmtKind::call)
-                      ? map_bodies(stmt, [&](const Body& body) { return expand(body); })
-                      : stmt);
+    if (!stmt.contains(StmtKind::call)) return out.push_back(stmt);
+    const For* loop = stmt.as<For>();
+    if (loop != nullptr) loops_.push_back(loop->var);
+    out.push_back(map_bodies(stmt, [&](const Body& body) { return expand(body); }));
+    if (loop != nullptr) loops_.pop_back();
   } catch (Error& error) {
     throw error.at(stmt.location());
   }
@@ -94,7 +96,7 @@ class Inliner {
     for (const Constant& constant : callee.constants) {
       if (constants_.insert(constant.buffer()).second) result_.constants.push_back(constant);
     }
-    const Stmt root = instantiate(call, binding.values);
+    const Stmt root = with_own_rounds(instantiate(call, binding.values));
     ++depth_;
     Block block = *root.as<Block>();
     if (block.reads || block.writes || !block.annotations.empty()) {
@@ -106,6 +108,18 @@ class Inliner {
       for (const Stmt& inner : block.body) expand(inner, out);
     }
     --depth_;
+  }
+
+  /// What a callee declares to be unique is so within each of its calls.
+  Stmt with_own_rounds(const Stmt& root) const {
+    if (loops_.empty()) return root;
+    return rewrite({root}, [&](const Stmt& stmt) -> Body {
+      if (stmt.kind() != StmtKind::store || stmt.as<Store>()->mode != StoreMode::unique)
+        return {stmt};
+      Store write = *stmt.as<Store>();
+      write.round.insert(write.round.end(), loops_.begin(), loops_.end());
+      return {stmt.with(std::move(write))};
+    })[0];
   }
 
   /// The callee's root, in the caller's terms.
@@ -189,7 +203,8 @@ class Inliner {
   Views views_;
   std::unordered_set<Var> signature_;
   std::unordered_set<Buffer> constants_;
-  Substitution fixed_;  ///< The lets in scope whose values a shape may use.
+  Substitution fixed_;      ///< The lets in scope whose values a shape may use.
+  std::vector<Var> loops_;  ///< Those around the statement.
   int depth_ = 0;
   int64_t statements_ = 0;
 };

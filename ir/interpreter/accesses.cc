@@ -1,11 +1,13 @@
 // What declares, reads or writes memory.
 
+#include <absl/container/flat_hash_set.h>
 #include <absl/strings/str_join.h>
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <map>
 
 #include "ir/analysis/view.h"
 #include "ir/interpreter/machine.h"
@@ -85,7 +87,23 @@ Code Machine::translate_move(const Store& store) {
   });
 }
 
+Code Machine::check_unique(const Store& store) {
+  using Written = std::map<std::vector<Word>, absl::flat_hash_set<int64_t>>;
+  return make([this, to = element(store.buffer, store.indices, "write"),
+               round = translate(std::span(store.round)), written = Written(),
+               key = std::vector<Word>()]() mutable {
+    key.assign(1, to.array->memory->lifetime);
+    for (const Code& index : round) key.push_back(index());
+    if (!written[key].insert(locate(to, bits_of(to.array->buffer.dtype()))).second)
+      fail_access(to, "is declared unique, but this store has written that element before");
+  });
+}
+
 Code Machine::translate(const Store& store) {
+  if (store.mode == StoreMode::unique) {
+    return sequence(
+        {check_unique(store), translate(Store{store.buffer, store.indices, store.value})});
+  }
   if (store.value.op() == Op::load) return translate_move(store);
   if (const Expr& value = store.value; value.op() == Op::if_then_else && value.type().lanes == 1 &&
                                        value.operand(1).op() == Op::load) {

@@ -103,6 +103,7 @@ class Machine {
   Code translate_pointer(const Expr& pointer);
   Code mark_declared_writes(const Array& array);
   Code translate(const Store& store);
+  Code check_unique(const Store& store);
   Code translate_move(const Store& store);
   Code translate(const Copy& copy);
   Code translate(const Alloc& alloc);

@@ -64,9 +64,10 @@ void Memory::allocate(int64_t count) {
   flags.assign(whole_bytes, 0);
   written = flags.data();
   freed = false;
+  ++lifetime;
 }
 
-void Memory::release() { *this = {.freed = true}; }
+void Memory::release() { *this = {.freed = true, .lifetime = lifetime}; }
 
 void Array::set_dimension(size_t at, int64_t extent, int64_t stride_in_elements) {
   if (extent < 0) {

@@ -46,6 +46,7 @@ struct Memory {
   int64_t size = 0;    ///< Zero once freed, so that the test for bounds also finds a late use.
   int64_t origin = 0;  ///< Where the element with all indices 0 is.
   bool freed = false;
+  int64_t lifetime = 0;  ///< Counts the allocations.
   /// One flag for each bit of a temporary, since views may change the dtype. Null for a parameter.
   char* written = nullptr;
   std::vector<char> flags;

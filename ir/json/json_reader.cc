@@ -251,8 +251,7 @@ class Reader {
         field.allow({"kind", "condition", "then", "else"});
         return If{expr(field["condition"]), body(field, "then"), body(field, "else")};
       case StmtKind::store:
-        return Store{buffer(field["buffer"]), list(field, "indices", &Reader::expr),
-                     expr(field["value"])};
+        return store(field);
       case StmtKind::evaluate:
         return Evaluate{expr(field["value"])};
       case StmtKind::let:
@@ -308,6 +307,16 @@ class Reader {
     out.init = body(field, "init");
     out.body = body(field, "body");
     return out;
+  }
+
+  Store store(const Field& field) {
+    field.allow({"kind", "buffer", "indices", "value", "mode", "round"});
+    Store write{buffer(field["buffer"]), list(field, "indices", &Reader::expr),
+                expr(field["value"])};
+    if (const std::optional<Field> mode = field.find("mode"))
+      write.mode = known(*mode, parse_enum(mode->string(), StoreMode::unique), "mode of a store");
+    write.round = list(field, "round", &Reader::expr);
+    return write;
   }
 
   Alloc alloc(const Field& field) {

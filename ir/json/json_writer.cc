@@ -253,6 +253,8 @@ class Writer {
     out["buffer"] = names_.of(store.buffer);
     out["indices"] = exprs(store.indices);
     out["value"] = expr(store.value);
+    if (store.mode != StoreMode::plain) out["mode"] = to_string(store.mode);
+    if (!store.round.empty()) out["round"] = exprs(store.round);
   }
 
   void write(const Evaluate& evaluate, Json& out) { out["value"] = expr(evaluate.value); }

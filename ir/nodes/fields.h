@@ -83,6 +83,7 @@ void each_field(Node& node, Visitor& visit) {
     visit.uses(node.buffer);
     for (auto& index : node.indices) visit.expr(index);
     visit.expr(node.value);
+    for (auto& index : node.round) visit.expr(index);
   } else if constexpr (std::is_same_v<Fields, Evaluate>) {
     visit.expr(node.value);
   } else if constexpr (std::is_same_v<Fields, Let>) {

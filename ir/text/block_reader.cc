@@ -71,6 +71,8 @@ void FunctionReader::with(const Statement& statement, bool last, const Context& 
     declare_constant(statement.target, statement.value);
     return statements(statement.body, {context.body});
   }
+  if (name == "atomic" || name == "unique")
+    return stores_of_mode(statement, *parse_enum(name, StoreMode::unique), context);
   if (name != "block" && name != "sblock" && name != "init" && name != "launch") {
     throw unsupported(statement.value, name.empty() ? "this with statement" : "with T." + name);
   }

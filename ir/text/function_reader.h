@@ -66,6 +66,7 @@ class FunctionReader {
   void statement(const Statement& statement, bool last, const Context& context);
   void expression(const Statement& statement, const Context& context);
   void assignment(const Statement& statement, const Context& context);
+  void stores_of_mode(const Statement& statement, StoreMode mode, const Context& context);
   void let(const Statement& statement, const Context& context);
   Expr read_now(const Expr& untyped, const Statement& statement, const Context& context);
   Stmt loop(const Statement& statement);

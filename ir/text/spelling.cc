@@ -224,6 +224,11 @@ std::string_view to_string(IterKind kind) {
   return kNames[static_cast<int>(kind)];
 }
 
+std::string_view to_string(StoreMode mode) {
+  constexpr std::string_view kNames[] = {"plain", "atomic", "unique"};
+  return kNames[static_cast<int>(mode)];
+}
+
 std::string_view to_string(Storage storage) {
   constexpr std::string_view kNames[] = {"scoped", "host", "device"};
   return kNames[static_cast<int>(storage)];

@@ -44,6 +44,7 @@ Expr stop_of(const Range& range);
 std::string_view to_string(LoopKind kind);
 std::string_view to_string(IterKind kind);
 std::string_view to_string(Storage storage);
+std::string_view to_string(StoreMode mode);
 
 /// The enumerator up to `last` that to_string() gives that name.
 template <class Enum>

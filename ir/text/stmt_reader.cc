@@ -156,6 +156,25 @@ void FunctionReader::assignment(const Statement& statement, const Context& conte
   }
 }
 
+void FunctionReader::stores_of_mode(const Statement& statement, StoreMode mode,
+                                    const Context& context) {
+  if (!statement.target.is(Kind::omitted)) throw unsupported(statement.target, "with ... as");
+  std::vector<Expr> round;
+  for (const Node& argument : std::span(statement.value.children).subspan(1)) {
+    if (mode == StoreMode::atomic) throw error_at(argument, "T.atomic takes no arguments");
+    round.push_back(exprs_.index(argument));
+  }
+  for (const Stmt& stmt : body(statement.body)) {
+    const Store* write = stmt.as<Store>();
+    if (write == nullptr || write->mode != StoreMode::plain) {
+      throw Error(ErrorCode::syntax, fmt::format("T.{} holds only plain stores", to_string(mode)))
+          .at(stmt.location());
+    }
+    context.body.push_back(
+        stmt.with(Store{write->buffer, write->indices, write->value, mode, round}));
+  }
+}
+
 void FunctionReader::let(const Statement& statement, const Context& context) {
   const std::string& name = target_name(statement.target);
   const Symbol symbol = exprs_.symbol(statement.value);

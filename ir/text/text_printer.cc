@@ -363,6 +363,12 @@ class Printer {
   }
 
   void print(const Store& store) {
+    if (store.mode != StoreMode::plain) {
+      line("with T.").append(to_string(store.mode)).append("(");
+      exprs_.list(store.round, [&](const Expr& index) { exprs_.index(index); });
+      out_ += ')';
+      return suite([&] { print(Store{store.buffer, store.indices, store.value}); });
+    }
     line("");
     exprs_.element(store.buffer, store.indices);
     out_ += " = ";

@@ -77,6 +77,8 @@ BlockSpace::BlockSpace(const Stmt& block, const Views& views) : block_(block) {
   accesses_ = outer_accesses({nest_}, views);
   // What an init does for an empty reduction, it also does for any other.
   std::erase_if(accesses_, [&](const Access& access) { return !starts_with_loops(access, axes_); });
+  // A store is unique over the runs that it has now, and a point that ran twice would break that.
+  for (Access& access : accesses_) access.unique.reset();
 }
 
 Expr BlockSpace::at(const Expr& expr, std::span<const Expr> values) const {

@@ -12,9 +12,14 @@ void check_independent(const Function& function, const Path& path, bool allow_re
   if (!conflict) return;
   const std::string& name = loop_at(path).var.name();
   const bool reduction = conflict->second.reduction && !allow_reductions;
-  throw conflict_error(*conflict, "the two would run at the same time")
-      .with_help(reduction ? fmt::format("{} is a reduction loop: use rfactor on it first", name)
-                           : fmt::format("keep {} serial", name));
+  std::string help = reduction
+                         ? fmt::format("{} is a reduction loop: use rfactor on it first", name)
+                         : fmt::format("keep {} serial", name);
+  if (conflict->first.write && !conflict->first.unknowns.empty()) {
+    help = reduction ? "apply atomic to the block first"
+                     : help + ", or declare the store T.unique() if it writes no element twice";
+  }
+  throw conflict_error(*conflict, "the two would run at the same time").with_help(help);
 }
 
 void check_threads(const Function& function, const Path& path) {
@@ -23,7 +28,8 @@ void check_threads(const Function& function, const Path& path) {
   if (const std::optional<Conflict> conflict = conflict_between_threads(function, path)) {
     throw conflict_error(*conflict, "the two would run at the same time")
         .with_help(fmt::format("keep {} serial: threads reduce only into an element that is the "
-                               "same for all of them, and whose index is not read from data",
+                               "same for all of them, and whose index is not read from data, "
+                               "unless the block is atomic",
                                loop_at(path).var.name()));
   }
 }

@@ -42,7 +42,7 @@ class IndexChecker {
         });
     const Store* store = result.as<Store>();
     if (store == nullptr || store->buffer != buffer_) return result;
-    return result.with(Store{buffer_, checked(store->indices, "write", stmt), store->value});
+    return result.with(store->redirected(buffer_, checked(store->indices, "write", stmt)));
   }
 
  private:

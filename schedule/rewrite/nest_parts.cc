@@ -18,22 +18,6 @@ bool is_flat_statement(const Stmt& stmt) {
          !stmt.contains(StmtKind::alloc);
 }
 
-/// A branch that stores to one element either way is one store of a choice.
-Stmt as_one_store(const Stmt& stmt) {
-  const If* branch = stmt.as<If>();
-  if (branch == nullptr || branch->then_body.size() != 1 || branch->else_body.size() != 1)
-    return stmt;
-  const Stmt sides[] = {as_one_store(branch->then_body[0]), as_one_store(branch->else_body[0])};
-  const Store* a = sides[0].as<Store>();
-  const Store* b = sides[1].as<Store>();
-  if (a == nullptr || b == nullptr ||
-      !identical(a->buffer.load(a->indices), b->buffer.load(b->indices))) {
-    return stmt;
-  }
-  return stmt.with(
-      Store{a->buffer, a->indices, if_then_else(branch->condition, a->value, b->value)});
-}
-
 class NestReader {
  public:
   NestReader(const Function& function, const Stmt& loop, bool each_store)
@@ -193,6 +177,21 @@ class NestReader {
 };
 
 }  // namespace
+
+Stmt as_one_store(const Stmt& stmt) {
+  const If* branch = stmt.as<If>();
+  if (branch == nullptr || branch->then_body.size() != 1 || branch->else_body.size() != 1)
+    return stmt;
+  const Stmt sides[] = {as_one_store(branch->then_body[0]), as_one_store(branch->else_body[0])};
+  const Store* a = sides[0].as<Store>();
+  const Store* b = sides[1].as<Store>();
+  if (a == nullptr || b == nullptr || a->mode != StoreMode::plain || b->mode != StoreMode::plain ||
+      !identical(a->buffer.load(a->indices), b->buffer.load(b->indices))) {
+    return stmt;
+  }
+  return stmt.with(
+      Store{a->buffer, a->indices, if_then_else(branch->condition, a->value, b->value)});
+}
 
 NestParts parts_of_nest(const Function& function, const Stmt& loop, bool each_store) {
   walk(loop, [](const Stmt& stmt) {

@@ -36,4 +36,7 @@ struct NestParts {
 /// are scheduled or whose ranges vary, and calls, views and copies.
 NestParts parts_of_nest(const Function& function, const Stmt& loop, bool each_store);
 
+/// A branch that stores to one element either way as one store of a choice; else `stmt` itself.
+Stmt as_one_store(const Stmt& stmt);
+
 }  // namespace loopwright

@@ -17,6 +17,7 @@ Function place_allocations(const Function& function, PassContext& context);
 Function compact_buffers(const Function& function, PassContext& context);
 Function remove_blocks(const Function& function, PassContext& context);
 Function plan_on_chip(const Function& function, PassContext& context);
+Function lower_atomics(const Function& function, PassContext& context);
 Function hoist_guards(const Function& function, PassContext& context);
 Function split_reductions(const Function& function, PassContext& context);
 Function fuse_multiply_adds(const Function& function, PassContext& context);

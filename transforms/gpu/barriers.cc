@@ -141,6 +141,7 @@ class Placer {
   bool race(const Access& a, const Access& b, size_t depth, bool carried) {
     if (!a.write && !b.write) return false;
     if (a.buffer != b.buffer) return overlap(a.buffer, b.buffer);
+    if (commute_atomically(a, b)) return false;
     const auto relation = [&](const Access& first, const Access& second) {
       // A loop's range is read outside it, in every iteration of the loops around.
       const size_t same = std::min(depth, common_loops(a, b));

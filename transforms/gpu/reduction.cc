@@ -207,7 +207,8 @@ class Lowering {
       append(after, group.combine(total));
     }
     const Expr sum = totals[0].reducer.combine(target_.load(update_.indices), totals[0].value());
-    const Stmt write = reduction_.store.with(Store{target_, update_.indices, sum});
+    const StoreMode mode = update_.atomic ? StoreMode::atomic : StoreMode::plain;
+    const Stmt write = reduction_.store.with(Store{target_, update_.indices, sum, mode});
     append(after, guarded(group.is_leader() && any_ran, {write}));
     append(collective, before);
     append(collective, after);

@@ -206,7 +206,7 @@ class Compactor {
   Stmt redirect(const Stmt& stmt) const {
     if (const Store* store = stmt.as<Store>(); store && find(store->buffer)) {
       const Compaction& compaction = *find(store->buffer);
-      return stmt.with(Store{compaction.buffer, map(compaction, store->indices), store->value});
+      return stmt.with(store->redirected(compaction.buffer, map(compaction, store->indices)));
     }
     if (const Alloc* alloc = stmt.as<Alloc>(); alloc && find(alloc->buffer)) {
       return stmt.with(Alloc{find(alloc->buffer)->buffer});

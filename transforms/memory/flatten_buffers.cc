@@ -59,6 +59,10 @@ class Flattener {
         original, [&](const Expr& expr) { return visit(expr); },
         [&](const Body& body) { return visit(body); });
     if (const Store* store = stmt.as<Store>()) {
+      if (store->mode == StoreMode::atomic) {
+        throw Error(ErrorCode::invalid_argument, "an atomic store must go through lower_atomics")
+            .at(stmt.location());
+      }
       const Placement& placement = use(store->buffer);
       return {stmt.with(Store{placement.flat, {placement.of(store->indices)}, store->value})};
     }

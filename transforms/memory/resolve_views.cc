@@ -63,7 +63,7 @@ class ViewResolver {
         [&](const Body& body) { return resolve(body); });
     if (const Store* store = stmt.as<Store>(); store != nullptr && views_.find(store->buffer)) {
       Element element = resolve({store->buffer, store->indices});
-      return stmt.with(Store{element.buffer, std::move(element.indices), store->value});
+      return stmt.with(store->redirected(element.buffer, std::move(element.indices)));
     }
     return stmt;
   }

@@ -249,14 +249,19 @@ class BoundsChecker {
                 [&] { return "the write of " + to_string(store.buffer.load(store.indices)); });
     // This spares an update the same check for its read.
     if (guard.checked.type().lanes == 1) trail_.add_checked(guard.checked, {});
-    const Expr value = visit(store.value);
+    const Expr own = store.buffer.load(store.indices);
+    const auto with_own_indices = [&](const Expr& node) {
+      return identical(node, own) ? store.buffer.load(indices) : node;
+    };
+    const Expr value = visit(
+        store.mode == StoreMode::plain ? store.value : rewrite(store.value, with_own_indices));
     if (checks_ == checks) return {stmt};
     // An update is known by the same indices on both sides.
     if (!uses(value, store.buffer)) indices = guard.with_held(indices);
     Body result;
     for (const auto& [var, index] : held) result.push_back(stmt.with(Let{var, index}));
-    append(result,
-           guarded(guard.test, {stmt.with(Store{store.buffer, indices, value})}, stmt.location()));
+    const Store checked = {store.buffer, indices, value, store.mode, store.round};
+    append(result, guarded(guard.test, {stmt.with(checked)}, stmt.location()));
     return result;
   }
 

@@ -52,7 +52,7 @@ def main(a: T.handle, w: T.handle, o: T.handle, p: T.handle):
   }
 
   void add_stage() {
-    switch (dice_.roll(0, 16)) {
+    switch (dice_.roll(0, 20)) {
       case 0:
       case 1:
         return row_reduction();
@@ -71,6 +71,12 @@ def main(a: T.handle, w: T.handle, o: T.handle, p: T.handle):
         return dice_.one_in(2) ? argmax() : triangle();
       case 9:
         return biased_contraction();
+      case 10:
+      case 11:
+        return scan();
+      case 12:
+      case 13:
+        return scatter();
       default:
         return elementwise();
     }
@@ -206,6 +212,39 @@ def main(a: T.handle, w: T.handle, o: T.handle, p: T.handle):
     if (dice_.one_in(3)) return nest({m_, n_}, "SS", {"if A[vi, vj] > 0:", "    " + store});
     nest({m_, n_}, "SS",
          {"T.where(" + dice_.pick({"i % 2 == 0", "j <= i", "1 <= j", "i + j < 5"}) + ")", store});
+  }
+
+  /// Along the rows, from the last result or from a running value. Some are not associative.
+  void scan() {
+    const std::string term = value();
+    if (dice_.one_in(2)) {
+      const std::string form =
+          dice_.pick({"T.if_then_else(vj == 0, 3, {0}[vi, vj - 1]) + ({1})",
+                      "T.if_then_else(0 < vj, T.max({0}[vi, vj - 1], {1}), 5)",
+                      "T.if_then_else(0 < vj, {0}[vi, T.max(vj - 1, 0)] - ({1}), {1})",
+                      "T.if_then_else(0 < vj, {0}[vi, vj - 1] * 2, 0) + ({1})"});
+      const std::string result = new_matrix();
+      return nest({m_, n_}, "SS",
+                  {result + "[vi, vj] = " + fmt::format(fmt::runtime(form), result, term)});
+    }
+    const std::string total = columns_.emplace_back(last_ ? "P" : temporary(m_ + ",")) + "[vi]";
+    std::vector<std::string> lines = fold(total, term);
+    if (dice_.one_in(3)) lines.back() = "if A[vi, vj] > 0:\n                " + lines.back();
+    lines.insert(lines.end() - dice_.roll(0, 1), new_matrix() + "[vi, vj] = " + total);
+    nest({m_, n_}, "SR", lines);
+  }
+
+  void scatter() {
+    const std::string term = value();
+    const std::string target = last_ ? "O" : source();
+    const std::string element = fmt::format(
+        fmt::runtime(dice_.pick({"{0}[W[vj, 0] % {1}, vj]", "{0}[vi, W[vj, vj] % {2}]",
+                                 "{0}[A[vi, 0] % {1}, vj]", "{0}[A[vi, vj] % {1}, 0]"})),
+        target, m_, n_);
+    const std::string form = dice_.pick({"{1}", "{1}", "{0} + ({1})", "T.min({0}, {1})"});
+    const std::string store = element + " = " + fmt::format(fmt::runtime(form), element, term);
+    if (dice_.one_in(4)) return nest({m_, n_}, "SS", {"if A[vi, vj] > 0:", "    " + store});
+    nest({m_, n_}, "SS", {store});
   }
 
   void padded_stencil() {

@@ -184,7 +184,8 @@ class Schedule {
   BlockRef write_at(const LoopRef& loop, const BlockRef& block, const BufferRef& write_buffer_index,
                     const Scope& storage_scope);
   /// Keeps the overlap of consecutive tiles in a circular buffer, and computes it only once.
-  void rolling_buffer(const BlockRef& block, const BufferRef& write_buffer_index);
+  void rolling_buffer(const BlockRef& block, const BufferRef& write_buffer_index,
+                      const std::optional<LoopRef>& loop = {});
 
   // Placement.
 

@@ -217,8 +217,9 @@ BlockRef Schedule::write_at(const LoopRef& loop, const BlockRef& block,
   return one<BlockRef>(step(*state_, "write_at", loop, block, write_buffer_index, storage_scope));
 }
 
-void Schedule::rolling_buffer(const BlockRef& block, const BufferRef& write_buffer_index) {
-  step(*state_, "rolling_buffer", block, write_buffer_index);
+void Schedule::rolling_buffer(const BlockRef& block, const BufferRef& write_buffer_index,
+                              const std::optional<LoopRef>& loop) {
+  step(*state_, "rolling_buffer", block, write_buffer_index, loop ? Value(*loop) : Value());
 }
 
 void Schedule::compute_at(const BlockRef& block, const LoopRef& loop, bool preserve_unit_loops,

@@ -225,7 +225,10 @@ Range choose_tile(Analyzer& analyzer, std::span<const Access> accesses,
   if (!ends.rounded && !interior.as_int() && interior_fits()) return {start, interior};
   const Bounds offsets = offsets_from(analyzer, accesses, start);
   if (offsets.empty) return {start, 0};
-  if (offsets.max && *offsets.max < INT64_MAX) return {start, *offsets.max + 1};
+  // Interval arithmetic starts too early where an index has both a quotient and a remainder.
+  const int64_t early = std::max<int64_t>(offsets.min.value_or(0), 0);
+  if (offsets.max && *offsets.max < INT64_MAX)
+    return {early == 0 ? start : analyzer.simplify(start + early), *offsets.max + 1 - early};
   return {start, interior_fits() ? interior : width};
 }
 

@@ -45,10 +45,11 @@ void tile(const Cpu& cpu, const Pattern& pattern) {
 
 void schedule_rest(const Cpu& cpu, const Pattern& last) {
   if (is_precomputed(cpu, last)) return cpu.note(last, "computing it once, when it is compiled");
-  const Group group = best_group(cpu, last);
-  if (group.members.size() > 1 &&
-      cpu.attempt(last, describe(group), [&] { fuse_group(cpu, group); })) {
-    return;
+  for (const bool may_slide : {true, false}) {
+    const Group group = best_group(cpu, last, may_slide);
+    if (group.members.size() == 1) break;
+    if (cpu.attempt(last, describe(group), [&] { fuse_group(cpu, group); })) return;
+    if (group.strip == 0) break;
   }
   cpu.attempt(last, "loops of its own", [&] { schedule_alone(cpu, last); });
 }

@@ -95,6 +95,7 @@ struct Member {
   Pattern pattern;
   BlockId id;
   std::vector<int64_t> extents = {};  ///< Of each axis, in one tile.
+  bool slides = false;                ///< It keeps what the previous tile of the strip computed.
 };
 
 /// A block, cut into tiles, and the producers that are computed for each tile. They follow their
@@ -103,11 +104,12 @@ struct Group {
   std::vector<Member> members;
   size_t row_axis = 0;  ///< The axes before it are 1 long in a tile.
   std::optional<size_t> column_axis = {};
+  int64_t strip = 0;      ///< In rows. The tiles of a strip run in order, and their windows slide.
   bool overlaps = false;  ///< Some points are computed for more than one tile.
 };
 
 /// The group that saves the most, which may have no member but `last`.
-Group best_group(const Cpu& cpu, const Pattern& last);
+Group best_group(const Cpu& cpu, const Pattern& last, bool may_slide);
 
 // cpu_rows.cc
 
@@ -135,8 +137,9 @@ std::vector<size_t> iterator_positions(const Schedule& schedule, const Pattern& 
 /// The loops of `block` inside `place`.
 std::vector<LoopRef> loops_inside(Schedule& schedule, const BlockRef& block, const LoopRef& place);
 /// Orders and vectorizes a block's own loops, one for each axis. Returns the outer spatial ones.
+/// A stencil unrolls up to `rows` rows together.
 std::vector<SizedLoop> vectorize_block(const Cpu& cpu, const Pattern& pattern,
-                                       std::vector<SizedLoop> loops);
+                                       std::vector<SizedLoop> loops, int64_t rows = kStencilRows);
 /// A reduction of several values at once cannot be vectorized as it is. This gives it a partial
 /// result for each lane, in a block that can.
 void factor_out_lanes(const Cpu& cpu, const Pattern& pattern);

@@ -41,12 +41,14 @@ SizedLoop split_off(Schedule& schedule, SizedLoop& loop, const Factor& factor) {
 
 class BlockVectorizer {
  public:
-  BlockVectorizer(const Cpu& cpu, const Pattern& pattern, std::vector<SizedLoop> loops)
+  BlockVectorizer(const Cpu& cpu, const Pattern& pattern, std::vector<SizedLoop> loops,
+                  int64_t rows)
       : cpu_(cpu),
         s_(cpu.schedule),
         pattern_(pattern),
         lanes_(lanes_of(cpu.machine, pattern)),
         threads_(cpu.machine.threads),
+        rows_(rows),
         loops_(std::move(loops)) {}
 
   std::vector<SizedLoop> run() {
@@ -66,7 +68,7 @@ class BlockVectorizer {
     join_short_rows(*along);
     const std::optional<size_t> row =
         pattern_.kind == Kind::stencil ? stencil_row_axis(cpu_, pattern_) : std::nullopt;
-    if (row && !joined_[*row] && loops_[*row].size >= kStencilRows &&
+    if (row && rows_ > 1 && !joined_[*row] && loops_[*row].size >= rows_ &&
         distinct_reads(cpu_, pattern_, {}, row) <=
             kSharedReads * static_cast<double>(pattern_.inputs.size())) {
       return in_strips(*along, *row);
@@ -86,8 +88,9 @@ class BlockVectorizer {
     return loops;
   }
 
-  /// Nests `inner` in `outer`, and vectorizes the last loop.
-  void arrange(const std::vector<SizedLoop>& outer, const std::vector<SizedLoop>& inner) {
+  /// Nests `inner` in `outer`, and vectorizes the last loop or else `vectors`.
+  void arrange(const std::vector<SizedLoop>& outer, const std::vector<SizedLoop>& inner,
+               const std::optional<LoopRef>& vectors = {}) {
     std::vector<LoopRef> order = handles(outer);
     for (const SizedLoop& loop : inner) order.push_back(loop.loop);
     const Path path = require_path(*around(s_, pattern_.block), pattern_.block);
@@ -95,7 +98,8 @@ class BlockVectorizer {
       return stmt.as<For>() != nullptr && stmt.as<For>()->var.same_as(loop.var());
     };
     if (!std::equal(order.rbegin(), order.rend(), path.rbegin() + 1, is_at)) s_.reorder(order);
-    if (const std::optional<Error> refusal = refusal_of([&] { s_.vectorize(order.back()); }))
+    if (const std::optional<Error> refusal =
+            refusal_of([&] { s_.vectorize(vectors.value_or(order.back())); }))
       cpu_.note(pattern_, "vectors", refusal->message());
     // An init inside the loops would keep the accumulators out of registers.
     if (pattern_.reduces())
@@ -159,10 +163,9 @@ class BlockVectorizer {
     const bool is_crowded =
         shares_sets(pattern_.output()) && std::ranges::any_of(pattern_.inputs, shares_sets);
     const SizedLoop row =
-        split_off(s_, loops_[across], choose(s_, is_crowded ? 2 : kStencilRows, {1, 2, 4, 8}));
-    const SizedLoop lane = split_off(s_, loops_[along], lanes_);
+        split_off(s_, loops_[across], choose(s_, is_crowded ? 2 : rows_, {1, 2, 4, 8}));
     const std::vector<SizedLoop> outer = select(pattern_.spatial_axes(), {along});
-    arrange(outer, {loops_[along], row, lane});
+    arrange(outer, {loops_[along], row}, loops_[along].loop);
     s_.unroll(row.loop);
     return outer;
   }
@@ -171,8 +174,9 @@ class BlockVectorizer {
   std::vector<SizedLoop> in_windows(size_t along) {
     const std::vector<SizedLoop> taps = select(pattern_.reduced_axes());
     std::vector<SizedLoop> inner = taps;
-    if (along > 0 && !pattern_.axes[along - 1].reduces && loops_[along - 1].size >= kStencilRows)
-      inner.push_back(split_off(s_, loops_[along - 1], choose(s_, kStencilRows, {1, 2, 8})));
+    if (along > 0 && rows_ > 1 && !pattern_.axes[along - 1].reduces &&
+        loops_[along - 1].size >= rows_)
+      inner.push_back(split_off(s_, loops_[along - 1], choose(s_, rows_, {1, 2, 4, 8})));
     const SizedLoop lane = split_off(s_, loops_[along], lanes_);
     std::vector<SizedLoop> outer = select(pattern_.spatial_axes(), {along});
     outer.push_back(loops_[along]);
@@ -255,6 +259,7 @@ class BlockVectorizer {
   const Pattern& pattern_;
   int64_t lanes_;
   int64_t threads_;
+  int64_t rows_;
   std::vector<SizedLoop> loops_;
   AxisSet joined_;  ///< Their loops have become part of that of the last axis.
 };
@@ -333,8 +338,8 @@ std::vector<LoopRef> loops_inside(Schedule& schedule, const BlockRef& block, con
 }
 
 std::vector<SizedLoop> vectorize_block(const Cpu& cpu, const Pattern& pattern,
-                                       std::vector<SizedLoop> loops) {
-  return BlockVectorizer(cpu, pattern, std::move(loops)).run();
+                                       std::vector<SizedLoop> loops, int64_t rows) {
+  return BlockVectorizer(cpu, pattern, std::move(loops), rows).run();
 }
 
 void factor_out_lanes(const Cpu& cpu, const Pattern& pattern) {

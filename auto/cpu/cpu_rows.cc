@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "auto/analysis/graph.h"
 #include "auto/analysis/steps.h"
@@ -14,6 +15,9 @@ namespace {
 
 /// A row is prefetched only if the L2 cache holds this many.
 constexpr int64_t kPrefetchedRowsInCache = 16;
+constexpr int kCacheLine = 64;
+/// Shorter rows are not worth their padding.
+constexpr int64_t kAlignedLines = 4;
 
 const Member* find_member(const Group& group, const BlockRef& block) {
   for (const Member& member : group.members) {
@@ -100,10 +104,14 @@ void prefetch_next_rows(const Cpu& cpu, const Group& group, const LoopRef& place
   }
 }
 
-}  // namespace
+/// The loops over the tiles of a group, and those of its last block within one.
+struct TileLoops {
+  std::vector<SizedLoop> shared;  ///< Their iterations are independent.
+  LoopRef place;                  ///< Each iteration is a tile.
+  std::vector<SizedLoop> own;
+};
 
-void fuse_group(const Cpu& cpu, const Group& group) {
-  Schedule& schedule = cpu.schedule;
+TileLoops cut_into_tiles(Schedule& schedule, const Group& group) {
   const Member& last = group.members.front();
   std::vector<SizedLoop> shared;
   std::vector<SizedLoop> own;
@@ -111,45 +119,117 @@ void fuse_group(const Cpu& cpu, const Group& group) {
     const size_t axis = shared.size() + own.size();
     (axis <= group.row_axis ? shared : own).push_back({loop, last.pattern.axes[axis].size});
   }
-  const int64_t strip = last.extents[group.row_axis];
-  if (strip > 1) {
+  const auto split_off = [&](int64_t size, std::vector<int64_t> others) -> SizedLoop {
     const auto [outer, inner] =
-        schedule.split(shared.back().loop, choose(schedule, strip, {2, 4, 8, 16, 32, 64}));
-    shared.back() = {outer, ceil_div(shared.back().size, strip)};
-    own.insert(own.begin(), {inner, strip});
-  }
-  const size_t first_own = last.pattern.axes.size() - own.size();
+        schedule.split(shared.back().loop, choose(schedule, size, std::move(others)));
+    shared.back() = {outer, ceil_div(shared.back().size, size)};
+    return {inner, size};
+  };
+  const int64_t rows = last.extents[group.row_axis];
+  if (rows > 1) own.insert(own.begin(), split_off(rows, {2, 4, 8, 16, 32, 64}));
+  std::vector<LoopRef> order;
+  if (group.strip > 0) order.push_back(split_off(group.strip / rows, {4, 8, 16, 32}).loop);
   if (group.column_axis) {
     const int64_t width = last.extents[*group.column_axis];
-    SizedLoop& columns = own[*group.column_axis - first_own];
-    const auto [outer, inner] =
-        schedule.split(columns.loop, choose(schedule, width, {128, 256, 512, 1024}));
-    shared.push_back({outer, ceil_div(columns.size, width)});
-    columns = {inner, width};
-    std::vector<LoopRef> order = {outer};
-    for (const SizedLoop& loop : own) order.push_back(loop.loop);
-    schedule.reorder(order);
+    SizedLoop& columns = own[*group.column_axis + own.size() - last.pattern.axes.size()];
+    shared.push_back(columns);
+    columns = split_off(width, {128, 256, 512, 1024});
+    order.insert(order.begin(), shared.back().loop);
   }
+  const LoopRef place = order.empty() ? shared.back().loop : order.back();
+  for (const SizedLoop& loop : own) order.push_back(loop.loop);
+  if (group.column_axis) schedule.reorder(order);
+  return {shared, place, own};
+}
 
-  int64_t work = work_of(last.pattern);
-  std::vector<std::vector<SizedLoop>> moved;
-  for (const Member& member : std::span(group.members).subspan(1)) {
-    moved.push_back(move_member(cpu, member, shared.back().loop));
-    work += work_of(member.pattern);
-    cpu.note(member.pattern, "computing it for each tile of block " + last.pattern.block.name());
-  }
-  for (size_t at = 0; at < moved.size(); ++at) {
-    const Member& member = group.members[at + 1];
-    vectorize_block(cpu, member.pattern, moved[at]);
-    // Each row has vectors of partial results, which need constant indices to stay in registers.
-    const std::optional<size_t> row = row_axis_of(member);
-    if (strip > 1 && row && !group.overlaps && member.pattern.outputs.size() > 1 &&
-        !contiguous_reduced_axis(member.pattern)) {
-      schedule.unroll(moved[at][*row].loop);
+/// Whether two members go over the same points of one input, so that they could share its loads.
+bool are_siblings(const Member& a, const Member& b) {
+  const auto is_shared = [&](const Operand& input) {
+    return b.pattern.reads_per_element(input.buffer) > 0 &&
+           a.pattern.contiguous_axis(input) == a.pattern.contiguous_axis(a.pattern.output());
+  };
+  return a.pattern.kind == Kind::stencil && b.pattern.kind == Kind::stencil &&
+         a.extents == b.extents && a.pattern.points() == b.pattern.points() &&
+         a.pattern.output().strides == b.pattern.output().strides &&
+         std::ranges::any_of(a.pattern.inputs, is_shared);
+}
+
+/// Gives siblings one nest. `loops` has those of each producer, and loses those that are gone.
+void merge_siblings(const Cpu& cpu, std::span<const Member> producers, const LoopRef& place,
+                    std::vector<std::vector<SizedLoop>>& loops) {
+  for (size_t at = 0; at < producers.size(); ++at) {
+    const Pattern& pattern = producers[at].pattern;
+    for (size_t other = at + 1; other < producers.size() && !loops[at].empty(); ++other) {
+      if (loops[other].empty() || !are_siblings(producers[at], producers[other])) continue;
+      const std::vector<LoopRef> before = loops_inside(cpu.schedule, pattern.block, place);
+      const LoopRef theirs = cpu.schedule.get_loops(producers[other].pattern.block).back();
+      if (!try_step([&] { cpu.schedule.merge({before.back(), theirs}); })) continue;
+      const std::vector<LoopRef> after = loops_inside(cpu.schedule, pattern.block, place);
+      for (SizedLoop& loop : loops[at])
+        loop.loop = after[std::ranges::find(before, loop.loop) - before.begin()];
+      loops[other].clear();
+      cpu.note(producers[other].pattern, "sharing the loads of block " + pattern.block.name());
     }
   }
-  vectorize_block(cpu, without_leading_axes(last.pattern, first_own), own);
-  if (!group.overlaps) prefetch_next_rows(cpu, group, shared.back().loop, strip);
+}
+
+/// Has each long row of a stencil's result start a cache line.
+void align_rows(const Cpu& cpu, const Member& member) {
+  const Operand& output = member.pattern.output();
+  const std::optional<size_t> along = member.pattern.contiguous_axis(output);
+  const int line = kCacheLine / size_of(output.buffer.dtype());
+  if (!along || output.indices.size() < 2 || member.pattern.outputs.size() > 1 ||
+      !output.indices.back().same_as(member.pattern.axes[*along].var) ||
+      member.extents[*along] < kAlignedLines * line ||
+      (member.pattern.axes[*along].is_constant() && member.extents[*along] % line == 0)) {
+    return;
+  }
+  try_step([&] { cpu.schedule.storage_align(member.pattern.block, 0, -2, line, 0); });
+}
+
+void vectorize_member(const Cpu& cpu, const Group& group, const Member& member,
+                      const std::vector<SizedLoop>& loops) {
+  const std::optional<size_t> row = row_axis_of(member);
+  // The rows that are unrolled together must all be new, or all be kept.
+  const std::optional<size_t> unrolled = stencil_row_axis(cpu, member.pattern);
+  vectorize_block(
+      cpu, member.pattern, loops,
+      member.slides && unrolled ? std::gcd(kStencilRows, member.extents[*unrolled]) : kStencilRows);
+  // Each row has vectors of partial results, which need constant indices to stay in registers.
+  if (group.members.front().extents[group.row_axis] > 1 && row && !group.overlaps &&
+      member.pattern.outputs.size() > 1 && !contiguous_reduced_axis(member.pattern)) {
+    cpu.schedule.unroll(loops[*row].loop);
+  }
+}
+
+}  // namespace
+
+void fuse_group(const Cpu& cpu, const Group& group) {
+  const Member& last = group.members.front();
+  const std::span<const Member> producers = std::span(group.members).subspan(1);
+  const auto [shared, place, own] = cut_into_tiles(cpu.schedule, group);
+  int64_t work = work_of(last.pattern);
+  std::vector<std::vector<SizedLoop>> moved;
+  for (const Member& member : producers) {
+    moved.push_back(move_member(cpu, member, place));
+    work += work_of(member.pattern);
+    cpu.note(member.pattern,
+             fmt::format("computing it for each tile of block {}{}", last.pattern.block.name(),
+                         member.slides ? ", in a window that slides" : ""));
+  }
+  for (size_t at = producers.size(); at-- > 0;) {
+    if (producers[at].slides) cpu.schedule.rolling_buffer(producers[at].pattern.block, 0, place);
+  }
+  if (group.overlaps) {
+    for (const Member& member : producers) align_rows(cpu, member);
+  }
+  merge_siblings(cpu, producers, place, moved);
+  for (size_t at = 0; at < moved.size(); ++at) {
+    if (!moved[at].empty()) vectorize_member(cpu, group, producers[at], moved[at]);
+  }
+  vectorize_block(cpu, without_leading_axes(last.pattern, last.pattern.axes.size() - own.size()),
+                  own);
+  if (!group.overlaps) prefetch_next_rows(cpu, group, place, last.extents[group.row_axis]);
   spread_over_threads(cpu, shared, work);
 }
 
@@ -161,7 +241,9 @@ std::string describe(const Group& group) {
                         last.pattern.axes[axis].var.name());
   }
   return fmt::format("tiles of {}, with {} of its producers{}", text, group.members.size() - 1,
-                     group.overlaps ? ", whose edges are computed twice" : "");
+                     group.strip > 0  ? fmt::format(", down strips of {} rows", group.strip)
+                     : group.overlaps ? ", whose edges are computed twice"
+                                      : "");
 }
 
 }  // namespace loopwright::automatic

@@ -15,6 +15,8 @@ constexpr int64_t kMaxJoinedAxis = 128;
 constexpr int64_t kMaxExpandedTaps = 9;
 /// Storing a value and loading it again, in instructions.
 constexpr int kRoundTrip = 4;
+/// A vector whose lanes are not neighbours.
+constexpr int kShuffledLoad = 3;
 
 /// How far a step along the axis moves in the output; reduced axes come last, in their order.
 double rank_of(const Pattern& pattern, size_t axis) {
@@ -123,7 +125,10 @@ void inline_into_stencil(const Cpu& cpu, const Pattern& pattern) {
   const std::optional<size_t> row = stencil_row_axis(cpu, reader);
   const double reads = distinct_reads(cpu, reader, pattern.output().buffer, row) *
                        static_cast<double>(reader.points()) / static_cast<double>(pattern.points());
-  const double each = pattern.cost + static_cast<double>(pattern.inputs.size());
+  const std::optional<size_t> along = pattern.contiguous_axis(pattern.output());
+  double each = pattern.cost;
+  for (const Operand& input : pattern.inputs)
+    each += along && input.uses(*along) && input.paces[*along] != 1 ? kShuffledLoad : 1;
   const auto is_loaded_anyway = [&](const Operand& input) {
     return reader.reads_per_element(input.buffer) >=
            reader.reads_per_element(pattern.output().buffer);

@@ -26,6 +26,7 @@ constexpr std::string_view kCompilerFixes =
 #pragma nv_diag_suppress 1675  // nvcc passes on to GCC what it does not know.
 #endif
 #pragma GCC optimize("no-tree-loop-if-convert", "fp-contract=off", "align-loops=32")
+#pragma GCC optimize("no-predictive-commoning")  // It would carry vectors over in the stack.
 #endif
 )";
 

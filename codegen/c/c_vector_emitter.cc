@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 
 #include "ir/operators.h"
 #include "transforms/loops/truncation.h"
@@ -21,6 +22,13 @@ Expr uniform_value(const Expr& expr) {
   if (expr.op() != Op::cast) return {};
   const Expr value = uniform_value(expr.operand(0));
   return value.defined() ? cast(expr.dtype(), value) : value;
+}
+
+/// Whether no lane is a NaN, as after a `max` with a constant, which ignores one.
+bool is_number(const Expr& expr) {
+  if (expr.op() == Op::constant) return !std::isnan(expr.value().as_float());
+  return (expr.op() == Op::broadcast || expr.op() == Op::min || expr.op() == Op::max) &&
+         std::ranges::any_of(expr.operands(), is_number);
 }
 
 /// A square or a cube as products, and otherwise undefined.
@@ -269,6 +277,12 @@ Code CVectorEmitter::vector_arithmetic(const Expr& expr) {
   if (op == Op::bit_and && size_of(type.dtype) == 4) {
     if (const std::optional<Code> fields = unpacked_fields(expr))
       return c_cast(type_name(type), *fields);
+  }
+  if ((type.dtype == f32 || type.dtype == f64) && is_number(expr)) {
+    // The instruction gives its second operand if either is a NaN.
+    std::vector<Code> operands = expressions(expr.operands());
+    if (!is_number(expr.operand(1))) std::swap(operands[0], operands[1]);
+    return ordered_extreme(op, type, operands);
   }
   const Expr second = expr.operands().size() == 2 ? uniform_value(expr.operand(1)) : Expr();
   if (second.defined() && (op == Op::shl || op == Op::shr)) {

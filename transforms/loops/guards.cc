@@ -94,6 +94,9 @@ class GuardHoister {
     for (const Expr& guard : common_guards(loop.body)) {
       if (!uses(guard, loop.var)) {
         outside.push_back(guard);
+      } else if (const Expr first = substitute(guard, {{loop.var, loop.range.min}});
+                 is_uniform(loop, guard, first)) {
+        outside.push_back(first);
       } else if (!tighten(loop, guard)) {
         continue;
       }
@@ -101,6 +104,15 @@ class GuardHoister {
     }
     append(result, guarded(all_of(outside), {stmt.with(std::move(loop))}, stmt.location()));
     return result;
+  }
+
+  /// Whether a choice of conditions, which no range can stand for, comes out in each iteration of
+  /// an unrolled loop as in the `first`.
+  bool is_uniform(const For& loop, const Expr& guard, const Expr& first) {
+    if (loop.kind != LoopKind::unrolled || guard.op() != Op::logical_or) return false;
+    const Analyzer::Frame frame(analyzer_);
+    analyzer_.bind(loop.var, loop.range);
+    return analyzer_.proves((!guard || first) && (guard || !first));
   }
 
   /// Narrows the range of `loop` to where `guard` holds, if that is a range and worth having.

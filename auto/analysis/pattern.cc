@@ -318,6 +318,7 @@ int cost_of_operator(const Expr& expr) {
     case Op::round:
     case Op::copysign:
     case Op::fma:
+    case Op::mul_add:
       return 1;
     case Op::div:
     case Op::sqrt:

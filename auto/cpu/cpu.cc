@@ -43,7 +43,7 @@ void tile(const Cpu& cpu, const Pattern& pattern) {
   }
 }
 
-void schedule_rest(const Cpu& cpu, const Pattern& last) {
+void schedule_with_producers(const Cpu& cpu, const Pattern& last) {
   if (is_precomputed(cpu, last)) return cpu.note(last, "computing it once, when it is compiled");
   for (const bool may_slide : {true, false}) {
     const Group group = best_group(cpu, last, may_slide);
@@ -52,6 +52,31 @@ void schedule_rest(const Cpu& cpu, const Pattern& last) {
     if (group.strip == 0) break;
   }
   cpu.attempt(last, "loops of its own", [&] { schedule_alone(cpu, last); });
+}
+
+/// The epilogue of a window, unless that has found another place.
+std::optional<Pattern> free_epilogue(const Cpu& cpu, const Pattern& window) {
+  if (!window.reduces() || window.nested || !is_window(window)) return std::nullopt;
+  std::optional<Pattern> epilogue = epilogue_of(cpu.schedule, window, cpu.hints);
+  return epilogue && !epilogue->nested ? epilogue : std::nullopt;
+}
+
+void schedule_rest(const Cpu& cpu, const Pattern& last) {
+  const auto will_take_it = [&](const BlockRef& block) {
+    return free_epilogue(cpu, cpu.classify(block)).has_value();
+  };
+  if (last.kind == Kind::elementwise &&
+      std::ranges::count_if(producers(cpu.schedule, last.block), will_take_it) == 1) {
+    return;
+  }
+  const std::optional<Pattern> epilogue = free_epilogue(cpu, last);
+  const BlockRef renamed(cpu.schedule.get(last.block));
+  schedule_with_producers(cpu, last);
+  if (epilogue &&
+      !cpu.attempt(*epilogue, "applying it to each tile of block " + last.block.name(),
+                   [&] { apply_to_window(cpu, *epilogue, by_name(cpu.schedule, renamed)); })) {
+    schedule_with_producers(cpu, *epilogue);
+  }
 }
 
 /// A nest that has no pattern may still have independent iterations.
@@ -90,6 +115,7 @@ void spread_unknown_nests(const Cpu& cpu) {
 void schedule_for_cpu(const Cpu& cpu) {
   separate_stages(cpu);
   for_each_free(cpu, Direction::forwards, expand_window);
+  for_each_free(cpu, Direction::forwards, inline_padding);
   inline_cheap_blocks(cpu);
   inline_operands(cpu);
   split_packed_axes(cpu);

@@ -16,6 +16,8 @@ namespace loopwright::automatic {
 /// A count, for the arithmetic of costs.
 inline double real(int64_t number) { return static_cast<double>(number); }
 
+inline constexpr int kCacheLine = 64;
+
 struct Cpu : Planner {
   const CpuMachine& machine;
 };
@@ -30,7 +32,7 @@ struct SizedLoop {
   int64_t size = 1;
 };
 
-// cpu_tiling.cc: the model that picks a register tile.
+// cpu_tiling.cc: the search for a register tile.
 
 /// A part of a reduction's update that is computed before the tiles that reuse it.
 struct Pack {
@@ -50,11 +52,11 @@ struct Tiling {
   int64_t width = 1;                       ///< In elements along the vector axis.
   int64_t rows = 1;
   int64_t columns = 1;
-  /// How many steps of the reduction one instruction takes: 2 for products of 16-bit integers.
+  /// How many steps of the reduction one instruction takes: 2 or 4 for narrow integers.
   int64_t depth = 1;
   /// What the rows share. It is laid out in panels of `width`, contiguous along the vectors.
   std::vector<Pack> packs = {};
-  /// What the vectors of a row share, if it takes more than a load.
+  /// What the vectors or the columns of a row share, if it takes more than a load.
   std::vector<Pack> broadcasts = {};
 };
 
@@ -78,6 +80,8 @@ void tile_dot_products(const Cpu& cpu, const Pattern& pattern, const Tiling& til
 /// are. Returns the block that copies it out.
 std::optional<BlockRef> accumulate_by_iterators(const Cpu& cpu, const Pattern& pattern);
 
+/// Takes the pack out of the reduction `block`, into a block of its own.
+BlockRef compute_ahead(Schedule& schedule, const BlockRef& block, const Pack& pack);
 /// The block that fills a pack, and where in a tiled reduction it goes.
 struct PackPlace {
   BlockRef block;
@@ -143,6 +147,8 @@ std::vector<SizedLoop> vectorize_block(const Cpu& cpu, const Pattern& pattern,
 /// A reduction of several values at once cannot be vectorized as it is. This gives it a partial
 /// result for each lane, in a block that can.
 void factor_out_lanes(const Cpu& cpu, const Pattern& pattern);
+/// Applies the epilogue of a vectorized window to its sums, while they are in registers.
+void apply_to_window(const Cpu& cpu, const Pattern& epilogue, const BlockRef& window);
 /// Vectors and threads for a block that stands alone.
 void schedule_alone(const Cpu& cpu, const Pattern& pattern);
 
@@ -157,6 +163,8 @@ double distinct_reads(const Cpu& cpu, const Pattern& reader, const Buffer& buffe
 void arrange_axes(const Cpu& cpu, const Pattern& pattern);
 /// Writes out a window whose weights, if it has any, are the same everywhere.
 void expand_window(const Cpu& cpu, const Pattern& pattern);
+/// Has a window or a stencil read around the copy that pads its input, and test at its border.
+void inline_padding(const Cpu& cpu, const Pattern& pattern);
 /// Inlines a stage into the stencil that reads it, if that is quicker than storing it.
 void inline_into_stencil(const Cpu& cpu, const Pattern& pattern);
 /// Computes once what is costly and does not vary along some axis.

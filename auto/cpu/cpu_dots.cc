@@ -15,6 +15,7 @@ namespace loopwright::automatic {
 
 void tile_dot_products(const Cpu& cpu, const Pattern& pattern, const Tiling& tiling) {
   Schedule& s = cpu.schedule;
+  for (const Pack& pack : tiling.broadcasts) compute_ahead(s, pattern.block, pack);
   const bool is_reindexed = accumulate_by_iterators(cpu, pattern).has_value();
   const size_t rank =
       is_reindexed ? pattern.spatial_axes().size() : pattern.output().indices.size();

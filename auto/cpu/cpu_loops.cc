@@ -362,6 +362,23 @@ void factor_out_lanes(const Cpu& cpu, const Pattern& pattern) {
   });
 }
 
+void apply_to_window(const Cpu& cpu, const Pattern& epilogue, const BlockRef& window) {
+  Schedule& schedule = cpu.schedule;
+  const std::vector<LoopRef> loops = schedule.get_loops(window);
+  const std::vector<BlockIter> iters = schedule.get(window).iters;
+  const auto tap = std::ranges::find_if(loops, [&](const LoopRef& loop) {
+    return std::ranges::any_of(iters, [&](const BlockIter& iter) {
+      return iter.kind == IterKind::reduce && uses(iter.binding, loop.var());
+    });
+  });
+  if (tap == loops.begin() || schedule.get(loops.back()).kind != LoopKind::vectorized)
+    throw Error(ErrorCode::refused, "the window has no vectors");
+  schedule.reverse_compute_at(epilogue.block, tap[-1]);
+  const std::vector<LoopRef> own = loops_inside(schedule, epilogue.block, tap[-1]);
+  for (const LoopRef& loop : own)
+    loop == own.back() ? schedule.vectorize(loop) : schedule.unroll(loop);
+}
+
 void schedule_alone(const Cpu& cpu, const Pattern& pattern) {
   std::vector<SizedLoop> loops;
   for (const LoopRef& loop : loops_of(cpu.schedule, pattern)) {

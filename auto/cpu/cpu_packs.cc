@@ -172,6 +172,12 @@ class Packer {
 
 }  // namespace
 
+BlockRef compute_ahead(Schedule& schedule, const BlockRef& block, const Pack& pack) {
+  const bool narrows = pack.dtype != pack.part.value.dtype();
+  return schedule.cache_value(block, pack.part.position, "global",
+                              narrows ? std::optional(pack.dtype) : std::nullopt);
+}
+
 void place_pack(const Cpu& cpu, const Pattern& pattern, const Tiling& tiling, const Pack& pack,
                 const PackPlace& place) {
   Packer(cpu, pattern, tiling, pack, place).run();

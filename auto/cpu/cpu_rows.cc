@@ -15,7 +15,6 @@ namespace {
 
 /// A row is prefetched only if the L2 cache holds this many.
 constexpr int64_t kPrefetchedRowsInCache = 16;
-constexpr int kCacheLine = 64;
 /// Shorter rows are not worth their padding.
 constexpr int64_t kAlignedLines = 4;
 

@@ -13,6 +13,8 @@ namespace {
 /// A longer axis fills its tiles well enough by itself.
 constexpr int64_t kMaxJoinedAxis = 128;
 constexpr int64_t kMaxExpandedTaps = 9;
+/// In vectors.
+constexpr int64_t kMinBorderedRow = 3;
 /// Storing a value and loading it again, in instructions.
 constexpr int kRoundTrip = 4;
 /// A vector whose lanes are not neighbours.
@@ -110,6 +112,34 @@ void expand_window(const Cpu& cpu, const Pattern& pattern) {
   }
   cpu.attempt(pattern, "writing out its window",
               [&] { cpu.schedule.expand_reduction(pattern.block); });
+}
+
+void inline_padding(const Cpu& cpu, const Pattern& pattern) {
+  if (pattern.kind != Kind::elementwise || pattern.inputs.size() != 1 ||
+      pattern.updates.size() != 1 || !writes_temporaries(cpu.schedule, pattern)) {
+    return;
+  }
+  const Expr& value = pattern.updates.front().as<Store>()->value;
+  const auto is_plain = [](const Expr& one) { return one.is_pure() || one.op() == Op::load; };
+  const bool pads = value.op() == Op::if_then_else && value.operand(0).is_pure() &&
+                    std::ranges::all_of(value.operands(), is_plain);
+  const std::vector<BlockRef> readers = consumers(cpu.schedule, pattern.block);
+  if (!pads || readers.size() != 1) return;
+  const Pattern reader = cpu.classify(readers.front());
+  if (reader.kind != Kind::stencil && !(reader.reduces() && is_window(reader))) return;
+  // Vectors that cross the border are masked for each tap, so there must be few of those.
+  const std::optional<size_t> along = pattern.contiguous_axis(pattern.output());
+  const std::optional<size_t> read = reader.contiguous_axis(reader.output());
+  if (!along || !read) return;
+  const int64_t taps =
+      reader.reduces() ? reader.points(reader.reduced_axes()) : std::ssize(reader.inputs);
+  if (uses(value.operand(0), pattern.axes[*along].var) &&
+      (taps > kMaxExpandedTaps ||
+       reader.axes[*read].size < kMinBorderedRow * lanes_of(cpu.machine, reader))) {
+    return;
+  }
+  cpu.attempt(pattern, "inlining it into the border of block " + reader.block.name(),
+              [&] { cpu.schedule.compute_inline(pattern.block); });
 }
 
 void inline_into_stencil(const Cpu& cpu, const Pattern& pattern) {

@@ -96,15 +96,10 @@ class Tiler {
   }
 
   void make_packs() {
-    const auto compute_ahead = [&](const Pack& pack) {
-      const bool narrows = pack.dtype != pack.part.value.dtype();
-      return s_.cache_value(block_, pack.part.position, "global",
-                            narrows ? std::optional(pack.dtype) : std::nullopt);
-    };
-    for (const Pack& pack : tiling_.broadcasts) compute_ahead(pack);
+    for (const Pack& pack : tiling_.broadcasts) compute_ahead(s_, block_, pack);
     const std::vector<BlockIter> iters = s_.get(block_).iters;
     for (const Pack& pack : tiling_.packs) {
-      PackPlace& place = packs_.emplace_back(PackPlace{compute_ahead(pack)});
+      PackPlace& place = packs_.emplace_back(PackPlace{compute_ahead(s_, block_, pack)});
       for (const BlockIter& iter : iters) {
         if (uses(pack.part.value, iter.var)) place.dimensions.push_back(iter.var);
       }
@@ -163,6 +158,20 @@ class Tiler {
                                [&](const Pack& pack) { return pack.part.axes[axis]; });
   }
 
+  /// Whether the strips take turns on a panel that is not packed. It then stays in the L1 cache,
+  /// while what they read comes in order from the next.
+  bool keeps_panel() const {
+    const AxisSet reduced = axis_set(pattern_.reduced_axes());
+    return std::ranges::all_of(pattern_.inputs, [&](const Operand& input) {
+      const AxisSet axes = axes_of(pattern_, input.buffer.load(input.indices));
+      const double size = size_of(input.buffer.dtype());
+      if (!axes[tiling_.vector_axis]) return points_of(pattern_, axes) * size <= real(budget());
+      return pattern_.slides(input) ||
+             points_of(pattern_, axes & reduced) * size * real(tiling_.width) <=
+                 real(cpu_.machine.l1_bytes);
+    });
+  }
+
   void make_loops() {
     std::vector<LoopRef> loops = loops_of(s_, pattern_);
     slice(loops);
@@ -180,7 +189,7 @@ class Tiler {
     if (tiling_.row_axis) {
       const auto [strip, row] =
           s_.split(loops[*tiling_.row_axis], choose(s_, tiling_.rows, {2, 4, 6, 8, 12}));
-      (packs_.empty() ? outer_ : inner_)
+      (packs_.empty() && !keeps_panel() ? outer_ : inner_)
           .push_back({strip, ceil_div(pattern_.axes[*tiling_.row_axis].size, tiling_.rows)});
       row_ = row;
     }

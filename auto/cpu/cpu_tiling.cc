@@ -1,64 +1,24 @@
-// Estimates in cycles, for a core that starts two vector operations and two loads in each. A node
-// of the update runs once for each point of the tile along the axes that it uses.
+// The search for a reduction's register tile: its axes, its packs and its shape.
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
-#include <unordered_set>
 
 #include "arith/analyzer.h"
-#include "auto/cpu/cpu.h"
+#include "auto/cpu/cpu_tile_model.h"
 #include "ir/text.h"
 
 namespace loopwright::automatic {
 namespace {
 
-constexpr double kPorts = 2;
-constexpr double kLatency = 4;
-/// Loads are never quite free, which favours the tile that needs the fewest.
-constexpr double kLoadDrag = 0.08;
-/// A load that is not aligned touches two cache lines.
-constexpr double kUnalignedLoad = 1.6;
-/// Up to this stride, a vector is a few loads and shuffles.
-constexpr double kMaxShuffledPace = 4;
-/// Steps of this many elements outrun the prefetcher and crowd into a few sets of the cache.
-constexpr int64_t kFarStride = 256;
-constexpr double kFarLoad = 16;
 /// More rows than a prefetcher follows at once.
 constexpr int64_t kManyRows = 32;
-// For each element of a pack.
-constexpr double kCopyCycles = 0.15;
-constexpr double kTransposeCycles = 0.5;
-constexpr double kGatherCycles = 1.2;
-/// Waiting for an element beyond the L2 cache, where a few rows are read a vector at a time.
-constexpr double kFarRowCycles = 0.6;
-/// Writing a byte beyond the L2 cache, and reading it again.
-constexpr double kSpilledByte = 0.3;
-/// Writing a result, after its epilogue, where the vectors do not run along the output.
-constexpr double kScatteredResult = 6;
-/// Folding the lanes of an accumulator into one number.
-constexpr double kFoldCycles = 8;
-/// More rows than this leave no scalar registers for their addresses.
-constexpr int64_t kMaxRows = 8;
 /// Rows that fall into the same sets of the cache must leave ways for the other operand.
 constexpr int64_t kMaxFarRows = 6;
 constexpr int64_t kMaxVectors = 4;
 constexpr int64_t kMaxDotColumns = 4;
-constexpr int64_t kSpareRegisters = 2;
 constexpr int64_t kMaxWindowTaps = 64;
-
-/// The `a * b` of `out = out + a * b`; undefined for any other update.
-Expr added_product(const Pattern& pattern) {
-  const Store* store = pattern.updates.size() == 1 ? pattern.updates[0].as<Store>() : nullptr;
-  if (store == nullptr || store->value.op() != Op::add) return {};
-  for (const size_t side : {0, 1}) {
-    const Expr& term = store->value.operand(side);
-    if (term.op() == Op::mul && !uses(term, store->buffer)) return term;
-  }
-  return {};
-}
 
 /// Whether two steps are one multiplication of pairs of 16-bit integers.
 bool multiplies_pairs(const Pattern& pattern) {
@@ -71,174 +31,24 @@ bool multiplies_pairs(const Pattern& pattern) {
          });
 }
 
-/// What one instance of a node of the update takes.
-struct Node {
-  AxisSet axes;
-  double operations = 0;
-  double loads = 0;
-  double stalls = 0;  ///< In loads, once for the whole tile.
-};
+/// Whether four steps are one multiplication of signed bytes by unsigned ones.
+bool multiplies_bytes(const Pattern& pattern) {
+  const Axis& steps = pattern.axes[pattern.reduced_axes().back()];
+  const Expr product = added_product(pattern);
+  const auto has = [&](DType type) {
+    return std::ranges::any_of(product.operands(), [&](const Expr& factor) {
+      return factor.op() == Op::cast && factor.operand(0).op() == Op::load &&
+             factor.operand(0).dtype() == type;
+    });
+  };
+  return steps.is_constant() && steps.size % 4 == 0 && has(i8) && has(u8);
+}
 
-class TileModel {
- public:
-  /// For the axes and the packs of `tiling`, and any shape.
-  TileModel(const CpuMachine& machine, const Pattern& pattern, const Tiling& tiling)
-      : pattern_(pattern),
-        l2_bytes_(real(machine.l2_bytes)),
-        lanes_(lanes_of(machine, pattern)),
-        reduced_(axis_set(pattern.reduced_axes())),
-        product_(added_product(pattern)),
-        steps_(real(pattern.points(pattern.reduced_axes()))) {
-    std::unordered_set<Expr> seen;
-    for (const Stmt& stmt : pattern.updates)
-      add_nodes(stmt.as<Let>() ? stmt.as<Let>()->value : stmt.as<Store>()->value, tiling, seen);
-    for (const Pack& pack : tiling.packs) preparing_ += packing(pack, tiling);
-    // With few rows, every tiling waits alike.
-    const bool is_tall_dot = pattern.axes[tiling.vector_axis].reduces && tiling.row_axis &&
-                             std::min(pattern.axes[*tiling.row_axis].size,
-                                      pattern.axes[*tiling.column_axis].size) > kMaxRows;
-    for (const Operand& input : pattern.inputs) {
-      if (is_tall_dot && input.source != Operand::Source::constant) preparing_ += waiting(input);
-    }
-    for (const Pack& pack : tiling.broadcasts) {
-      const double points = points_of(pattern, pack.part.axes);
-      const double bytes = points * size_of(pack.dtype);
-      preparing_ += points * (kCopyCycles + pack.part.cost / kPorts / real(lanes_)) +
-                    (bytes > real(machine.l2_bytes) ? bytes * kSpilledByte : 0);
-    }
-  }
-
-  /// The registers that an update needs besides its operands.
-  int64_t scratch(const Tiling& tiling) const {
-    const auto is_shared = [&](const Node& node) {
-      return node.operations == 0 || (tiling.row_axis && !node.axes[*tiling.row_axis]);
-    };
-    const auto others = std::ranges::count_if(nodes_, std::not_fn(is_shared));
-    return others <= 1 && tiling.depth == 1 ? 0 : others <= 2 ? 1 : 2;
-  }
-
-  double cycles(const Tiling& tiling) const {
-    const bool is_dot = pattern_.axes[tiling.vector_axis].reduces;
-    const std::optional<size_t> across = is_dot ? tiling.column_axis : tiling.vector_axis;
-    const int64_t width = is_dot ? tiling.columns : tiling.width;
-    const int64_t length = across ? pattern_.axes[*across].size : 1;
-    const int64_t height = tiling.row_axis ? pattern_.axes[*tiling.row_axis].size : 1;
-    const auto strip = [&](int64_t columns) {
-      const auto one = is_dot ? &TileModel::dot_tile : &TileModel::outer_tile;
-      if (columns == 0) return 0.0;
-      return real(height / tiling.rows) * (this->*one)(tiling, tiling.rows, columns) +
-             (height % tiling.rows == 0 ? 0 : (this->*one)(tiling, height % tiling.rows, columns));
-    };
-    // The last panel of a size that is not constant is padded to the whole width.
-    const int64_t rest = length % width;
-    const bool is_padded =
-        rest > 0 && !tiling.packs.empty() && !pattern_.axes[*across].is_constant();
-    const double plane = real(length / width) * strip(width) + strip(is_padded ? width : rest);
-    return preparing_ +
-           plane * real(pattern_.points(pattern_.spatial_axes())) / real(length) / real(height);
-  }
-
- private:
-  void add_nodes(const Expr& expr, const Tiling& tiling, std::unordered_set<Expr>& seen) {
-    if ((expr.op() != Op::load && expr.operands().empty()) || !seen.insert(expr).second) return;
-    Node node = {axes_of(pattern_, expr)};
-    const auto is_it = [&](const Pack& pack) { return identical(pack.part.value, expr); };
-    const Operand* input = expr.op() == Op::load ? pattern_.input_of(expr) : nullptr;
-    if (std::ranges::any_of(tiling.packs, is_it) || std::ranges::any_of(tiling.broadcasts, is_it)) {
-      node.loads = 1;
-    } else if (input != nullptr) {
-      add_load(node, *input, tiling);
-    } else if (expr.op() != Op::load) {
-      const bool is_fused = expr.same_as(product_) && (is_float(expr.dtype()) || tiling.depth > 1);
-      node.operations = is_fused ? 0 : cost_of_operator(expr);
-      for (const Expr& operand : expr.operands()) add_nodes(operand, tiling, seen);
-    }
-    if (tiling.depth > 1 && node.operations + node.loads > 0 &&
-        !uses(expr, pattern_.output().buffer)) {
-      node.operations /= real(tiling.depth);
-      node.loads /= real(tiling.depth);
-    }
-    // The others are computed once, before the loop.
-    if ((node.axes & reduced_).any()) nodes_.push_back(node);
-  }
-
-  void add_load(Node& node, const Operand& input, const Tiling& tiling) const {
-    const double pace = std::abs(input.paces[tiling.vector_axis]);
-    const bool is_dot = pattern_.axes[tiling.vector_axis].reduces;
-    const size_t last = pattern_.reduced_axes().back();
-    if (pace == 0) {
-      node.loads = 1;
-    } else if (pace <= kMaxShuffledPace && (is_dot || tiling.depth == 1)) {
-      node.loads = (is_dot ? 1 : kUnalignedLoad) * std::ceil(pace);
-      node.operations = pace == 1 ? 0 : std::ceil(pace);
-    } else {
-      node.loads = 2 * real(lanes_ * tiling.depth);
-    }
-    if (!is_dot && std::abs(input.paces[last]) >= kFarStride) node.stalls = kFarLoad;
-  }
-
-  /// For reading all of `input` a few rows at a time.
-  double waiting(const Operand& input) const {
-    const double points = points_of(pattern_, axes_of(pattern_, input.buffer.load(input.indices)));
-    return points * size_of(input.buffer.dtype()) > l2_bytes_ ? points * kFarRowCycles : 0;
-  }
-
-  double packing(const Pack& pack, const Tiling& tiling) const {
-    if (pack.is_constant) return 0;
-    double each = pack.part.cost / kPorts / real(lanes_);
-    for (const Operand* input : pack.part.inputs) {
-      const double pace = std::abs(input->paces[tiling.vector_axis]);
-      const std::optional<size_t> own = pattern_.contiguous_axis(*input);
-      const double points =
-          points_of(pattern_, axes_of(pattern_, input->buffer.load(input->indices)));
-      const double share = points / points_of(pattern_, pack.part.axes);
-      const double transposing = kTransposeCycles + waiting(*input) / points;
-      each += share * (tiling.depth > 1                     ? kGatherCycles
-                       : pace <= kMaxShuffledPace           ? kCopyCycles * std::ceil(pace)
-                       : own && pattern_.axes[*own].reduces ? transposing
-                                                            : kGatherCycles);
-    }
-    return points_of(pattern_, pack.part.axes) * std::max(each, kCopyCycles);
-  }
-
-  /// One step of a tile that has those many instances along two axes.
-  double step(std::optional<size_t> first, double along_first, std::optional<size_t> second,
-              double along_second) const {
-    double operations = 0;
-    double loads = 0;
-    for (const Node& node : nodes_) {
-      const double count = (first && node.axes[*first] ? along_first : 1) *
-                           (second && node.axes[*second] ? along_second : 1);
-      operations += count * node.operations;
-      loads += count * node.loads + node.stalls;
-    }
-    return std::max({operations / kPorts, loads / kPorts, kLatency}) + kLoadDrag * loads;
-  }
-
-  double outer_tile(const Tiling& tiling, int64_t rows, int64_t width) const {
-    const double vectors = std::ceil(real(width) / real(lanes_));
-    const bool in_line = pattern_.output().paces[tiling.vector_axis] == 1;
-    return steps_ * step(tiling.row_axis, real(rows), tiling.vector_axis, vectors) +
-           real(rows) * (in_line ? 2 * vectors : kScatteredResult * real(width));
-  }
-
-  double dot_tile(const Tiling& tiling, int64_t rows, int64_t columns) const {
-    const double size = real(pattern_.axes[tiling.vector_axis].size);
-    const double vectors = std::ceil(size / real(lanes_));
-    return steps_ / size * vectors *
-               step(tiling.row_axis, real(rows), tiling.column_axis, real(columns)) +
-           real(rows * columns) * kFoldCycles;
-  }
-
-  const Pattern& pattern_;
-  double l2_bytes_;
-  int64_t lanes_;
-  AxisSet reduced_;
-  Expr product_;
-  double steps_;
-  std::vector<Node> nodes_;
-  double preparing_ = 0;
-};
+/// How many steps one instruction takes. Nearly all processors with AVX-512 have VNNI.
+int64_t depth_of(const CpuMachine& machine, const Pattern& pattern) {
+  if (!multiplies_pairs(pattern)) return 1;
+  return machine.vector_bytes == 64 && multiplies_bytes(pattern) ? 4 : 2;
+}
 
 /// Keeps the quickest tiling of one kind.
 struct Quickest {
@@ -260,7 +70,7 @@ class TileSearch {
         pattern_(pattern),
         lanes_(lanes_of(machine, pattern)),
         reduced_(axis_set(pattern.reduced_axes())),
-        depth_(multiplies_pairs(pattern) ? 2 : 1) {}
+        depth_(depth_of(machine, pattern)) {}
 
   void add_outer_tiles(size_t along, std::optional<size_t> across) {
     Tiling tiling = {.vector_axis = along, .row_axis = across};
@@ -279,6 +89,7 @@ class TileSearch {
   void add_dot_tiles(size_t along, size_t columns, std::optional<size_t> rows) {
     Tiling tiling = {along, rows, columns, lanes_};
     if (along == pattern_.reduced_axes().back()) tiling.depth = depth_;
+    tiling.broadcasts = broadcasts_of(tiling);
     const TileModel model(machine_, pattern_, tiling);
     const int64_t height = most_rows(rows);
     const int64_t length = std::min(pattern_.axes[columns].size, kMaxDotColumns);
@@ -337,10 +148,24 @@ class TileSearch {
                     std::ranges::any_of(pattern_.inputs, shares_sets) ? kMaxFarRows : kMaxRows);
   }
 
+  /// Whether each step would take another line of an input that the cache does not hold, and would
+  /// do so again for many panels.
+  bool is_read_across_lines(const Part& part, const Tiling& tiling) const {
+    return !tiling.column_axis && tiling.row_axis &&
+           pattern_.axes[tiling.vector_axis].size >= kFarStride &&
+           std::ranges::any_of(part.inputs, [&](const Operand* input) {
+             const double size = size_of(input->buffer.dtype());
+             return input->is_in_line(*tiling.row_axis) && input->uses(*tiling.row_axis) &&
+                    std::abs(input->paces[pattern_.reduced_axes().back()]) * size >= kCacheLine &&
+                    2 * points_of(pattern_, part.axes) * size > real(machine_.l2_bytes);
+           });
+  }
+
   /// A window would hold each element many times over.
   std::vector<Pack> broadcasts_of(const Tiling& tiling) const {
+    const size_t across = tiling.column_axis.value_or(tiling.vector_axis);
     const auto is_broadcast = [&](AxisSet axes) {
-      return !axes[tiling.vector_axis] && (axes & reduced_).any();
+      return !axes[across] && (axes & reduced_).any();
     };
     std::vector<Pack> found;
     for (const Part& part : parts_of(pattern_, is_broadcast)) {
@@ -350,11 +175,13 @@ class TileSearch {
         return std::ranges::mismatch(pack.part.position, part.position).in1 ==
                pack.part.position.end();
       };
-      if (part.cost > 0 && std::ranges::none_of(part.inputs, slides) &&
+      if (((part.cost > 0 && tiling.depth < 4) || is_read_across_lines(part, tiling)) &&
+          (!tiling.column_axis || !part.inputs.empty()) &&
+          std::ranges::none_of(part.inputs, slides) &&
           std::ranges::none_of(tiling.packs, holds_it) &&
           !part.reads_only(Operand::Source::constant) &&
           size_of(type) <= size_of(pattern_.output().buffer.dtype()) &&
-          pattern_.axes[tiling.vector_axis].size > kMaxVectors * lanes_) {
+          pattern_.axes[across].size > kMaxVectors * lanes_) {
         found.push_back({part, tiling.depth > 1 && type == i32 ? i16 : type});
       }
     }
@@ -366,12 +193,14 @@ class TileSearch {
     const TileModel model(machine_, pattern_, tiling);
     const Axis& along = pattern_.axes[tiling.vector_axis];
     const int64_t height = most_rows(tiling.row_axis);
-    const int64_t registers = machine_.vector_registers - kSpareRegisters;
+    // One holds the number that a row broadcasts, and the compiler needs one beside any scratch.
+    const int64_t scratch = model.scratch(tiling);
+    const int64_t registers = machine_.vector_registers - 1 - (scratch > 0 ? scratch + 1 : 0);
     for (int64_t vectors = 1; vectors <= kMaxVectors && (vectors - 1) * lanes_ < along.size;
          ++vectors) {
       const auto enough = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(along.size)));
       tiling.width = along.is_constant() ? std::min(vectors * lanes_, enough) : vectors * lanes_;
-      const int64_t fit = (registers - model.scratch(tiling)) / vectors - 1;
+      const int64_t fit = registers / vectors - 1;
       for (tiling.rows = 1; tiling.rows <= std::clamp<int64_t>(fit, 1, height); ++tiling.rows) {
         quickest.offer(model, tiling);
       }
@@ -488,7 +317,8 @@ std::string describe(const Pattern& pattern, const Tiling& tiling) {
       "a tile of {} x {} in registers, with vectors along {}", side(tiling.rows, tiling.row_axis),
       is_dot ? side(tiling.columns, tiling.column_axis) : side(tiling.width, tiling.vector_axis),
       pattern.axes[tiling.vector_axis].var.name());
-  if (tiling.depth > 1) text += ", two steps to an instruction";
+  if (tiling.depth > 1)
+    text += fmt::format(", {} steps to an instruction", tiling.depth == 2 ? "two" : "four");
   for (const Pack& pack : tiling.packs) {
     text += fmt::format(", packing {}{}", to_string(pack.part.value),
                         pack.is_constant ? " when it is compiled" : "");

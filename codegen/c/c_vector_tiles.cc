@@ -11,14 +11,13 @@
 #include <unordered_set>
 
 #include "codegen/c/c_vector_emitter.h"
+#include "ir/operators.h"
 
 namespace loopwright {
 namespace {
 
 constexpr int kAvx2Bytes = 32;
 constexpr size_t kAvx2Registers = 16;
-/// With more sums than this, no registers are left for the numbers that taps share.
-constexpr size_t kMaxSlidingSums = 10;
 
 bool crowds_registers(size_t vectors) {
   return vectors > kAvx2Registers / 2 && vectors < kAvx2Registers;
@@ -71,19 +70,24 @@ std::vector<std::vector<Expr>> shared_loads(std::span<const Stmt> run, const Vie
     std::erase_if(starting[at], [&](const Expr& load) { return lifetimes[load].last == at; });
     std::erase_if(ends, [&](size_t end) { return end < at; });
     for (const Expr& load : starting[at]) ends.push_back(lifetimes[load].last);
-    if (accumulators.size() + ends.size() >= registers) return {};
+    if (accumulators.size() + ends.size() > registers) return {};
   }
   return starting;
 }
 
+bool is_broadcast_load(const Expr& expr) {
+  return expr.op() == Op::broadcast && expr.operand(0).op() == Op::load &&
+         expr.operand(0).buffer().rank() == 1;
+}
+
 /// Whether a later step broadcasts a number that the first `count` updates do, as the taps of a
-/// window do. GCC holds those numbers, and must then be free to move the sums between registers.
+/// window do. GCC would hold those numbers, and spill the sums.
 bool repeats_a_broadcast(std::span<const Stmt> run, size_t count) {
   std::unordered_set<Expr> early;
   bool found = false;
   for (size_t at = 0; at < run.size(); ++at) {
     walk(run[at].as<Store>()->value, [&](const Expr& expr) {
-      if (expr.op() != Op::broadcast || expr.operand(0).op() != Op::load) return;
+      if (!is_broadcast_load(expr)) return;
       if (at < count) early.insert(expr);
       found = found || (at >= count && early.contains(expr));
     });
@@ -154,19 +158,30 @@ size_t CVectorEmitter::tile_updates(std::span<const Stmt> statements) {
       shared_loads(run, views(), vector_bytes() == 64 ? 32 : 16);
   std::unordered_set<Expr> sums;
   for (const Stmt& update : run) sums.insert(update.as<Store>()->indices.front());
-  const bool slides = sums.size() <= kMaxSlidingSums && repeats_a_broadcast(run, sums.size());
-  const bool is_crowded = vector_bytes() == kAvx2Bytes && crowds_registers(sums.size()) && !slides;
+  const bool is_crowded = vector_bytes() == kAvx2Bytes && crowds_registers(sums.size());
+  const bool reloads = is_crowded && repeats_a_broadcast(run, sums.size());
   std::unordered_map<Expr, Var> held;
+  Var zero;
   for (size_t at = 0; at < run.size(); ++at) {
+    if (reloads && at % sums.size() == 0) {
+      // The compiler cannot tell that it is 0, so each step loads its own numbers.
+      zero = Var("zero");
+      const std::string name = declare(zero);
+      line(fmt::format(R"({} {} = 0; __asm__ volatile("" : "+r"({}));)", type_name(zero.type()),
+                       name, name));
+    }
     for (const Expr& load : starting.empty() ? std::span<const Expr>() : starting[at]) {
       if (load.type().lanes * size_of(load.dtype()) == vector_bytes())
         held[load] = hold(load, load.buffer().name() + "_held");
     }
-    const Stmt update =
-        held.empty() ? run[at] : rewrite_exprs(run[at], [&](const Expr& expr) -> Expr {
-          const auto found = expr.op() == Op::load ? held.find(expr) : held.end();
-          return found != held.end() ? found->second : expr;
-        });
+    const Stmt update = rewrite_exprs(run[at], [&](const Expr& expr) -> Expr {
+      if (reloads && is_broadcast_load(expr)) {
+        const Expr& load = expr.operand(0);
+        return broadcast(load.buffer()(load.operand(0) + zero), expr.type().lanes);
+      }
+      const auto found = expr.op() == Op::load ? held.find(expr) : held.end();
+      return found != held.end() ? found->second : expr;
+    });
     statement(is_crowded ? accumulated_in_place(update) : update);
   }
   return run.size();

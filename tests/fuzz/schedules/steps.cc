@@ -52,6 +52,7 @@ constexpr Recipe kRecipes[] = {
     {"write_at", 2, "$L, $B, 0, $S"},
     {"rolling_buffer", 1, "$B, 0"},
     {"rolling_buffer", 3, "$B, 0", "sch.compute_at($B, sch.split($Y, factors=[None, 2])[0])\n"},
+    {"rolling_buffer", 1, "$B, 0, $L"},
     {"compute_at", 14, "$B, $Y, preserve_unit_loops=$U, index=$I"},
     {"reverse_compute_at", 12, "$X, $L, preserve_unit_loops=$U, index=$I"},
     {"compute_inline", 3, "$B"},

@@ -215,7 +215,13 @@ Range choose_tile(Analyzer& analyzer, std::span<const Access> accesses,
     start = ends.interior.lower;
   }
   const Expr width = analyzer.simplify(ends.tight.upper - start + 1);
-  if (!is_piecewise(width) && (!ends.rounded || !divides(width))) return {start, width};
+  if (!is_piecewise(width) && !divides(width)) return {start, width};
+  if (!is_piecewise(width) && !ends.rounded) {
+    // Ends that are rounded apart, as i // 2 and (i + 1) // 2 are, only make the width waver.
+    const Bounds widths = analyzer.bounds(width);
+    const bool wavers = widths.min && widths.max && *widths.max - 1 <= *widths.min;
+    return {start, wavers ? Expr(*widths.max) : width};
+  }
 
   const Expr interior = analyzer.simplify(ends.interior.upper - start + 1);
   const auto interior_fits = [&] {

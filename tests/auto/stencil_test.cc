@@ -78,7 +78,7 @@ Function padded_window(bool channels_last, int side, bool pools) {
     return channels_last ? std::vector{y, x, c} : std::vector{c, y, x};
   };
   FunctionBuilder f("window");
-  const auto stage = [&](const char* name, int length, Callback<Expr(Expr, Expr, Expr)> value) {
+  const auto stage = [&](const char* name, int length, const auto& value) {
     return f.compute(name, in_order(24, length, length), [&](Expr i, Expr j, Expr k) {
       return channels_last ? value(k, i, j) : value(i, j, k);
     });
@@ -93,7 +93,7 @@ Function padded_window(bool channels_last, int side, bool pools) {
   const ReduceAxis v = reduce_axis("v", 3);
   const Buffer sums = stage("C", side, [&](Expr c, Expr y, Expr x) {
     const Expr tap = padded.load(in_order(c, y + u, x + v));
-    return pools ? reduce_max(tap, {u, v}) : sum(tap * weights.load(in_order(c, u, v)), {u, v});
+    return pools ? reduce_max(tap, u, v) : sum(tap * weights.load(in_order(c, u, v)), u, v);
   });
   f.output(stage("O", side, [&](Expr c, Expr y, Expr x) {
     return max(sums.load(in_order(c, y, x)) + weights.load(in_order(c, 0, 0)), constant(f32, 0.0));

@@ -43,7 +43,7 @@ const std::string kRollQ = "sch.rolling_buffer('Q', 0)\n";
 int64_t runs_of(const Function& function, const std::string& name) {
   const Buffer count("count", i32, {1});
   Function counting = function;
-  counting.params = {{.buffer = count}};
+  counting.params = {count};
   counting.root = rewrite({function.root}, [&](const Stmt& stmt) -> Body {
     const Store* store = stmt.as<Store>();
     if (store == nullptr) return {stmt};
@@ -128,7 +128,7 @@ TEST(RollingBuffer, RefusesValuesThatDifferBetweenIterations) {
   EXPECT_TRUE(
       refused(with_tile_loop(producing("P[v] = I[v] + t"), reading("P[v]")), kRollQ, {"of t"}));
   EXPECT_TRUE(refused(with_tile_loop(producing("I[v] = I[v] + 1"), reading("I[v]")), kRollQ,
-                      {"block \"P\" again"}));
+                      {"the same I"}));
   const std::string counter = "\n        I[0] = I[0] + 1";
   EXPECT_TRUE(refused(with_tile_loop(counter + producing("P[v] = I[0]"), reading("P[v]")), kRollQ,
                       {"the same I"}));

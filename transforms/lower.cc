@@ -50,6 +50,7 @@ constexpr Row kLowering[] = {
     {"plan_on_chip", plan_on_chip},
     {"insert_barriers", gpu::insert_barriers, on_gpu},
     {"lower_atomics", lower_atomics},
+    {"split_masked_loops", gpu::split_masked_loops, on_gpu},
     {"hoist_guards", hoist_guards},
     {"split_reductions", split_reductions},
     {"fuse_multiply_adds", fuse_multiply_adds},

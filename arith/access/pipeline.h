@@ -11,16 +11,17 @@ namespace loopwright {
 
 inline constexpr int64_t kMaxPipelineStages = 16;
 
-/// The start of a loop's body that may run iterations ahead of the rest.
+/// A loop's body, cut into what may run iterations ahead and the rest.
 struct Fetches {
-  Body statements;              ///< Without the Allocs among them.
+  Body statements;              ///< With copies of the lets and the guards that they need.
   std::vector<Buffer> buffers;  ///< What they write.
-  size_t end = 0;               ///< The position in the body after the last.
+  Body rest;                    ///< It still declares those.
 };
 
-/// The leading statements of `loop` that write only shared buffers among `own`, which the rest of
-/// the body leaves alone, and read nothing that the loop writes. Each iteration has its own copy of
-/// the buffers in `own`, so these statements commute with all of every earlier iteration.
+/// The first run of statements in `loop` that write only shared buffers among `own`, which the rest
+/// of the body leaves alone, and read nothing that the loop writes. It may be under an `if` that
+/// reads no such thing either. Each iteration has its own copy of the buffers in `own`, so these
+/// statements commute with all that comes before them, in this iteration and in earlier ones.
 Fetches leading_fetches(const Stmt& loop, const Views& views, const std::vector<Buffer>& own);
 
 }  // namespace loopwright

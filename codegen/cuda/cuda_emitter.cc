@@ -275,6 +275,14 @@ class CudaEmitter final : public CudaVectorEmitter {
                                      expression(check->index),
                                      expression(check->extent)});
     }
+    // Addresses that differ by a constant then share one product of 64 bits.
+    if (expr.op() == Op::address && expr.buffer().scope().kind() == Scope::Kind::global &&
+        expr.operands().size() == 1 && expr.operand(0).op() == Op::add &&
+        expr.operand(0).operand(1).as_int()) {
+      const Expr& index = expr.operand(0);
+      return infix(expression(address_of(expr.buffer(), {index.operand(0)})), "+",
+                   expression(index.operand(1)));
+    }
     const IntrinsicInfo* intrinsic = intrinsic_of(expr);
     if (intrinsic == nullptr || !intrinsic->cuda) return Emitter::expression(expr);
     std::string function = cuda_function(*intrinsic);

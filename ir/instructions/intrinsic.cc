@@ -51,6 +51,14 @@ static __device__ __forceinline__ void lw_ldmatrix(void* fragment, const void* r
 }
 )";
 
+constexpr std::string_view kQuickExp2 =
+    R"(static __device__ __forceinline__ float lw_quick_exp2(float power) {
+  float value;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(value) : "f"(power));
+  return value;
+}
+)";
+
 /// No atomic is as narrow as a byte.
 constexpr std::string_view kStoreBits =
     R"(static __device__ __forceinline__ void lw_store_bits(uint8_t* byte, uint32_t mask, uint32_t bits) {
@@ -104,6 +112,8 @@ constexpr IntrinsicInfo kIntrinsics[] = {
     // From the lane n above this one, and from that of this one's number xor n.
     shuffle("shuffle_down", "__shfl_down_sync"),
     shuffle("shuffle_xor", "__shfl_xor_sync"),
+    // (power): two to a float32 power, within 2 units in the last place, or 0 for under 2 ** -126.
+    {.name = "quick_exp2", .arguments = "v", .cuda = Text{.definition = kQuickExp2}},
     // (bytes, to, from, taken): starts to copy a constant number of bytes to shared memory, or to
     // write zeros unless `taken`.
     {.name = "copy_async",

@@ -67,28 +67,74 @@ bool cannot_fault(Analyzer& analyzer, const Expr& expr) {
   return true;
 }
 
-void check_can_stand_before(const Function& function, std::span<const Stmt> top, const Block& block,
+/// The statement on the way to a block's nest, or beside that way, before which its cache is
+/// filled.
+struct CacheSite {
+  size_t depth = 0;  ///< Of the statements of its body, in the block's path.
+  Path path;
+  Stmt passed;  ///< From it to the end of what holds the block.
+  /// What must hold for the nest to be reached from there, where that can be said.
+  std::optional<Expr> reaches = bool_constant(true);
+};
+
+/// At the start of the argument "loop", or of an `if` there that the loop does not decide itself.
+CacheSite site_of_cache(const Call& call, std::span<const Stmt> nest) {
+  if (call.value("loop").is_none())
+    return {nest.size() - 1, {nest.begin(), nest.end()}, nest.back()};
+  const Path loop = call.loop("loop");
+  size_t depth = loop.size();
+  if (depth >= nest.size() || shared_depth(loop, nest) != depth || scope_depth(nest) >= depth)
+    throw bad_argument("`loop` must be around the block's own loops, in the block's scope");
+  const Views views(call.function.root);
+  if (const If* branch = nest[depth].as<If>(); branch != nullptr && depth + 1 < nest.size()) {
+    const std::vector<Buffer> read = used_buffers(Evaluate{branch->condition});
+    if (!Aliases(call.function.root, views, read).written_by(loop.back())) ++depth;
+  }
+  const auto [body, last] = position_in(nest[depth - 1], nest[depth]);
+  size_t first = 0;
+  while (declared_buffer(body[first]).defined() || body[first].kind() == StmtKind::let) ++first;
+  CacheSite site{depth,
+                 {nest.begin(), nest.begin() + static_cast<ptrdiff_t>(depth)},
+                 Block{.name = "passed",
+                       .body = {body.begin() + static_cast<ptrdiff_t>(first),
+                                body.begin() + static_cast<ptrdiff_t>(last) + 1}}};
+  site.path.push_back(body[first]);
+  const std::vector<Var> known = free_vars(site.passed);
+  for (const Stmt& stmt : nest.first(nest.size() - 1).subspan(depth)) {
+    const For* between = stmt.as<For>();
+    const Expr runs = between != nullptr ? between->range.extent > 0 : Expr();
+    const auto is_known = [&](const Var& var) { return contains(known, var); };
+    if (!runs.defined() || !runs.is_pure() || !std::ranges::all_of(free_vars(runs), is_known)) {
+      site.reaches.reset();
+      break;
+    }
+    site.reaches = *site.reaches && runs;
+  }
+  return site;
+}
+
+void check_can_stand_before(const Function& function, const CacheSite& site, const Block& block,
                             const Expr& value) {
   const Stmt code = Evaluate{value};
   if (value.has_effect() || has_pointer(code) || value.type().lanes != 1 ||
       value.dtype() == DType::index || size_of(value.dtype()) == 0 || block.trusted) {
     throw refusal("cannot keep {} in a buffer", to_string(value));
   }
-  const std::vector<Var> outside = free_vars(top.back());
+  const std::vector<Var> outside = free_vars(site.passed);
   for (const Var& var : free_vars(value)) {
     const auto is_it = [&](const BlockIter& iter) { return iter.var.same_as(var); };
     if (contains(outside, var) || std::ranges::any_of(block.iters, is_it)) continue;
-    throw refusal("cannot compute {} ahead, since the block gives {} its value", to_string(value),
+    throw refusal("cannot compute {} ahead, since {} gets its value later", to_string(value),
                   var.name());
   }
   const Views views(function.root);
   for (const Buffer& input : used_buffers(code)) {
-    if (!Aliases(function.root, views, input).written_by(top.back()) &&
-        path_to_declaration(function, input).size() <= top.size()) {
-      continue;
-    }
-    throw refusal("cannot compute {} ahead, since block \"{}\" writes or declares {}",
-                  to_string(value), block.name, input.name());
+    bool is_later = Aliases(function.root, views, input).written_by(site.passed);
+    walk(site.passed, [&](const Stmt& stmt) { is_later |= declared_buffer(stmt) == input; });
+    if (!is_later) continue;
+    throw refusal(
+        "cannot compute {} ahead, since block \"{}\" or code before it writes or declares {}",
+        to_string(value), block.name, input.name());
   }
 }
 
@@ -108,18 +154,20 @@ void cache_value(Call& call) {
   const std::span<const Stmt> top =
       std::span(path).first(require_plain_nest(call.function, path) + 1);
   Block block = block_at(path);
-  const auto [value, is_always_evaluated] = subexpression_at(block, call.integers("position"));
-  check_can_stand_before(call.function, top, block, value);
+  const CacheSite site = site_of_cache(call, top);
+  const auto [value, is_unconditional] = subexpression_at(block, call.integers("position"));
+  const bool is_always_evaluated = is_unconditional && site.reaches;
+  check_can_stand_before(call.function, site, block, value);
 
   const std::vector<Buffer> inputs = used_buffers(Evaluate{value});
   const Scope scope = call.scope("storage_scope");
   Block ahead{.name = inputs.empty() ? block.name + "_value"
                                      : fmt::format("{}_{}", inputs[0].name(), scope.name())};
-  Analyzer analyzer = analyzer_before(call.function, top);
+  Analyzer analyzer = analyzer_before(call.function, site.path);
   Substitution own;
   std::vector<Expr> shape;
   std::vector<Expr> indices;
-  Expr block_runs = true;
+  Expr block_runs = site.reaches.value_or(bool_constant(true));
   for (const BlockIter& iter : block.iters) {
     if (!uses(value, iter.var)) {
       block_runs = block_runs && iter.domain.extent > 0;
@@ -162,10 +210,14 @@ void cache_value(Call& call) {
   }
   call.result = BlockRef(ahead);
   const BlockId id = ahead.id;
-  const Stmt nest =
-      replaced(std::span(path).subspan(top.size() - 1), {path.back().with(std::move(block))})[0];
-  replace_and_allocate(call, top, {in_plain_loops(path.back().with(std::move(ahead))), nest},
-                       {cache});
+  const auto [siblings, index] = position_in(path[site.depth - 1], path[site.depth]);
+  Body body = siblings;
+  body[index] =
+      replaced(std::span(path).subspan(site.depth), {path.back().with(std::move(block))})[0];
+  const size_t first = position_in(path[site.depth - 1], site.path.back()).index;
+  body.insert(body.begin() + static_cast<ptrdiff_t>(first),
+              in_plain_loops(path.back().with(std::move(ahead))));
+  call.function = with_temporaries(call.function, site.path, body, {cache});
   if (is_always_evaluated) return;
   for (const Buffer& input : inputs) check_has_values(call.function, id, input);
 }
@@ -180,7 +232,8 @@ std::vector<Primitive> declared_in_cache_value() {
        .parameters = {{"block", block},
                       {"position", integers},
                       {"storage_scope", text, "global"},
-                      {"dtype", text, Value()}},
+                      {"dtype", text, Value()},
+                      {"loop", loop, Value()}},
        .result = block,
        .run = cache_value},
   };

@@ -24,9 +24,9 @@ void software_pipeline(Call& call) {
     const Views views(call.function.root);
     const std::vector<Buffer> own = private_buffers(call.function, views, path);
     if (leading_fetches(path.back(), views, own).statements.empty()) {
-      throw refusal("finds nothing at the start of loop {} that can run ahead", loop.var.name())
+      throw refusal("finds nothing in loop {} that can run ahead", loop.var.name())
           .with_help(
-              "the loop must start by filling a shared buffer that only this iteration uses, from "
+              "the loop must fill a shared buffer that only this iteration uses, from "
               "what the loop does not write: apply cache_read and compute_at first");
     }
   }

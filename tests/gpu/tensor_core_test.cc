@@ -395,9 +395,11 @@ TEST(SoftwarePipeline, RefusesWhatCannotRunAhead) {
 }
 
 TEST(SoftwarePipeline, LaterStepThatUndoesItIsRemarked) {
-  const Function local = scheduled(
-      function_of({}),
-      fmt::format("{}sch.software_pipeline(r0, 2)\nsch.set_scope(fetch_a, 0, 'local')", kOneWarp));
+  const Function local =
+      scheduled(function_of({}),
+                fmt::format("{}sch.software_pipeline(r0, 2)\nsch.set_scope(fetch_a, 0, 'local')\n"
+                            "sch.set_scope(fetch_b, 0, 'local')",
+                            kOneWarp));
   EXPECT_THAT(gpu_remarks(local), HasSubstr("is not pipelined"));
 }
 

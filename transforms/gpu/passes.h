@@ -36,6 +36,10 @@ Function version_kernels(const Function& function, PassContext& context);
 /// Separates the accesses to shared memory that threads of one block hand to each other.
 Function insert_barriers(const Function& function, PassContext& context);
 
+/// Gives the iterations of a loop of matrix products in which nothing is masked a loop of their
+/// own.
+Function split_masked_loops(const Function& function, PassContext& context);
+
 /// Turns the stores of pipelined fetches into asynchronous copies, where they only move bytes.
 Function start_async_copies(const Function& function, PassContext& context);
 

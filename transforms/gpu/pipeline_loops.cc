@@ -20,6 +20,7 @@
 #include "transforms/gpu/nest.h"
 #include "transforms/gpu/passes.h"
 #include "transforms/gpu/reshape.h"
+#include "transforms/gpu/uniform.h"
 #include "transforms/gpu/unproved.h"
 
 namespace loopwright::gpu {
@@ -60,8 +61,7 @@ class Pipeliner {
     if (original.kind() == StmtKind::launch) enter_kernel(original);
     if (!original.contains(StmtKind::loop)) return {original};
     const For* loop = original.as<For>();
-    const bool uniform = loop != nullptr && is_uniform(loop->range);
-    if (loop != nullptr && !uniform) divergent_.push_back(loop->var);
+    const bool uniform = loop != nullptr && uniform_.holds(loop->var);
     const Stmt stmt =
         map_with_facts(analyzer_, original, [&](const Stmt& child) { return visit(child); });
     if (original.kind() == StmtKind::launch) axes_.clear();
@@ -76,18 +76,7 @@ class Pipeliner {
  private:
   void enter_kernel(const Stmt& launch) {
     axes_ = launch.as<Launch>()->axes;
-    divergent_.clear();
-    for (const LaunchAxis& axis : axes_) {
-      if (is_thread_axis(axis.thread)) divergent_.push_back(axis.var);
-    }
-    walk(launch, [&](const Stmt& stmt) {
-      if (const Let* let = stmt.as<Let>()) divergent_.push_back(let->var);
-    });
-  }
-
-  bool is_uniform(const Range& range) const {
-    const Expr end = range.min + range.extent;
-    return end.is_pure() && !uses_any(end, divergent_);
+    uniform_ = Uniformity(launch);
   }
 
   Body pipeline(const Stmt& stmt, int64_t stages, bool uniform) {
@@ -104,7 +93,7 @@ class Pipeliner {
       return overlap(stmt, fetches, stages);
     }
     context_.remark(fmt::format("loop {} is not pipelined: {}", loop.var.name(),
-                                uniform ? "it does not start by filling a shared buffer of its own"
+                                uniform ? "it fills no shared buffer of its own that can run ahead"
                                         : "its range may differ between threads"),
                     stmt.location());
     return {stmt};
@@ -113,15 +102,14 @@ class Pipeliner {
   Body overlap(const Stmt& stmt, const Fetches& fetches, int64_t stages) {
     For loop = *stmt.as<For>();
     Body fetch = fetches.statements;
-    Body use;
-    for (size_t at = 0; at < loop.body.size(); ++at) {
-      const Alloc* alloc = loop.body[at].as<Alloc>();
-      if (alloc != nullptr ? !absl::c_linear_search(fetches.buffers, alloc->buffer)
-                           : at >= fetches.end) {
-        use.push_back(loop.body[at]);
-      }
-    }
+    Body use = fetches.rest;
+    std::erase_if(use, [&](const Stmt& child) {
+      const Alloc* alloc = child.as<Alloc>();
+      return alloc != nullptr && absl::c_linear_search(fetches.buffers, alloc->buffer);
+    });
     Body result;
+    for (Expr* bound : {&loop.range.min, &loop.range.extent})
+      *bound = with_saved_loads(*bound, stmt, result);
     for (const Buffer& buffer : fetches.buffers) {
       const bool in_flight = copy_ != nullptr && is_written_once(loop, fetches.statements, buffer);
       const Buffer slots = with_dimensions(
@@ -170,7 +158,7 @@ class Pipeliner {
   Analyzer analyzer_;
   const IntrinsicInfo* copy_;
   std::vector<LaunchAxis> axes_;  ///< Of the kernel around; none in host code.
-  std::vector<Var> divergent_;    ///< What may differ between its threads.
+  Uniformity uniform_;
 };
 
 /// The first element of an access that one copy can move. The vectorizer has proved a contiguous

@@ -188,6 +188,7 @@ Body spill_temporaries(Site& site, const Stmt& launch, std::span<const Buffer> o
     const Buffer& buffer = stmt.as<Alloc>()->buffer;
     const bool is_local = buffer.scope().kind() == Scope::Kind::local;
     if (is_local ? fits_on_stack(buffer) : !absl::c_linear_search(oversized, buffer)) return;
+    if (buffer.scope().role() == Scope::Role::fragment) return;  // It is sized for all threads.
     const auto owners = is_local ? is_grid_axis : is_block_axis;
     // Each slice starts at a multiple of 16 bytes, as the widest access needs.
     const int64_t unit =

@@ -384,6 +384,49 @@ TEST_P(TensorCores, OnlyPlainAndZeroPaddedFetchesAreAsynchronous) {
   }
 }
 
+/// Tiles are skipped by data, up to a count that is data too, and the fetch does not come first.
+constexpr std::string_view kSkippedTiles = R"(
+def skipped(A: T.Buffer((9, 32), "int32"), N: T.Buffer((3,), "int32"), B: T.Buffer((3, 32), "int32")):
+    S = T.alloc_buffer((9, 32), "int32", scope="shared")
+    for b in T.thread_binding(3, thread="blockIdx.x"):
+        for k in range(b, N[b] % 3 + 7):
+            for t in T.thread_binding(32, thread="threadIdx.x"):
+                B[b, t] = B[b, t] + 1
+            for t in T.thread_binding(32, thread="threadIdx.x"):
+                if A[k, 0] % 3 != 0:
+                    S[k, t] = A[k, t]
+            for t in T.thread_binding(32, thread="threadIdx.x"):
+                with T.block("use"):
+                    if A[k, 0] % 3 != 0:
+                        B[b, t] = B[b, t] * 3 + S[k, 31 - t]
+        for k in range(9):
+            if A[k, 1] % 2 == 0:
+                for t in T.thread_binding(32, thread="threadIdx.x"):
+                    S[k, t] = A[8 - k, t]
+                for t in T.thread_binding(32, thread="threadIdx.x"):
+                    with T.block("again"):
+                        B[b, t] = B[b, t] * 5 + S[k, (t + 1) % 32]
+)";
+
+TEST_P(TensorCores, GuardedFetchesOfTwoLoopsOverOneBufferRunAhead) {
+  const std::string steps = in_stages(3) + "\nsch.software_pipeline(sch.get_loops('again')[1], 2)";
+  const Function function = program(kSkippedTiles);
+  EXPECT_EQ(gpu_remarks(scheduled(function, steps)), "");
+  EXPECT_EQ(occurrences(cuda_source(scheduled(function, steps)), "lw_copy_async<4>(&"), 5);
+  EXPECT_TRUE(agrees(function, steps));
+}
+
+TEST(SoftwarePipeline, KeepsABufferThatHandsValuesOn) {
+  for (const auto& [from, to] : {std::pair("S[k, (t + 1) % 32]", "S[8 - k, t]"),
+                                 std::pair("if A[k, 0] % 3 != 0:\n                    S",
+                                           "if A[k, 2] % 3 != 0:\n                    S")}) {
+    const Function function =
+        program(absl::StrReplaceAll(std::string(kSkippedTiles), {{from, to}}));
+    EXPECT_TRUE(
+        throws([&] { scheduled(function, in_stages(2)); }, ErrorCode::refused, {"can run ahead"}));
+  }
+}
+
 TEST(SoftwarePipeline, RefusesWhatCannotRunAhead) {
   EXPECT_TRUE(throws([] { scheduled(windows("A[k, t] + B[t]"), in_stages(2)); }, ErrorCode::refused,
                      {"can run ahead"}));

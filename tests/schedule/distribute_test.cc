@@ -208,5 +208,34 @@ TEST(CacheValue, ReadsNothingThatTheBlockWouldNot) {
   accepted(first_row, "sch.cache_value('Y', [0, 0])", kSomeEmpty);
 }
 
+TEST(CacheValue, FillsTheCacheAtALoopFurtherOut) {
+  const Function function = program(R"(
+def tiles(a: T.handle, X: T.Buffer((4, 8), "int32"), Y: T.Buffer((4, 8), "int32")):
+    n = T.int32()
+    A = T.match_buffer(a, (n, 8), "int32")
+    for b, k in T.grid(4, n):
+        for i in range(8):
+            with T.block("first"):
+                v = T.axis.spatial(8, i)
+                Y[b, v] = Y[b, v] + 1
+        for i in range(8):
+            with T.block("Z"):
+                v = T.axis.spatial(8, i)
+                X[b, v] = X[b, v] + A[0, v] * A[k, v] + Y[b, v]
+)");
+  const auto at = [](const std::string& position, int loop) {
+    return "sch.cache_value('Z', [0, " + position + "], loop=sch.get_loops('Z')[" +
+           std::to_string(loop) + "])";
+  };
+  const std::vector<Sizes> sizes = {{{"n", 0}}, {{"n", 3}}};
+  EXPECT_THAT(accepted(function, at("0, 1, 0", 0), sizes),
+              testing::ContainsRegex("A_global.*for k in"));
+  EXPECT_THAT(accepted(function, at("0, 1, 1", 1), sizes),
+              testing::ContainsRegex("k in T.grid.*A_global.*first"));
+  EXPECT_TRUE(refused(function, at("0, 1, 1", 0), {"k gets its value later"}));
+  EXPECT_TRUE(refused(function, at("1", 1), {"writes or declares Y"}));
+  EXPECT_TRUE(refused(function, at("1", 2), {"must be around"}, ErrorCode::invalid_argument));
+}
+
 }  // namespace
 }  // namespace loopwright

@@ -9,6 +9,7 @@
 #include "arith/access/dependence.h"
 #include "arith/access/facts.h"
 #include "arith/access/footprint.h"
+#include "arith/access/named_tests.h"
 #include "arith/int_set.h"
 #include "ir/operators.h"
 #include "ir/text.h"
@@ -66,7 +67,7 @@ class UnwrittenFinder {
         if (const Alloc* alloc = body[at].as<Alloc>()) {
           const Body uses = users_in(body).slice(alloc->buffer, at + 1);
           if (!is_private_to_a_loop(alloc->buffer, uses))
-            judge_temporary(alloc->buffer, uses, body[at].location());
+            judge_temporary(alloc->buffer, body, uses, body[at].location());
         } else {
           visit(body[at]);
         }
@@ -93,13 +94,20 @@ class UnwrittenFinder {
     return users_.try_emplace(&body, body, views_).first->second;
   }
 
-  void judge_temporary(const Buffer& buffer, const Body& uses, const Location& location) {
+  void judge_temporary(const Buffer& buffer, const Body& body, const Body& uses,
+                       const Location& location) {
     const std::vector<Access> accesses = collect_accesses(uses, views_, buffer);
     std::vector<Access> doubtful;
     for (const Access& access : accesses) {
       if (!access.write && !written_before(analyzer_, accesses, access)) doubtful.push_back(access);
     }
-    if (doubtful.empty()) return;
+    const auto is_certain = [](const Access& read) { return read.certain; };
+    if (doubtful.empty() ||
+        (std::ranges::none_of(doubtful, is_certain) &&
+         self_contained(analyzer_,
+                        collect_accesses(with_named_tests(body, views_), views_, buffer)))) {
+      return;
+    }
     refuse_if_unwritten(buffer);
     clearings_.emplace(buffer, clearing(buffer, doubtful, location));
   }

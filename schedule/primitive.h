@@ -71,6 +71,9 @@ struct Primitive {
   std::vector<Parameter> parameters = {};
   ValueKind result = ValueKind::nothing;  ///< Or a loop, a block, a sample or a list of them.
   std::function<void(Call&)> run;
+  /// It follows values past the statements that it is given and their neighbours, so it is shown
+  /// all of a long function.
+  bool looks_far = false;
   bool built_in = false;  ///< Set by the table.
 };
 

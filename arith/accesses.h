@@ -39,6 +39,13 @@ struct Access {
   std::vector<Expr> conditions;
   /// It surely touches each of those elements. Otherwise they only include what it touches.
   bool certain = true;
+  /// Set if it is uncertain only because data decide whether a body around it runs.
+  struct SureBody {
+    int first = 0;  ///< The `order` of that body's first access, and of its last.
+    int last = 0;
+    Var loop = {};  ///< The innermost loop around that body, if any.
+  };
+  std::optional<SureBody> sure_within;
   /// It is made through a pointer or by a callee, so its indices cannot be rewritten.
   bool opaque = false;
   /// It is part of a block's init.

@@ -120,8 +120,27 @@ class Collector {
     const bool has_init = (stmt.summary().flags & detail::Summary::kInit) != 0;
     if (has_init && range.extent.as_int().value_or(0) <= 0) visit_empty_loop(range.extent);
     here_.loops.push_back({loop.var, range, loop.thread});
-    visit(loop.body);
+    visit_body(loop.body, uses_unknown(range.min) || uses_unknown(range.extent));
     path_.pop_back();
+  }
+
+  bool uses_unknown(const Expr& expr) const {
+    return std::ranges::any_of(here_.unknowns, [&](const Var& var) { return uses(expr, var); });
+  }
+
+  void visit_body(const Body& body, bool data_decide) {
+    if (!data_decide) return visit(body);
+    const Restore restore(*this);
+    const size_t first = accesses_.size();
+    const size_t outer = std::exchange(settled_unknowns_, here_.unknowns.size());
+    here_.certain = true;
+    visit(body);
+    settled_unknowns_ = outer;
+    for (Access& access : std::span(accesses_).subspan(first)) {
+      if (!std::exchange(access.certain, false)) continue;
+      access.sure_within = {static_cast<int>(first) + 1, static_cast<int>(accesses_.size()),
+                            here_.loops.empty() ? Var() : here_.loops.back().var};
+    }
   }
 
   /// Visits the inits that run if the loop at the end of path_ is empty.
@@ -135,8 +154,12 @@ class Collector {
   void visit_branch(const Stmt& stmt, const If& branch) {
     visit(branch.condition);
     path_.push_back(stmt);
-    guarded(branch.condition, [&] { visit(branch.then_body); });
-    if (!branch.else_body.empty()) guarded(!branch.condition, [&] { visit(branch.else_body); });
+    const bool data_decide =
+        !branch.condition.is_pure() ||
+        (!here_.unknowns.empty() && uses_unknown(substitute(branch.condition, values_)));
+    guarded(branch.condition, [&] { visit_body(branch.then_body, data_decide); });
+    if (!branch.else_body.empty())
+      guarded(!branch.condition, [&] { visit_body(branch.else_body, data_decide); });
     path_.pop_back();
   }
 
@@ -334,7 +357,8 @@ class Collector {
     access.elements = std::move(elements);
     access.order = static_cast<int>(accesses_.size());
     std::erase_if(access.unknowns, [&](const Var& var) { return !uses(access, var); });
-    access.certain = access.certain && access.unknowns.empty();
+    for (const Var& var : std::span(here_.unknowns).subspan(settled_unknowns_))
+      access.certain = access.certain && !uses(access, var);
     return true;
   }
 
@@ -343,7 +367,8 @@ class Collector {
   std::optional<SearchKey> wanted_;  ///< Of `only_`, unless it has other names.
   std::vector<Access> accesses_;
 
-  Access here_;  ///< The context that an access at the current place starts from.
+  Access here_;                  ///< The context that an access at the current place starts from.
+  size_t settled_unknowns_ = 0;  ///< Those from outside the innermost body that data decide.
   Substitution values_;
   Path path_;                     ///< The loops and branches since the innermost block.
   std::vector<Buffer> declared_;  ///< The owners whose pointers a block around stands for.

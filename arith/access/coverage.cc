@@ -5,6 +5,7 @@
 #include "arith/access/coverage.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "arith/access/dependence.h"
 #include "arith/access/digits.h"
@@ -157,6 +158,48 @@ Access earlier_write(const Access& write, const Access& read, Search search) {
   return substitute(run, fixed);
 }
 
+/// Whether a write serves the read in the same run of a body that data decide.
+bool written_in_same_body(Analyzer& analyzer, std::span<const Access> accesses,
+                          const Access& read) {
+  const auto holds_read = [&](const Access& access) {
+    return access.write && access.buffer == read.buffer && access.sure_within &&
+           access.sure_within->first <= read.order && read.order <= access.sure_within->last;
+  };
+  std::vector<std::pair<int, int>> tried;
+  for (const Access& write : accesses) {
+    if (!holds_read(write)) continue;
+    const Access::SureBody& body = *write.sure_within;
+    if (std::ranges::count(tried, std::pair(body.first, body.last)) > 0) continue;
+    tried.emplace_back(body.first, body.last);
+    const auto innermost = std::ranges::find_if(
+        read.loops, [&](const AccessLoop& loop) { return loop.var.same_as(body.loop); });
+    if (body.loop.defined() && innermost == read.loops.end()) continue;
+    const ptrdiff_t outer = body.loop.defined() ? innermost - read.loops.begin() + 1 : 0;
+    const auto inside = [&](Access access) {
+      access.loops.erase(access.loops.begin(), access.loops.begin() + outer);
+      access.sure_within.reset();
+      return access;
+    };
+    std::vector<Access> writes;
+    for (const Access& other : accesses) {
+      if (!holds_read(other) || other.sure_within->first != body.first ||
+          other.sure_within->last != body.last || !other.sure_within->loop.same_as(body.loop) ||
+          std::cmp_less(common_loops(other, read), outer)) {
+        continue;
+      }
+      // Its unknowns have their values before the body runs, so the read shares them.
+      Access& sure = writes.emplace_back(inside(other));
+      sure.certain = true;
+      sure.unknowns.clear();
+    }
+    const Analyzer::Frame frame(analyzer);
+    for (const AccessLoop& loop : std::span(read.loops).first(outer))
+      analyzer.bind(loop.var, loop.range);
+    if (written_before(analyzer, writes, inside(read))) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 bool covers(Analyzer& analyzer, std::span<const Access> given, const Access& wanted) {
@@ -170,6 +213,7 @@ bool covers(Analyzer& analyzer, std::span<const Access> given, const Access& wan
 }
 
 bool written_before(Analyzer& analyzer, std::span<const Access> accesses, const Access& read) {
+  if (!read.certain && written_in_same_body(analyzer, accesses, read)) return true;
   std::vector<const Access*> writes;
   for (const Access& access : accesses) {
     if (!access.write || !access.certain || access.buffer != read.buffer) continue;

@@ -1,5 +1,6 @@
 // Footprints, coverage and dependences: by example, and against enumeration.
 
+#include <absl/strings/str_replace.h>
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 
@@ -142,6 +143,23 @@ TEST(Coverage, AWriteUnderADataGuardIsNotCertain) {
         K[t] = T.Cast("int32", B[0])
 )");
   EXPECT_FALSE(self_contained(nest.analyzer, nest.accesses("B")));
+}
+
+TEST(Coverage, AWriteServesAReadInTheSameRunOfABodyThatDataDecide) {
+  const std::pair<const char*, bool> bodies[] = {
+      {"for k in range(K[t]):\n$for j in range(4):\n$    B[j] = 1\n$K[k] = T.Cast('int32', B[3])",
+       true},
+      {"if K[t] > 0:\n$B[t] = 1\n$K[t] = T.Cast('int32', B[t])", true},
+      {"for k in range(K[t]):\n$B[k] = 1\n$K[k] = T.Cast('int32', B[k + 1])", false},
+      {"for k in range(K[t]):\n$K[k] = T.Cast('int32', B[0])\n$B[0] = 1", false},
+      {"if K[t] > 0:\n$B[K[0]] = 1\n$K[t] = T.Cast('int32', B[K[1]])", false},
+      {"if K[t] > 0:\n$B[0] = 1\n        else:\n$K[t] = T.Cast('int32', B[0])", false},
+      {"if K[t] > 0:\n$if K[0] > 0:\n$    B[0] = 1\n$K[t] = T.Cast('int32', B[0])", false}};
+  for (const auto& [body, is_served] : bodies) {
+    Nest nest("\n    for t in range(8):\n        " +
+              absl::StrReplaceAll(body, {{"$", "            "}}) + "\n");
+    EXPECT_EQ(self_contained(nest.analyzer, nest.accesses("B")), is_served) << body;
+  }
 }
 
 TEST(Dependence, AConflictNamesTwoIterations) {

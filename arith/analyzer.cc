@@ -10,6 +10,7 @@
 #include "arith/terms/domains.h"
 #include "arith/terms/knowledge.h"
 #include "ir/traverse.h"
+#include "runtime/interrupt.h"
 
 namespace loopwright {
 namespace {
@@ -65,6 +66,7 @@ struct Analyzer::State {
   }
 
   Verdict satisfy(const Expr& expr, bool wanted) {
+    check_interrupt();
     check_integer(expr, "a condition");
     const Condition condition = wanted ? knowledge.condition(expr) : !knowledge.condition(expr);
     if (knowledge.truth(condition) == false) return {Answer::no};
@@ -159,6 +161,7 @@ void Analyzer::assume(const Expr& condition) {
 }
 
 Bounds Analyzer::bounds(const Expr& expr) {
+  check_interrupt();
   check_integer(expr, "an expression to bound");
   constexpr Bounds kEmpty{.exact = true, .empty = true};
   constexpr Condition kTrue;
@@ -196,6 +199,7 @@ Verdict Analyzer::prove(const Expr& condition) {
 }
 
 bool Analyzer::proves(const Expr& condition) {
+  check_interrupt();
   check_integer(condition, "a condition");
   arith::Knowledge& knowledge = state_->knowledge;
   const Condition goal = knowledge.condition(condition);
@@ -212,6 +216,7 @@ bool Analyzer::proves(const Expr& condition) {
 Verdict Analyzer::satisfy(const Expr& condition) { return state_->satisfy(condition, true); }
 
 Expr Analyzer::simplify(const Expr& expr) {
+  check_interrupt();
   if (!expr.defined()) throw Error(ErrorCode::invalid_argument, "there is nothing to simplify");
   return arith::simplify(state_->knowledge, expr);
 }

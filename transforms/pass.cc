@@ -11,6 +11,7 @@
 #include "ir/module.h"
 #include "ir/text.h"
 #include "ir/verify.h"
+#include "runtime/interrupt.h"
 #include "runtime/os/file.h"
 
 namespace loopwright {
@@ -118,6 +119,7 @@ Function Pipeline::run(const Function& function, PassContext& context) const {
     if (!pass.run) {
       throw Error(ErrorCode::invalid_argument, fmt::format("pass {} has no function", pass.name));
     }
+    check_interrupt();
     const auto start = std::chrono::steady_clock::now();
     current = pass.run(current, context);
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;

@@ -13,6 +13,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "runtime/os/interruption.h"
 #include "runtime/os/process.h"
 
 namespace loopwright {
@@ -75,13 +76,15 @@ Isolated run_isolated(Callback<std::string()> work, double seconds, const std::a
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::duration<double>(seconds);
   const auto stopped = [&] { return stop != nullptr && stop->load(); };
   std::string text;
-  const bool ended = read_all(
-      ends[0], text, [&] { return stopped() || std::chrono::steady_clock::now() > deadline; });
+  const bool ended = read_all(ends[0], text, [&] {
+    return stopped() || is_interrupted() || std::chrono::steady_clock::now() > deadline;
+  });
   close(ends[0]);
   if (!ended) kill(-child, SIGKILL);
   int status = 0;
   while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
   }
+  check_interrupt();
 
   if (!ended)
     return {false, stopped() ? "interrupted" : fmt::format("no answer in {:g} s", seconds)};

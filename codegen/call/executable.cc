@@ -26,6 +26,9 @@ class Native final : public Executable {
     for (const DeviceKernel& kernel : code.device.kernels)
       kernels_.push_back(device->find_kernel(module, kernel.name));
     entry_ = library_.find<EntryPoint>(kEntrySymbol);
+    // The user's own C may hold a lock, or memory.
+    if (std::ranges::all_of(externs.sources(), &Externs::Source::is_cuda))
+      abandonable_ = code_around(reinterpret_cast<const void*>(entry_));
     for (const Expr& call : code.host.callbacks)
       callbacks_.push_back({call, externs.callables().at(call.name())});
     if (!code.lowered.results.empty()) describe_results(code.lowered);
@@ -44,9 +47,15 @@ class Native final : public Executable {
     const auto call = [this](int function, void** args, void* result) {
       call_back(callbacks_[function], args, result);
     };
-    const CallResources resources = {
-        heap_,           invocation.threads, call, sites_, device_, kernels_, invocation.stream,
-        invocation.times};
+    const CallResources resources = {heap_,
+                                     invocation.threads,
+                                     call,
+                                     sites_,
+                                     device_,
+                                     kernels_,
+                                     invocation.stream,
+                                     invocation.times,
+                                     abandonable_};
     CallContext context(resources);
     Small<void*> addresses(2 * results_.size());
     context.run(entry_, packed.addresses.data(), addresses.data());
@@ -127,6 +136,7 @@ class Native final : public Executable {
   SharedLibrary library_;
   std::shared_ptr<const CheckSites> sites_;
   EntryPoint entry_ = nullptr;
+  CodeRange abandonable_;
   std::vector<Callback> callbacks_;
   std::vector<Result> results_;
   /// Evaluates the results' shapes. They use the lowered function's variables, which loading or a

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "ir/interpreter/machine.h"
+#include "runtime/interrupt.h"
 
 namespace loopwright::interpreter {
 
@@ -22,6 +23,7 @@ Code Machine::repeat(Word* counter, const Range& range, Code body, bool backward
     const Word first = min();
     const Word count = extent();
     for (Word at = 0; at < count; ++at) {
+      if (at % 1024 == 1) check_interrupt();
       *counter = multiply_add(first, backwards ? count - 1 - at : at, 1);
       body();
     }

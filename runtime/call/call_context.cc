@@ -42,7 +42,10 @@ CallContext::CallContext(const CallResources& resources) : RuntimeAbi{}, resourc
     return self(rt).guarded([&] { self(rt).start_kernel(kernel, dims, shared, args); });
   };
   call = [](const RuntimeAbi* rt, int function, void** args, void* result) {
-    self(rt).guarded([&] { self(rt).resources_.call(function, args, result); });
+    CallContext& context = self(rt);
+    if (context.callback_threw_) return;
+    if (context.guarded([&] { context.resources_.call(function, args, result); }) != 0)
+      context.callback_threw_ = true;
   };
   fail = [](const RuntimeAbi* rt, int site, int64_t index, int64_t extent) {
     CallContext& context = self(rt);
@@ -73,8 +76,9 @@ CallContext& CallContext::self(const RuntimeAbi* rt) {
 }
 
 void CallContext::run(EntryPoint entry, void* const* args, void** results) {
-  entry(this, args, results);
+  run_abandonable(interruptible_, resources_.abandonable, [&] { entry(this, args, results); });
   if (reads_host_memory_ || !intervals_.empty()) guarded([&] { synchronize(); });
+  if (interruptible_ != nullptr) check_interrupt();
   if (error_) std::rethrow_exception(error_);
   for (const Interval& interval : intervals_)
     *interval.total += resources_.device->seconds_between(interval.start.get(), interval.end.get());
@@ -127,7 +131,10 @@ void CallContext::free_on_host(void* pointer) {
 int CallContext::run_in_parallel(int64_t count, Task task, void* closure) {
   std::atomic<bool> failed = false;
   ThreadPool::shared().parallel_for(count, workers, [&](int64_t begin, int64_t end, int worker) {
-    if (task(this, closure, begin, end, worker) != 0) failed = true;
+    const auto work = [&] {
+      if (task(this, closure, begin, end, worker) != 0) failed = true;
+    };
+    if (!run_abandonable(interruptible_, resources_.abandonable, work)) failed = true;
   });
   return failed ? 1 : 0;
 }

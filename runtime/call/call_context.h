@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <exception>
 #include <memory>
 #include <mutex>
@@ -11,6 +12,7 @@
 #include "runtime/callback.h"
 #include "runtime/cpu/host_heap.h"
 #include "runtime/cuda/cuda_context.h"
+#include "runtime/os/interruption.h"
 
 namespace loopwright {
 
@@ -31,6 +33,7 @@ struct CallResources {
   std::span<const CudaKernel> kernels;
   CudaStream stream = nullptr;
   DeviceTimes* times = nullptr;  ///< If set, each launch and transfer is timed with events.
+  CodeRange abandonable = {};    ///< The generated code, if an interruption may cut it short.
 };
 
 /// The runtime's side of one call of generated code. It frees what is still allocated when it is
@@ -68,6 +71,8 @@ class CallContext : private RuntimeAbi {
   void start_kernel(int kernel, const int64_t* dims, int64_t shared_bytes, void** args);
 
   const CallResources& resources_;
+  Interruptible::State* const interruptible_ = current_interruptible();
+  std::atomic<bool> callback_threw_ = false;
   std::mutex mutex_;  ///< Guards the next two, which tasks reach too.
   HostBlocks blocks_;
   std::exception_ptr error_;

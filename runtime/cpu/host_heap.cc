@@ -53,8 +53,7 @@ void HostBlocks::clear() {
 void* HostHeap::allocate(int64_t bytes) {
   constexpr int64_t kMaxBytes = int64_t{1} << 46;
   if (bytes < 0 || bytes > kMaxBytes) return nullptr;
-  {
-    const std::lock_guard lock(mutex_);
+  if (const std::unique_lock lock(mutex_, std::try_to_lock); lock) {
     if (void* pointer = kept_.find(bytes)) {
       kept_.remove(pointer);
       return pointer;
@@ -71,8 +70,9 @@ void* HostHeap::allocate(int64_t bytes) {
 }
 
 void HostHeap::recycle(void* pointer) {
-  const std::lock_guard lock(mutex_);
-  if (kept_.total_bytes() + header_of(pointer).bytes > kMaxKeptBytes) return destroy(pointer);
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock || kept_.total_bytes() + header_of(pointer).bytes > kMaxKeptBytes)
+    return destroy(pointer);
   kept_.add(pointer);
 }
 

@@ -41,6 +41,7 @@ class HostHeap {
   static void destroy(void* pointer);
 
  private:
+  /// Nothing waits for it: in a forked child, the thread that holds it may not exist.
   std::mutex mutex_;
   HostBlocks kept_;
 };

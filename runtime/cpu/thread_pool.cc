@@ -11,6 +11,8 @@
 #include <thread>
 #include <vector>
 
+#include "runtime/os/interruption.h"
+
 namespace loopwright {
 namespace {
 
@@ -74,7 +76,11 @@ class ThreadPool::State {
     const auto finished = [&] { return job.helping.load(std::memory_order_acquire) == 0; };
     if (poll(finished)) return;
     std::unique_lock lock(mutex_);
-    left_.wait(lock, finished);
+    while (!left_.wait_for(lock, std::chrono::milliseconds(kAskMilliseconds), finished)) {
+      lock.unlock();
+      is_interrupted();  // The helpers stop if it is.
+      lock.lock();
+    }
   }
 
  private:

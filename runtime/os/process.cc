@@ -3,15 +3,18 @@
 #include <absl/strings/str_split.h>
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <poll.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <csignal>
 #include <cstdlib>
 #include <filesystem>
 
 #include "runtime/error.h"
+#include "runtime/os/interruption.h"
 
 namespace loopwright {
 namespace {
@@ -40,6 +43,33 @@ int spawn(const std::vector<std::string>& command, int output, pid_t& child) {
   return error;
 }
 
+bool has_ended(pid_t child) {
+  siginfo_t info = {};
+  return ::waitid(P_PID, child, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0;
+}
+
+/// Reads until `child` is done, and ends it on an interruption. The pipe alone cannot tell, as a
+/// process that another thread forked may hold it open.
+std::string read_output(int pipe, pid_t child) {
+  std::string output;
+  for (bool ended = false;;) {
+    pollfd readable = {pipe, POLLIN, 0};
+    if (::poll(&readable, 1, ended ? 0 : kAskMilliseconds) > 0) {
+      char chunk[4096];
+      const ssize_t count = ::read(pipe, chunk, sizeof chunk);
+      if (count == 0 || (count < 0 && errno != EINTR)) return output;
+      if (count > 0) output.append(chunk, count);
+    } else if (ended) {
+      return output;
+    } else if (is_interrupted()) {
+      ::kill(child, SIGTERM);
+      return output;
+    } else {
+      ended = has_ended(child);
+    }
+  }
+}
+
 }  // namespace
 
 std::optional<std::string> find_program(const std::string& name) {
@@ -61,16 +91,13 @@ ProcessResult run_process(const std::vector<std::string>& command) {
   const int error = spawn(command, ends[1], child);
   ::close(ends[1]);
   ProcessResult result;
-  char chunk[4096];
-  while (const ssize_t count = ::read(ends[0], chunk, sizeof chunk)) {
-    if (count < 0 && errno != EINTR) break;
-    if (count > 0) result.output.append(chunk, count);
-  }
+  if (error == 0) result.output = read_output(ends[0], child);
   ::close(ends[0]);
   if (error != 0) return {false, std::generic_category().message(error)};
   // A process that ignores SIGCHLD gets no status, which counts as success here.
   int status = 0;
   while (::waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
+  if (is_interrupted()) check_interrupt();
   result.succeeded = WIFEXITED(status) && WEXITSTATUS(status) == 0;
   return result;
 }

@@ -11,6 +11,7 @@
 #include "ir/equal.h"
 #include "ir/module.h"
 #include "ir/verify.h"
+#include "runtime/interrupt.h"
 #include "schedule/legality/lookup.h"
 #include "schedule/script/encoding.h"
 
@@ -275,6 +276,7 @@ Call ScheduleState::call_on_excerpt(const Primitive& primitive, const Value::Lis
 
 Value ScheduleState::run(const Primitive& primitive, const Value::List& arguments,
                          const Location& location) {
+  check_interrupt();
   const size_t target = function_for(primitive, arguments);
   Call call = call_on_excerpt(primitive, arguments, target);
   const std::shared_ptr<const Function> shown = drafts_.draft(target).shown();

@@ -3,6 +3,7 @@
 #include <deque>
 #include <utility>
 
+#include "runtime/interrupt.h"
 #include "sim/execute/machine.h"
 
 namespace loopwright::sim {
@@ -54,6 +55,7 @@ void Launch::run_blocks() {
   std::deque<std::unique_ptr<Block>> waiting;
   std::unique_ptr<Block> block;
   for (uint64_t next = 0; next < shape.grid.count() || !waiting.empty();) {
+    check_interrupt();
     if (next < shape.grid.count() && waiting.size() < max_resident) {
       if (block == nullptr) block = std::make_unique<Block>(*this);
       block->start(next++);

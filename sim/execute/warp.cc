@@ -4,6 +4,7 @@
 #include <cstring>
 #include <utility>
 
+#include "runtime/interrupt.h"
 #include "sim/execute/machine.h"
 
 namespace loopwright::sim {
@@ -163,6 +164,7 @@ void Warp::run_path(Path path) {
     const Instruction& instruction = code[path.pc];
     site_ = path.pc;
     ++counters().instructions;
+    if (launch.steps % 4096 == 0) check_interrupt();
     if (++launch.steps > launch.options.step_budget) {
       throw fault("step budget exceeded", first_lane(path.lanes),
                   fmt::format("is still running after {} instructions", launch.options.step_budget))

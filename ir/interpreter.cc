@@ -6,10 +6,10 @@
 #include <algorithm>
 
 #include "ir/analysis/init.h"
-#include "ir/analysis/sizes.h"
 #include "ir/analysis/written.h"
 #include "ir/calls/inline.h"
 #include "ir/interpreter/machine.h"
+#include "ir/sizes.h"
 #include "ir/text.h"
 #include "ir/traverse.h"
 

@@ -8,6 +8,7 @@
 
 #include "ir/calls/callee.h"
 #include "ir/calls/link.h"
+#include "ir/closure.h"
 #include "ir/json.h"
 #include "ir/json/json_format.h"
 #include "ir/text/constant_text.h"
@@ -44,11 +45,34 @@ bool is_program_code(const Statement& statement) {
          std::any_of(statement.body.begin(), statement.body.end(), is_program_code);
 }
 
+Symbol symbol_of(const Captured& captured) {
+  if (const auto* value = std::get_if<Expr>(&captured)) return {.value = *value};
+  if (const auto* buffer = std::get_if<Buffer>(&captured)) return {.buffer = *buffer};
+  if (const auto* constant = std::get_if<Constant>(&captured))
+    return {.buffer = constant->buffer(), .is_constant = true};
+  return {};
+}
+
 /// Finds the functions of a file, and the constants and sizes that they may share.
 class ModuleReader {
  public:
   ModuleReader(std::string_view text, Location origin)
       : origin_(std::move(origin)), statements_(python::parse(text, origin_)), start_(text) {}
+
+  /// Makes every function one to read, in which the names of `closure` are known.
+  ModuleReader& within(const Closure& closure) {
+    reads_every_function_ = true;
+    for (const auto& [name, captured] : closure) {
+      if (const auto* function = std::get_if<Function>(&captured)) {
+        shared_.callees[name] = std::make_shared<const Callee>(*function);
+        continue;
+      }
+      if (const auto* constant = std::get_if<Constant>(&captured))
+        shared_.constants.emplace(constant->buffer(), *constant);
+      captured_.emplace_back(name, symbol_of(captured));
+    }
+    return *this;
+  }
 
   /// A callee is read before its callers, so the file is gone through once for each level of calls.
   Module read() {
@@ -61,6 +85,7 @@ class ModuleReader {
       for (const size_t at : level) due_[definitions_[at]] = at;
       names_.clear();
       scope_.emplace(start_);
+      for (const auto& [name, symbol] : captured_) scope_->capture(name, symbol);
       scan(statements_);
     }
     if (!module_.functions.empty()) return std::move(module_);
@@ -68,12 +93,17 @@ class ModuleReader {
   }
 
  private:
+  bool is_definition(const Statement& statement) const {
+    return statement.kind == Statement::Kind::function &&
+           (reads_every_function_ || is_prim_func(statement));
+  }
+
   void find_definitions(std::span<const Statement> statements) {
     for (const Statement& statement : statements) {
       if (statement.kind == Statement::Kind::class_def) {
         shared_.classes.insert(statement.name);
         find_definitions(statement.body);
-      } else if (statement.kind == Statement::Kind::function && is_prim_func(statement)) {
+      } else if (is_definition(statement)) {
         positions_.emplace(statement.name, definitions_.size());
         definitions_.push_back(&statement);
       }
@@ -120,7 +150,7 @@ class ModuleReader {
       scope_->reach(statement);
       if (statement.kind == Statement::Kind::class_def) {
         scope_->within_class(statement, [&] { scan(statement.body); });
-      } else if (statement.kind == Statement::Kind::function && is_prim_func(statement)) {
+      } else if (is_definition(statement)) {
         add(statement);
       } else if (is_program_code(statement)) {
         throw Error(ErrorCode::syntax, "this statement is outside any function")
@@ -176,6 +206,8 @@ class ModuleReader {
   Location origin_;
   std::vector<Statement> statements_;
   const FileScope start_;
+  bool reads_every_function_ = false;
+  std::vector<std::pair<std::string, Symbol>> captured_;
   std::optional<FileScope> scope_;
   std::vector<const Statement*> definitions_;
   std::unordered_map<std::string, size_t> positions_;
@@ -210,6 +242,16 @@ Expr parse_expr(std::string_view text, std::span<const Var> vars, std::span<cons
   Symbols symbols;
   for (const Var& var : vars) symbols.bind(var.name(), {.value = var});
   for (const Buffer& buffer : buffers) symbols.bind(buffer.name(), {.buffer = buffer});
+  return ExprReader(symbols).value(python::parse_expression(text, {}));
+}
+
+Module parse_definitions(std::string_view text, const Closure& closure, std::string file) {
+  return ModuleReader(text, Location::in(std::move(file))).within(closure).read();
+}
+
+Expr parse_expr_in(std::string_view text, const Closure& closure) {
+  Symbols symbols;
+  for (const auto& [name, captured] : closure) symbols.bind(name, symbol_of(captured));
   return ExprReader(symbols).value(python::parse_expression(text, {}));
 }
 

@@ -9,11 +9,11 @@
 
 #include "ir/analysis/lifetimes.h"
 #include "ir/analysis/pointers.h"
-#include "ir/analysis/sizes.h"
 #include "ir/analysis/view.h"
 #include "ir/analysis/written.h"
 #include "ir/calls/binding.h"
 #include "ir/operators.h"
+#include "ir/sizes.h"
 #include "ir/text.h"
 #include "ir/text/dim_align.h"
 #include "ir/traverse.h"

@@ -6,6 +6,7 @@
 #include "ir/json/json_format.h"
 #include "ir/text.h"
 #include "runtime/os/file.h"
+#include "schedule/interactive.h"
 #include "schedule/script/diff.h"
 #include "schedule/script/reference.h"
 #include "schedule/script/script.h"
@@ -54,16 +55,9 @@ Function Schedule::reference() const {
 const Trace& Schedule::trace() const& { return state_->trace(); }
 
 void Schedule::together(Callback<void()> steps) {
-  ScheduleState before = *state_;
-  const bool is_outermost = state_->check_each_step(false);
-  try {
-    steps();
-    if (is_outermost) state_->check_loops_since(before);
-  } catch (...) {
-    *state_ = std::move(before);
-    throw;
-  }
-  state_->check_each_step(is_outermost);
+  StepGroup group(*this);
+  steps();
+  group.commit();
 }
 
 void Schedule::check_finished() const { state_->check_loops_since(state_->restarted(), true); }

@@ -151,7 +151,10 @@ Scalar Signature::scalar_argument(const Var& param, const ParamValue& argument) 
     refuse(param.name(), fmt::format("must be a number ({}), not a tensor", to_string(type)));
   if (given->dtype() == type) return *given;
   const Scalar converted = given->cast(type);
-  const bool is_exact = converted.cast(given->dtype()) == *given &&
+  // A float that saturates to the greatest 64-bit integer rounds back to itself.
+  const bool saturates = is_float(given->dtype()) && is_integer(type) && bits_of(type) == 64 &&
+                         converted == Scalar::highest(type);
+  const bool is_exact = !saturates && converted.cast(given->dtype()) == *given &&
                         (converted.as_float() < 0) == (given->as_float() < 0);
   if (type == DType::handle || given->dtype() == DType::handle || (!is_float(type) && !is_exact)) {
     refuse(param.name(), fmt::format("has the type {}, which cannot hold {}", to_string(type),

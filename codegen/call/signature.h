@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
-#include "ir/analysis/sizes.h"
 #include "ir/interpreter.h"
+#include "ir/sizes.h"
 #include "transforms/safety/safety.h"
 
 namespace loopwright {

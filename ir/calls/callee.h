@@ -4,8 +4,8 @@
 #include <mutex>
 #include <vector>
 
-#include "ir/analysis/sizes.h"
 #include "ir/function.h"
+#include "ir/sizes.h"
 #include "runtime/callback.h"
 
 namespace loopwright {

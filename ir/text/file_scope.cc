@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "ir/operators.h"
 #include "ir/text/expr_reader.h"
 
 namespace loopwright {
@@ -24,6 +25,15 @@ std::shared_ptr<const Error> cause_in(const python::Node& value, Symbols& symbol
 }
 
 }  // namespace
+
+void FileScope::capture(const std::string& name, Symbol symbol) {
+  if (symbol.value.defined() && symbol.value.op() == Op::var) {
+    const bool is_wide = size_of(to_data(symbol.value).dtype()) == 8;
+    symbols_.declare_size(Var(name, DType::index, is_wide ? i64 : i32));
+  } else {
+    symbols_.bind(name, std::move(symbol));
+  }
+}
 
 void FileScope::reach(const Statement& statement) {
   pass(statement);

@@ -22,6 +22,9 @@ class FileScope {
 
   const Symbols& symbols() const { return symbols_; }
 
+  /// Gives the file a name from outside it. A variable is a size.
+  void capture(const std::string& name, Symbol symbol);
+
   /// Moves on to `statement`, past all that comes before it.
   void reach(const Statement& statement);
   /// Evaluates the assignment to one name that was just reached. `constant` is the buffer that it

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "ir/analysis/sizes.h"
+#include "ir/sizes.h"
 #include "schedule/legality/block_nest.h"
 #include "schedule/legality/dataflow.h"
 #include "schedule/legality/lookup.h"

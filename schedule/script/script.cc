@@ -312,33 +312,12 @@ class ScriptRunner {
       if (const UnreadLambda* lambda = values[at].as<UnreadLambda>()) {
         std::optional<size_t> count = lambda->count;
         if (!count && takes_any_count(*lambda->syntax))
-          count = index_count(primitive, values, primitive.parameters[at].indices_from);
+          count = index_count(state_, primitive, values, primitive.parameters[at].indices_from);
         values[at] = read_lambda(*lambda->syntax, *state_.around({}), integers_, count);
         keep(call, count_values(call, values[at]));
       }
     }
     return {std::move(values)};
-  }
-
-  /// The iterators, dimensions or outputs of the argument `name`. A buffer is of the first block.
-  std::optional<size_t> index_count(const Primitive& primitive, const Value::List& values,
-                                    const std::string& name) const {
-    const TensorIntrinsics none;
-    const Call call(primitive, values, *state_.around({}), none, Random(0));
-    Stmt first_block;
-    for (const Parameter& parameter : primitive.parameters) {
-      const bool is_it = parameter.name == name;
-      if (parameter.kind == ValueKind::block && (is_it || !first_block.defined())) {
-        require_kind(parameter.name, call.value(parameter.name), ValueKind::block);
-        first_block = state_.find(call.value(parameter.name));
-        if (is_it) return first_block.as<Block>()->iters.size();
-      }
-      if (!is_it) continue;
-      if (parameter.kind == ValueKind::index_map) return call.index_map(name).outputs().size();
-      if (parameter.kind == ValueKind::buffer && first_block.defined())
-        return call.buffer(name, first_block, BufferRef::Side::implied).buffer.rank();
-    }
-    return std::nullopt;
   }
 
   Value step(const Node& node) {
@@ -374,6 +353,26 @@ class ScriptRunner {
 };
 
 }  // namespace
+
+std::optional<size_t> index_count(const ScheduleState& state, const Primitive& primitive,
+                                  const Value::List& values, const std::string& name) {
+  const TensorIntrinsics none;
+  const Call call(primitive, values, *state.around({}), none, Random(0));
+  Stmt first_block;
+  for (const Parameter& parameter : primitive.parameters) {
+    const bool is_it = parameter.name == name;
+    if (parameter.kind == ValueKind::block && (is_it || !first_block.defined())) {
+      require_kind(parameter.name, call.value(parameter.name), ValueKind::block);
+      first_block = state.find(call.value(parameter.name));
+      if (is_it) return first_block.as<Block>()->iters.size();
+    }
+    if (!is_it) continue;
+    if (parameter.kind == ValueKind::index_map) return call.index_map(name).outputs().size();
+    if (parameter.kind == ValueKind::buffer && first_block.defined())
+      return call.buffer(name, first_block, BufferRef::Side::implied).buffer.rank();
+  }
+  return std::nullopt;
+}
 
 void run_script(ScheduleState& state, std::string_view text, const std::string& file) {
   const Location origin = Location::in(file);

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "ir/function.h"
+#include "function.h"
 
 namespace loopwright {
 

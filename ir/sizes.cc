@@ -1,4 +1,4 @@
-#include "ir/analysis/sizes.h"
+#include "ir/sizes.h"
 
 #include <algorithm>
 

@@ -209,6 +209,23 @@ INSTANTIATE_TEST_SUITE_P(VectorLoops, EachElement,
                          testing::Values("uint8", "int16", "float16", "int32", "float32", "int64"),
                          [](const auto& given) { return std::string(given.param); });
 
+TEST(VectorLoops, AnInitInTheFirstIterationStaysFirst) {
+  expect_the_interpreters_results(
+      with_loops(
+          R"(A: T.Buffer((n,), "int32"), B: T.Buffer((n,), "int32"), S: T.Buffer((1,), "int32"))",
+          R"(  for x in T.vectorized(n):
+    with T.block("copy"):
+      v = T.axis.spatial(n, x)
+      B[v] = A[v] * 3
+    with T.block("sum"):
+      v = T.axis.reduce(n, x)
+      with T.init():
+        S[0] = 5
+      S[0] += B[v]
+)"),
+      {{{"n", 1}}, {{"n", 70}}});
+}
+
 TEST(VectorLoops, IntegerTailsAreMaskedWhereTheMachineCan) {
   for (const auto& [type, bytes] : {std::pair("int32", 32), {"uint8", 64}, {"float16", 64}}) {
     const Function function =

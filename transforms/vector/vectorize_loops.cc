@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "arith/access/access.h"
 #include "arith/access/facts.h"
 #include "arith/simplify.h"
 #include "ir/analysis/pointers.h"
@@ -140,6 +141,19 @@ class Vectorizer {
     return visit(stmt.with(std::move(loop)));
   }
 
+  /// Whether the loop both updates and overwrites a buffer, so its first iteration must stay first.
+  bool starts_a_reduction(const For& loop) const {
+    const std::vector<Access> all = collect_accesses(loop.body, views_);
+    return std::ranges::any_of(all, [&](const Access& update) {
+      const auto moves = [&](const Expr& index) { return uses(index, loop.var); };
+      const auto overwrites = [&](const Access& other) {
+        return other.write && !other.reduction && other.buffer == update.buffer;
+      };
+      return update.reduction && std::ranges::none_of(update.indices, moves) &&
+             std::ranges::any_of(all, overwrites);
+    });
+  }
+
   Body cut_with_borders(const Stmt& stmt, const For& loop) {
     const int lanes = native_lanes(loop, context_.target);
     const std::optional<int64_t> longest = analyzer_.bounds(loop.range.extent).max;
@@ -150,6 +164,8 @@ class Vectorizer {
     Borders borders = borders_of(analyzer_, loop, std::max(lanes, kMaxBorder));
     if (loop.range.extent.as_int() || borders.first + borders.last == 0)
       return cut(stmt, loop, kMaxUnrolledPieces, borders);
+
+    if (starts_a_reduction(loop)) return cut(stmt, loop, kMaxUnrolledPieces);
 
     // The lanes at the end are not known, so one scalar loop runs both borders.
     if (has_period(loop)) borders.first = (borders.first + lanes - 1) / lanes * lanes;

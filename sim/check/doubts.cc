@@ -21,14 +21,16 @@ void report(Warp& warp, const Instruction& user, const Doubt& doubt) {
 Doubt Doubts::of(Slot slot, Mask among) const {
   const auto index = static_cast<size_t>(slot);
   if (index >= registers_.size() || (registers_[index].lanes & among) == 0) return {};
-  return {registers_[index].lanes & among, registers_[index].read};
+  return {registers_[index].lanes & among, registers_[index].read, registers_[index].bytes};
 }
 
 void Doubts::add(Slot slot, const Doubt& doubt) {
   if (doubt.lanes == 0) return;
   const auto index = static_cast<size_t>(slot);
   if (index >= registers_.size()) registers_.resize(index + 1);
-  registers_[index] = {registers_[index].lanes | doubt.lanes, doubt.read};
+  Doubt& known = registers_[index];
+  const auto bytes = static_cast<uint8_t>(doubt.bytes | (known.lanes != 0 ? known.bytes : 0));
+  known = {known.lanes | doubt.lanes, doubt.read, bytes};
 }
 
 void Doubts::follow(Warp& warp, const Instruction& instruction, Mask reached, Mask active) {
@@ -56,10 +58,13 @@ void Doubts::follow(Warp& warp, const Instruction& instruction, Mask reached, Ma
     report(warp, instruction, result);
     result = {};
   }
+  const uint8_t part = instruction.part_bytes;
+  uint32_t bytes = part != 0 && inputs.size() == 1 ? of(inputs[0], active).bytes : 0;
   for (const Slot output : instruction.outputs) {
     const auto index = static_cast<size_t>(output);
     if (index < registers_.size()) registers_[index].lanes &= ~active;
-    add(output, result);
+    if (part == 0 || (bytes & ((1U << part) - 1)) != 0) add(output, result);
+    bytes >>= part;
   }
 }
 

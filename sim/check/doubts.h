@@ -19,6 +19,7 @@ class Warp;
 struct Doubt {
   Mask lanes = 0;
   std::shared_ptr<const Error> read;
+  uint8_t bytes = UINT8_MAX;  ///< A bit for each byte of the register that does, in some lane.
 };
 
 /// The doubts about the registers of one frame.

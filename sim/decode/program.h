@@ -77,6 +77,8 @@ struct Instruction {
   std::vector<FrameBytes> results;
   BarrierUse barrier;
   Dependence dependence = Dependence::effect;
+  /// If not 0, each output is the next so many bytes of the input, and depends on no others.
+  uint8_t part_bytes = 0;
   std::vector<Slot> inputs;
   std::vector<Slot> outputs;
   Location location;

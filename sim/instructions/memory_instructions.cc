@@ -58,11 +58,15 @@ void release(Warp& warp, Mask lanes, const Pointers& pointers, Semantics semanti
 void add_doubts(Warp& warp, const Unwritten& unwritten, const std::vector<Slot>& results,
                 size_t size) {
   for (size_t i = 0; i < results.size(); ++i) {
-    Doubt doubt = {0, unwritten.doubt.read};
+    Doubt doubt = {0, unwritten.doubt.read, 0};
     for (const uint32_t lane : Lanes{unwritten.doubt.lanes}) {
-      if ((unwritten.bytes[lane] >> i * size & ((1U << size) - 1)) != 0)
-        doubt.lanes |= lane_bit(lane);
+      const uint32_t bytes = unwritten.bytes[lane] >> i * size & ((1U << size) - 1);
+      if (bytes != 0) doubt.lanes |= lane_bit(lane);
+      doubt.bytes |= bytes;
     }
+    // A narrow load may extend its sign.
+    if (size < sizeof(uint32_t)) doubt.bytes = UINT8_MAX;
+    if (size == sizeof(uint32_t)) doubt.bytes |= 0xf0;
     warp.doubts().add(results[i], doubt);
   }
 }

@@ -33,6 +33,7 @@ void move(Decoder& d) {
       d.map(
           d.target(to.items[i]), [shift = bits * i](uint64_t a) { return a >> shift; }, whole);
     }
+    if (d.instruction.outputs.size() == to.items.size()) d.instruction.part_bytes = bits / 8;
   } else if (is_vector(from)) {
     const uint32_t bits = part_bits(d, type, from);
     const auto append = [=, part = Extend<uint64_t>{64 - bits}](uint64_t high, uint64_t low) {
@@ -149,6 +150,7 @@ std::pair<Int128, Int128> range_of(Type type) {
 }
 
 void convert_integer(Decoder& d, Type to, Type from) {
+  if (d.modifiers().empty()) d.instruction.part_bytes = std::min(size_of(to), size_of(from));
   const auto range = range_of(to);
   const bool saturates = d.take("sat");
   const Slot result = d.target();

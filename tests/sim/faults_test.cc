@@ -83,6 +83,32 @@ TEST_F(Faults, AnOutputMayBeWrittenButNotRead) {
   EXPECT_TRUE(throws([&] { run("before_global"); }, ErrorCode::fault, {"uninitialized", "of C"}));
 }
 
+TEST(Doubts, FollowEachHalfOfAWord) {
+  const auto store = [](const std::string& half) {
+    const std::string ptx = R"(
+.version 7.0
+.target sm_80
+.address_size 64
+.visible .entry half(.param .u64 out) {
+  .shared .align 4 .b8 word[4];
+  .reg .b16 %low, %high;
+  .reg .b32 %both;
+  .reg .b64 %to;
+  st.shared.u16 [word], 7;
+  ld.shared.u32 %both, [word];
+  mov.b32 {%low, %high}, %both;
+  ld.param.u64 %to, [out];
+  st.global.u16 [%to], )" + half +
+                            R"(;
+  ret;
+}
+)";
+    Simulator().run(ptx, {"half", {}, {{Tensor::zeros(u16, {1})}}});
+  };
+  EXPECT_NO_THROW(store("%low"));
+  EXPECT_TRUE(throws([&] { store("%high"); }, ErrorCode::fault, {"uninitialized"}));
+}
+
 TEST_F(Faults, ATiledMatmulNeedsBothBarriers) {
   const Tensor a = whole_numbers(f32, {32, 32}, 1), b = whole_numbers(f32, {32, 32}, 2);
   const Tensor c = Tensor::zeros(f32, {32, 32});

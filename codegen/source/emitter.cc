@@ -6,6 +6,7 @@
 #include <bit>
 #include <utility>
 
+#include "ir/instructions/atomic_call.h"
 #include "ir/instructions/intrinsic.h"
 #include "ir/operators.h"
 
@@ -228,7 +229,13 @@ Code Emitter::expression(const Expr& expr) {
         return helper("lw_store_bits", DType::none, std::vector<Type>{DType::handle, i32, i32},
                       expressions(expr.operands()), [] { return std::string(kStoreBitsInC); });
       }
-      if (expr.name() == "atomic_update") return atomic_call(expr);
+      if (const std::optional<AtomicCall> update = AtomicCall::of(expr)) {
+        const DType type = update->operand.dtype();
+        return helper(fmt::format("lw_atomic_{}_{}", op_info(update->op).name, suffix(type)),
+                      DType::none, std::vector<Type>{DType::handle, type},
+                      expressions(expr.operands().first(2)),
+                      [&] { return atomic_update(update->op, type); });
+      }
       unsupported(fmt::format("the intrinsic \"{}\"", expr.name()));
     default:
       return operation(expr.op(), expr.operand(0).dtype(), expressions(expr.operands()));
@@ -251,24 +258,6 @@ Code Emitter::load(const Expr& expr) {
 
 std::string Emitter::contended_load() {
   return "return __atomic_load_n((uint8_t*)a, __ATOMIC_RELAXED);";
-}
-
-Code Emitter::atomic_call(const Expr& call) {
-  const Expr& place = call.operand(0);
-  const Type type = call.operand(1).type();
-  const Expr& name = call.operand(2);
-  const std::optional<Op> op = name.op() == Op::string ? parse_op(name.name()) : std::nullopt;
-  const bool is_bitwise = op == Op::bit_and || op == Op::bit_or || op == Op::bit_xor;
-  const bool is_numeric = op == Op::add || op == Op::mul || op == Op::min || op == Op::max;
-  if (place.op() != Op::address || type != place.buffer().dtype() || bits_of(type.dtype) < 16 ||
-      !(is_numeric || (is_bitwise && is_integer(type.dtype)))) {
-    throw Error(ErrorCode::invalid_program,
-                "atomic_update takes the address of an element of 16 bits or more, a value of its "
-                "type, and the name of an associative operator");
-  }
-  return helper(fmt::format("lw_atomic_{}_{}", name.name(), suffix(type)), DType::none,
-                std::vector<Type>{DType::handle, type}, expressions(call.operands().first(2)),
-                [&] { return atomic_update(*op, type.dtype); });
 }
 
 std::string Emitter::atomic_update(Op op, DType type) {

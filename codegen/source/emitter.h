@@ -134,7 +134,6 @@ class Emitter {
   void branch(const If& branch);
   void view(const View& view);
   Code load(const Expr& expr);
-  Code atomic_call(const Expr& call);
   Code division(const Expr& expr);
   Code index_operation(Op op, std::vector<Code> operands);
   Code integer_operation(Op op, DType type, const std::vector<Code>& operands);

@@ -164,7 +164,7 @@ constexpr IntrinsicInfo kIntrinsics[] = {
      .arguments = "xvv",
      .effect = true,
      .cuda = Text{.definition = kStoreBits}},
-    // (element, value, op): `*element = *element op value`, as one step. `op` is a string.
+    // See atomic_call.h.
     {.name = "atomic_update", .arguments = "xvv", .effect = true},
     // See bounds_check.h.
     {.name = "in_bounds",

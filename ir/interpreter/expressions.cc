@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "ir/calls/inline.h"
+#include "ir/instructions/atomic_call.h"
 #include "ir/instructions/bounds_check.h"
 #include "ir/interpreter/evaluate.h"
 #include "ir/interpreter/machine.h"
@@ -89,6 +90,12 @@ Code Machine::translate_call(const Expr& call) {
       if (holds() == 0) fail(Error(ErrorCode::fault, problem), site);
       return 0;
     });
+  }
+  if (const std::optional<AtomicCall> update = AtomicCall::of(call)) {
+    const Buffer& buffer = update->address.buffer();
+    const std::span<const Expr> at = update->address.operands();
+    const Expr value = make_op(update->op, {buffer.load(at), update->operand});
+    return translate(Store{buffer, {at.begin(), at.end()}, value});
   }
   const std::vector<Code> operands = translate(call.operands());
   const Site* site = site_;

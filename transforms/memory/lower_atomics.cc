@@ -2,6 +2,7 @@
 // make at once becomes a call, which no later pass takes apart. Every other store becomes plain.
 
 #include "arith/reducer/atomic_update.h"
+#include "ir/instructions/atomic_call.h"
 #include "ir/operators.h"
 #include "transforms/detail/passes.h"
 
@@ -38,10 +39,8 @@ class AtomicLowerer {
     const bool is_own = views_.owner(store.buffer).scope().kind() == Scope::Kind::local;
     if (!concurrent || (is_own && on_gpu_)) return stmt.with(plain);
     ++calls_;
-    const std::string op(op_info(update.op).name);
-    return stmt.with(Evaluate{call_intrinsic(
-        DType::none, "atomic_update",
-        {address_of(store.buffer, store.indices), update.operand, make_string(op)})});
+    const AtomicCall call = {address_of(store.buffer, store.indices), update.op, update.operand};
+    return stmt.with(Evaluate{call.call()});
   } catch (Error& error) {
     throw error.at(stmt.location());
   }

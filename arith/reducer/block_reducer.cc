@@ -5,7 +5,9 @@
 #include <algorithm>
 
 #include "arith/reducer/laws.h"
+#include "arith/reducer/ranking.h"
 #include "arith/reducer/reducer.h"
+#include "arith/reducer/symbolic_run.h"
 #include "ir/operators.h"
 #include "ir/text.h"
 
@@ -30,34 +32,19 @@ Error not_a_reduction(const Block& block, const std::string& cause) {
 
 /// Runs the statements on symbols, which gives each element that they store its final value.
 std::vector<Accumulator> run_symbolically(const Block& block, const Body& body) {
-  std::vector<Accumulator> stored;
-  Substitution lets;
-  const auto find = [&](const Expr& element) {
-    return std::find_if(stored.begin(), stored.end(),
-                        [&](const Accumulator& one) { return identical(one.element, element); });
-  };
-  const auto evaluate = [&](const Expr& expr) {
-    const Expr current = rewrite(expr, [&](const Expr& node) {
-      return find(node) == stored.end() ? node : find(node)->next;
-    });
-    return substitute(current, lets);
-  };
-  for (const Stmt& stmt : body) {
-    const Let* let = stmt.as<Let>();
-    const Store* store = stmt.as<Store>();
-    if ((let == nullptr && store == nullptr) || (let ? let->value : store->value).has_effect()) {
-      throw not_a_reduction(block, "it does more than compute values and store them");
-    }
-    if (let != nullptr) {
-      lets.emplace_back(let->var, evaluate(let->value));
-      continue;
-    }
-    const Expr element = substitute(store->buffer.load(store->indices), lets);
-    const Expr next = evaluate(store->value);
-    if (find(element) == stored.end()) stored.push_back({element});
-    find(element)->next = next;
-  }
-  return stored;
+  std::optional<SymbolicStores> stores = run_on_symbols(body);
+  if (!stores || !stores->scratch.empty())
+    throw not_a_reduction(block, "it does more than compute values and store them");
+  return std::move(stores->stored);
+}
+
+/// Whether a branch's condition reads a buffer that it stores to, so that it is part of a choice.
+bool tests_own_stores(const If& branch) {
+  bool tests = false;
+  walk(Block{.body = branch.then_body}, [&](const Stmt& stmt) {
+    tests |= stmt.kind() == StmtKind::store && uses(branch.condition, stmt.as<Store>()->buffer);
+  });
+  return tests;
 }
 
 class ReducerFinder {
@@ -66,7 +53,8 @@ class ReducerFinder {
 
   Reducer run() {
     const If* branch = block_.body.size() == 1 ? block_.body[0].as<If>() : nullptr;
-    const bool guarded = branch != nullptr && branch->else_body.empty();
+    const bool guarded =
+        branch != nullptr && branch->else_body.empty() && !tests_own_stores(*branch);
     reducer_.guard = guarded ? branch->condition : bool_constant(true);
     all() = run_symbolically(block_, guarded ? branch->then_body : block_.body);
     inits_ = run_symbolically(block_, block_.init);
@@ -220,6 +208,7 @@ Expr leads_to(const Expr& value, const Expr& kept, const Expr& offered) {
 }  // namespace
 
 Reducer analyse_reducer(const Block& block, const Views& views) {
+  if (std::optional<Reducer> ranking = ranking_reducer(block, views)) return *std::move(ranking);
   Reducer reducer = ReducerFinder(block, views).run();
   if (!obeys(reducer, [&] { return choices_split(reducer); })) {
     throw not_a_reduction(block,
@@ -230,6 +219,7 @@ Reducer analyse_reducer(const Block& block, const Views& views) {
 }
 
 void break_ties_by_position(Reducer& reducer, const Expr& element, const Expr& position) {
+  if (reducer.ranking) return break_ranking_ties(reducer, element);
   std::vector<Accumulator>& all = reducer.accumulators;
   const std::vector<Accumulator> models = all;
   const auto is_order = [&](const Accumulator& one) { return identical(one.element, element); };

@@ -27,6 +27,13 @@ struct Accumulator {
   Expr candidate;  ///< If it chooses: the value that a step offers.
 };
 
+/// Accumulators that keep the best few candidates in order, each with what came with it.
+struct Ranking {
+  /// The positions among the accumulators of the keys, best first; then likewise for each payload.
+  std::vector<std::vector<size_t>> columns;
+  bool greatest_first = true;
+};
+
 /// An update that is proved to be associative.
 struct Reducer {
   /// Folds one value by an operator that reduction_of() gives. Its start leaves every value as it
@@ -41,6 +48,7 @@ struct Reducer {
   bool commutative = true;
   /// Its laws fail with NaN. A result stands only if no start and no candidate was one.
   bool needs_numbers = false;
+  std::optional<Ranking> ranking = {};
 
   /// The values of the accumulators' `earlier` and `later`.
   Substitution partial_results(std::span<const Expr> earlier, std::span<const Expr> later) const;
@@ -57,7 +65,8 @@ struct Reducer {
 std::optional<Op> reduction_of(const Store& store, const Views& views);
 
 /// The reducer of a block. Recognizes sums, products, minima, maxima and bitwise folds, and choices
-/// such as argmax that only compare and select, in any number. Refuses anything else.
+/// such as argmax that only compare and select, in any number, and insertions into a short sorted
+/// list. Refuses anything else.
 Reducer analyse_reducer(const Block& block, const Views& views);
 
 /// Makes a reducer that keeps the first of its best candidates commutative, and refuses others.

@@ -15,6 +15,8 @@
 namespace loopwright::primitives {
 namespace {
 
+constexpr int64_t kMostEntries = 8;
+
 /// The iterators of more than one value that `store` indexes by, in the order in which they occur.
 std::vector<const BlockIter*> indexing_iterators(const Block& block, const Store& store) {
   std::vector<const BlockIter*> found;
@@ -26,9 +28,9 @@ std::vector<const BlockIter*> indexing_iterators(const Block& block, const Store
   return found;
 }
 
-/// The iterators of `first` in terms of those of `second`, whose other iterators become reduce
-/// iterators.
-Substitution match_points(const Block& first, Block& second) {
+/// The body of `first` in terms of the iterators of `second`, whose others become reduce iterators.
+/// A last, short iterator that `second` lacks, as over the entries of a top-k, becomes a loop.
+Body match_points(const Block& first, Block& second) {
   const Store* start = first.body.empty() ? nullptr : first.body.back().as<Store>();
   const Store* update = nullptr;
   for (const Stmt& root : second.body) {
@@ -41,9 +43,18 @@ Substitution match_points(const Block& first, Block& second) {
     throw refusal("needs block \"{}\" to end with a store to a buffer that block \"{}\" updates",
                   first.name, second.name);
   }
-  const std::vector<const BlockIter*> from = indexing_iterators(first, *start);
+  std::vector<const BlockIter*> from = indexing_iterators(first, *start);
   const std::vector<const BlockIter*> to = indexing_iterators(second, *update);
   Substitution values;
+  Body init = first.body;
+  if (from.size() == to.size() + 1 && from.back()->domain.min.as_int() &&
+      from.back()->domain.extent.as_int().value_or(kMostEntries + 1) <= kMostEntries) {
+    const BlockIter& entries = *from.back();
+    const Var entry = entries.var.fresh(entries.var.name());
+    values.emplace_back(entries.var, entry);
+    init = {init.back().with(For{entry, entries.domain, init})};
+    from.pop_back();
+  }
   for (const BlockIter& iter : first.iters) {
     if (iter.domain.extent.is_constant(1)) values.emplace_back(iter.var, iter.domain.min);
   }
@@ -64,7 +75,7 @@ Substitution match_points(const Block& first, Block& second) {
       throw refusal("would change when the init of block \"{}\" runs", second.name);
     iter.kind = kind;
   }
-  return values;
+  return substitute(init, values);
 }
 
 void check_may_move_down(const Function& function, const Stmt& nest, std::span<const Stmt> passed) {
@@ -104,7 +115,7 @@ void compose_reduction(Call& call) {
                       std::span(to.body).first(to.index).subspan(from.index + 1));
 
   Block block = block_at(second);
-  const Body init = substitute(block_at(first).body, match_points(block_at(first), block));
+  const Body init = match_points(block_at(first), block);
   block.init.insert(block.init.begin(), init.begin(), init.end());
   block.reads = block.writes = std::nullopt;
   Body body = to.body;

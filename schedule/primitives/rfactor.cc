@@ -135,7 +135,12 @@ class Factoring {
         continue;
       }
       const Expr offered = substitute(one.candidate, iterator_values(old_));
-      if (analyzer.proves(cast(DType::index, offered) == position)) return one.element;
+      // In a part of a longer reduction, the index counts from further on.
+      const Expr lead = analyzer.simplify(cast(DType::index, offered) - position);
+      if (analyzer.proves(cast(DType::index, offered) == position) ||
+          (!in_reduction(lead) && analyzer.proves(lead >= 0))) {
+        return one.element;
+      }
     }
     return new_element("_position", i64);
   }

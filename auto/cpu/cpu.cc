@@ -5,6 +5,7 @@
 #include "auto/analysis/graph.h"
 #include "auto/analysis/normalize.h"
 #include "auto/analysis/steps.h"
+#include "auto/cpu/cpu_irregular.h"
 #include "schedule/legality/lookup.h"
 
 namespace loopwright::automatic {
@@ -118,6 +119,7 @@ void schedule_for_cpu(const Cpu& cpu) {
   for_each_free(cpu, Direction::forwards, inline_padding);
   inline_cheap_blocks(cpu);
   inline_operands(cpu);
+  spread_irregular_blocks(cpu);
   split_packed_axes(cpu);
   for_each_free(cpu, Direction::forwards, arrange_axes);
   spread_unknown_nests(cpu);

@@ -7,16 +7,15 @@
 #include <bit>
 
 #include "arith/analyzer.h"
+#include "arith/reducer/reducer.h"
 #include "auto/analysis/graph.h"
 #include "auto/analysis/steps.h"
-#include "auto/gpu/gpu_rules.h"
+#include "auto/gpu/gpu_row_stages.h"
 #include "ir/analysis/same_exprs.h"
 
 namespace loopwright::automatic {
 namespace {
 
-/// A shorter row is left to one thread.
-constexpr int64_t kMinColumns = 16;
 /// How many columns of a row a thread takes if there are threads to spare, and at most holds.
 constexpr int64_t kOwnColumns = 16;
 constexpr int64_t kMaxHeldColumns = 32;
@@ -24,89 +23,6 @@ constexpr int64_t kMaxRowThreads = 512;
 constexpr int64_t kMinBlockThreads = 128;
 /// The columns that each block takes of a reduction with too few rows to fill the machine.
 constexpr int64_t kPartColumns = 16384;
-constexpr size_t kMaxStages = 16;
-
-/// A block, and its axes of more than one point.
-struct Stage {
-  Pattern pattern;
-  BlockId id;
-  std::vector<size_t> rows;
-  std::vector<size_t> columns;
-};
-
-std::vector<size_t> without_units(const Pattern& pattern, std::vector<size_t> axes) {
-  std::erase_if(axes, [&](size_t at) { return pattern.axes[at].extent.is_constant(1); });
-  return axes;
-}
-
-std::vector<Expr> extents_of(const Pattern& pattern, std::span<const size_t> axes) {
-  std::vector<Expr> extents;
-  for (const size_t at : axes) extents.push_back(pattern.axes[at].extent);
-  return extents;
-}
-
-bool reduces_rows(const Schedule& schedule, const Pattern& pattern) {
-  const Operand* input = largest_input(pattern);
-  if (input == nullptr || pattern.points(pattern.reduced_axes()) < kMinColumns) return false;
-  const std::optional<size_t> axis = pattern.contiguous_axis(*input);
-  const bool has_rows = !without_units(pattern, pattern.spatial_axes()).empty();
-  return (axis ? pattern.axes[*axis].reduces : !has_rows) && threads_can_reduce(schedule, pattern);
-}
-
-/// The reduction along rows that `pattern` is, or follows by at most `depth` other stages.
-std::optional<Pattern> nearest_reduction(const Schedule& schedule, const Pattern& pattern,
-                                         const Sizes& hints, int depth = 2) {
-  if (!is_unscheduled(pattern)) return std::nullopt;
-  if (pattern.reduces()) {
-    return reduces_rows(schedule, pattern) ? std::optional(pattern) : std::nullopt;
-  }
-  if (depth == 0) return std::nullopt;
-  for (const BlockRef& block : producers(schedule, pattern.block)) {
-    auto found = nearest_reduction(schedule, classify(schedule, block, hints), hints, depth - 1);
-    if (found) return found;
-  }
-  return std::nullopt;
-}
-
-std::optional<Stage> as_stage(const Schedule& schedule, const Pattern& pattern,
-                              std::span<const Expr> rows) {
-  if (!is_unscheduled(pattern) || pattern.outputs.size() != 1) return std::nullopt;
-  Stage stage{pattern, schedule.get(pattern.block).id,
-              without_units(pattern, pattern.spatial_axes()),
-              without_units(pattern, pattern.reduced_axes())};
-  if (pattern.reduces()) {
-    if (!reduces_rows(schedule, pattern)) return std::nullopt;
-  } else if (stage.rows.size() > rows.size()) {
-    stage.columns.assign(stage.rows.begin() + std::ssize(rows), stage.rows.end());
-    stage.rows.resize(rows.size());
-  }
-  return same_exprs(extents_of(pattern, stage.rows), rows) ? std::optional(stage) : std::nullopt;
-}
-
-/// `last`, and then the stages that feed nothing but those before them in the list. Empty unless
-/// one of them reduces.
-std::vector<Stage> find_stages(const Schedule& schedule, const Pattern& last, const Sizes& hints) {
-  const std::optional<Pattern> reduction = nearest_reduction(schedule, last, hints);
-  if (!reduction) return {};
-  const std::vector<Expr> rows =
-      extents_of(*reduction, without_units(*reduction, reduction->spatial_axes()));
-  const std::optional<Stage> first = as_stage(schedule, last, rows);
-  if (!first) return {};
-  std::vector<Stage> stages = {*first};
-  const auto is_stage = [&](const BlockRef& block) {
-    return absl::c_any_of(stages, [&](const Stage& stage) { return stage.id == block.id(); });
-  };
-  for (size_t at = 0; at < stages.size() && stages.size() < kMaxStages; ++at) {
-    for (const BlockRef& block : producers(schedule, stages[at].pattern.block)) {
-      if (is_stage(block) || !absl::c_all_of(consumers(schedule, block), is_stage)) continue;
-      const std::optional<Stage> stage =
-          as_stage(schedule, classify(schedule, by_name(schedule, block), hints), rows);
-      if (stage && writes_temporaries(schedule, stage->pattern)) stages.push_back(*stage);
-    }
-  }
-  const auto reduces = [](const Stage& stage) { return stage.pattern.reduces(); };
-  return absl::c_any_of(stages, reduces) ? stages : std::vector<Stage>();
-}
 
 /// Whether the last indices of `operand` are the stage's columns, and cover those dimensions.
 bool follows_columns(const Stage& stage, const Operand& operand, std::span<const Expr> extents) {
@@ -147,6 +63,8 @@ class RowKernel {
         }
       }
     }
+    if (absl::c_any_of(stages_, [&](const Stage& stage) { return may_replay(stage); }))
+      held_.clear();
     while (length().as_int().value_or(0) % lanes_ != 0) lanes_ /= 2;
   }
 
@@ -185,20 +103,33 @@ class RowKernel {
   void run(const Deal& deal) {
     const Stage& last = stages_.front();
     const std::vector<LoopRef> loops = loops_of(s_, last.pattern);
-    const LoopRef row =
-        bind_rows(last, loops, std::max<int64_t>(kMinBlockThreads / deal.threads, 1));
-    std::vector<Pass> passes = {{last.pattern.block, pick(loops, last.columns)}};
+    int64_t rows_in_block = std::max<int64_t>(kMinBlockThreads / deal.threads, 1);
+    if (rows_ < rows_in_block) rows_in_block = 1;
+    LoopRef row = cut_rows(last, loops, rows_in_block);
+    std::vector<Pass> passes = {
+        {last.pattern.block, pick(loops, last.columns), is_tuple(last), true}};
     for (const Stage& stage : std::span(stages_).subspan(1)) {
+      if (stage.is_kept) {
+        const std::vector<LoopRef> own = loops_of(s_, stage.pattern);
+        row = s_.merge({cut_rows(stage, own, rows_in_block), row});
+        passes.push_back({stage.pattern.block, pick(own, stage.columns), is_tuple(stage), true});
+        continue;
+      }
       // A row that is not held is computed again, and never goes through memory.
       const bool again = deal.rounds == 0 && !stage.pattern.reduces() && !stage.columns.empty();
       if (again && try_step([&] { s_.compute_inline(stage.pattern.block); })) continue;
+      const bool has_tuples = is_tuple(stage);
       passes.push_back(place(stage.pattern.block, row, stage.columns.size()));
+      passes.back().is_tuple = has_tuples;
     }
+    if (rows_in_block > 1) s_.bind(s_.get_loops(last.pattern.block).front(), Thread::block_x);
+    s_.bind(row, rows_in_block > 1 ? Thread::thread_y : Thread::block_x);
     if (deal.rounds > 0) {
       for (const Buffer& buffer : held_) hold(buffer, row, deal, passes);
     }
     for (const Pass& pass : passes) {
-      if (!pass.columns.empty()) deal_out(fused(s_, pass.columns), deal);
+      if (!pass.columns.empty()) deal_out(pass, deal);
+      if (pass.is_tuple && pass.is_stored) accumulate_in_registers(s_, pass.block, row);
     }
   }
 
@@ -209,7 +140,7 @@ class RowKernel {
     const auto [part, column] = s_.split(fused(s_, pick(loops, stage.columns)), kPartColumns);
     const auto axis = static_cast<int>(stage.pattern.output().indices.size());
     std::vector<LoopRef> outer = s_.get_loops(s_.rfactor(part, axis));
-    const LoopRef inner = outer.back();
+    const Pass inner = {stage.pattern.block, {outer.back()}};
     outer.pop_back();
     s_.bind(fused(s_, outer), Thread::block_x);
     deal_out(inner, streaming());
@@ -220,7 +151,21 @@ class RowKernel {
   struct Pass {
     BlockRef block;
     std::vector<LoopRef> columns;
+    bool is_tuple = false;   ///< It reduces, and the threads need partial results for that.
+    bool is_stored = false;  ///< Its results leave the kernel.
   };
+
+  bool is_tuple(const Stage& stage) const {
+    return stage.pattern.reduces() && !threads_can_reduce(s_, stage.pattern);
+  }
+
+  /// After a NaN, one thread then reads the whole row.
+  bool may_replay(const Stage& stage) const {
+    bool replays = false;
+    if (is_tuple(stage))
+      try_step([&] { replays = analyse_reducer(s_.get(stage.pattern.block), {}).needs_numbers; });
+    return replays;
+  }
 
   static bool reads(const Stage& stage, const Buffer& buffer) {
     return absl::c_any_of(stage.pattern.inputs,
@@ -234,7 +179,9 @@ class RowKernel {
       for (const auto* operands : {&stage.pattern.inputs, &stage.pattern.outputs}) {
         for (const Operand& operand : *operands) {
           if (operand.buffer != buffer) continue;
-          if (!follows_columns(stage, operand, extents_)) return false;
+          const bool leaves = stage.is_kept && operands == &stage.pattern.outputs;
+          const auto reads_of_it = std::ranges::count(*operands, buffer, &Operand::buffer);
+          if (leaves || reads_of_it > 1 || !follows_columns(stage, operand, extents_)) return false;
           ++users;
         }
       }
@@ -243,7 +190,7 @@ class RowKernel {
   }
 
   /// Returns the loop each of whose iterations is one row.
-  LoopRef bind_rows(const Stage& last, const std::vector<LoopRef>& loops, int64_t rows_in_block) {
+  LoopRef cut_rows(const Stage& last, const std::vector<LoopRef>& loops, int64_t rows_in_block) {
     std::vector<LoopRef> rows;
     for (size_t at = 0; at < loops.size(); ++at) {
       const bool is_column = absl::c_linear_search(last.columns, at);
@@ -256,14 +203,7 @@ class RowKernel {
     const LoopRef all = !rows.empty()   ? fused(s_, rows)
                         : loops.empty() ? s_.add_unit_loop(last.pattern.block)
                                         : s_.add_unit_loop(loops.front());
-    if (rows_in_block == 1 || rows_ < rows_in_block) {
-      s_.bind(all, Thread::block_x);
-      return all;
-    }
-    const auto [block, row] = s_.split(all, rows_in_block);
-    s_.bind(block, Thread::block_x);
-    s_.bind(row, Thread::thread_y);
-    return row;
+    return rows_in_block == 1 ? all : s_.split(all, rows_in_block)[1];
   }
 
   Pass place(const BlockRef& block, const LoopRef& row, size_t column_axes) {
@@ -315,13 +255,17 @@ class RowKernel {
     return {inputs, outputs};
   }
 
-  void deal_out(const LoopRef& column, const Deal& deal) {
+  void deal_out(const Pass& pass, const Deal& deal) {
     const Factor rounds = deal.rounds > 0 ? Factor(deal.rounds) : kRest;
-    const auto [round, thread, lane] = s_.split(column, {rounds, deal.threads, deal.lanes});
+    const int64_t lanes = pass.is_tuple && deal.rounds == 0 ? 1 : deal.lanes;
+    std::vector<LoopRef> loops =
+        s_.split(fused(s_, pass.columns), std::vector<Factor>{rounds, deal.threads, lanes});
+    if (pass.is_tuple) loops = s_.get_loops(reduce_by_partial_results(s_, pass.block, loops[1]));
+    const LoopRef &round = loops.end()[-3], &thread = loops.end()[-2], &lane = loops.back();
     s_.reorder(thread, round);
     s_.bind(thread, Thread::thread_x);
     if (deal.rounds > 0) s_.unroll(round);
-    if (deal.lanes > 1) s_.vectorize(lane);
+    if (lanes > 1) pass.is_tuple ? s_.unroll(lane) : s_.vectorize(lane);
   }
 
   Schedule& s_;
@@ -346,17 +290,64 @@ void run_both_versions(Schedule& schedule, RowKernel& kernel, const Deal& deal,
   general.run({kBlockThreads, deal.lanes});
 }
 
+/// Has each kept stage with columns compute into a cache for the others, which can then be held. A
+/// new kept stage copies that out.
+std::vector<Stage> with_caches(const Gpu& gpu, std::vector<Stage> stages) {
+  Schedule& s = gpu.schedule;
+  const std::vector<Expr> rows = extents_of(stages[0].pattern, stages[0].rows);
+  std::vector<std::pair<BlockRef, bool>> blocks;
+  for (const Stage& stage : stages) {
+    const bool is_cached = stage.is_kept && !stage.pattern.reduces() && !stage.columns.empty();
+    std::vector<BlockRef> readers;
+    for (const Stage& other : stages) {
+      if (other.pattern.reads_per_element(stage.pattern.output().buffer) > 0)
+        readers.push_back(other.pattern.block);
+    }
+    if (is_cached)
+      blocks.emplace_back(s.cache_write(stage.pattern.block, 0, "global", readers), true);
+    blocks.emplace_back(stage.pattern.block, stage.is_kept && !is_cached);
+  }
+  stages.clear();
+  for (const auto& [block, is_kept] : blocks) {
+    const std::optional<Stage> stage = as_stage(s, gpu.classify(block), rows);
+    if (!stage) throw Error(ErrorCode::refused, "a stage computes only some of its results");
+    stages.emplace_back(*stage).is_kept = is_kept;
+  }
+  return stages;
+}
+
+void note_joined(const Gpu& gpu, std::span<const Stage> stages) {
+  for (const Stage& stage : stages.subspan(1))
+    gpu.note(stage.pattern, "joining the kernel of block " + stages[0].pattern.block.name());
+}
+
+/// Also takes in the stages whose results are needed again later, as a residual sum is.
+bool fuse_rows_with_kept_stages(const Gpu& gpu, const Pattern& last) {
+  const std::vector<Stage> stages = find_stages(gpu.schedule, last, gpu.hints, true);
+  if (std::ranges::none_of(stages, &Stage::is_kept) ||
+      RowKernel(gpu.schedule, stages).wants_parts(gpu.machine)) {
+    return false;
+  }
+  return gpu.attempt(last, "threads that share each row, and store what later blocks read", [&] {
+    RowKernel kernel(gpu.schedule, with_caches(gpu, stages));
+    const std::optional<Deal> deal = kernel.length().as_int() ? kernel.holding() : std::nullopt;
+    kernel.run(deal.value_or(kernel.streaming()));
+    note_joined(gpu, stages);
+  });
+}
+
 }  // namespace
 
 bool fuse_rows(const Gpu& gpu, const Pattern& last) {
+  if (fuse_rows_with_kept_stages(gpu, last)) return true;
   Schedule& schedule = gpu.schedule;
   const std::vector<Stage> stages = find_stages(schedule, last, gpu.hints);
-  if (stages.empty()) return false;
+  if (stages.empty() || (stages.size() == 1 && !threads_can_reduce(schedule, last))) return false;
   RowKernel kernel(schedule, stages);
   if (kernel.wants_parts(gpu.machine)) {
-    return last.reduces() && gpu.attempt(last, "a thread block for each part of a row", [&] {
-      RowKernel(schedule, {stages.front()}).run_in_parts();
-    });
+    return last.reduces() && last.outputs.size() == 1 &&
+           gpu.attempt(last, "a thread block for each part of a row",
+                       [&] { RowKernel(schedule, {stages.front()}).run_in_parts(); });
   }
   const std::optional<Deal> deal = kernel.holding();
   const auto hold = [&] {
@@ -371,8 +362,7 @@ bool fuse_rows(const Gpu& gpu, const Pattern& last) {
       !gpu.attempt(last, "threads that share each row", [&] { kernel.run(kernel.streaming()); })) {
     return false;
   }
-  for (const Stage& stage : std::span(stages).subspan(1))
-    gpu.note(stage.pattern, "joining the kernel of block " + last.block.name());
+  note_joined(gpu, stages);
   return true;
 }
 

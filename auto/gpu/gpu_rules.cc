@@ -22,9 +22,16 @@ int64_t reach(const Pattern& pattern, const Operand& operand) {
 
 bool threads_can_reduce(const Schedule& schedule, const Pattern& pattern) {
   const Body body = schedule.get(pattern.block).body;
-  const Store* store = body.size() == 1 ? body[0].as<Store>() : nullptr;
-  return store != nullptr &&
-         reduction_of(*store, Views(around(schedule, pattern.block)->root)).has_value();
+  const Views views(around(schedule, pattern.block)->root);
+  return std::ranges::all_of(body, [&](const Stmt& stmt) {
+    const Store* store = stmt.as<Store>();
+    const auto is_read = [&](const Operand& output) {
+      return (store == nullptr || output.buffer != store->buffer) && uses(stmt, output.buffer);
+    };
+    return (store != nullptr ? reduction_of(*store, views).has_value()
+                             : stmt.kind() == StmtKind::let) &&
+           std::ranges::none_of(pattern.outputs, is_read);
+  });
 }
 
 const Operand* largest_input(const Pattern& pattern) {
@@ -83,6 +90,13 @@ std::vector<LoopRef> pick(std::span<const LoopRef> loops, std::span<const size_t
   std::vector<LoopRef> picked;
   for (const size_t at : positions) picked.push_back(loops[at]);
   return picked;
+}
+
+std::array<LoopRef, 2> bind_flat(Schedule& s, const LoopRef& loop, int64_t threads) {
+  const std::array<LoopRef, 2> loops = s.split(loop, threads);
+  s.bind(loops[0], Thread::block_x);
+  s.bind(loops[1], Thread::thread_x);
+  return loops;
 }
 
 LoopRef fused(Schedule& schedule, const std::vector<LoopRef>& loops) {

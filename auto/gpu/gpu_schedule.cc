@@ -1,5 +1,6 @@
-// Contractions go first, since they absorb the blocks before and after them. Rows are then fused
-// from the last block backwards, which finds the longest chains. The rest is a kernel each.
+// Scans and scatters may leave plain blocks, so they go first. Contractions follow, since they
+// absorb the blocks before and after them. Rows are then fused from the last block backwards, which
+// finds the longest chains. The rest is a kernel each.
 //
 // Whether threads can share a reduction, and whether shared memory suffices, is only decided in
 // lowering. Where that refuses the result, each rule is tried again, and undone if it is the cause.
@@ -25,13 +26,14 @@ std::optional<Error> obstacle_to_mapping(const Function& function, const Target&
 
 class KernelPlanner {
  public:
-  using Rule = bool (*)(const Gpu&, const Pattern&);
+  using Rule = Callback<bool(const Gpu&, const Pattern&)>;
 
   KernelPlanner(const Planner& planner, const Target& target, bool checks_each)
       : gpu_{planner, *target.gpu_machine()}, target_(target), checks_each_(checks_each) {}
 
   void run() {
     normalize_for_gpu(gpu_);
+    for (const BlockRef& block : top_blocks(gpu_.schedule)) take_irregular(gpu_.classify(block));
     std::vector<BlockRef> tiled;
     for_each_free(Order::forwards, [&](const Pattern& given) {
       const Pattern pattern = with_roles(given);
@@ -44,11 +46,13 @@ class KernelPlanner {
     for_each_free(Order::forwards, [&](const Pattern& one) { apply(join_vector_products, one); });
     for_each_free(Order::backwards, [&](const Pattern& last) { apply(fuse_rows, last); });
     for_each_free(Order::forwards, [&](const Pattern& pattern) {
-      const bool is_taken = pattern.reduces()
-                                ? apply(fuse_rows, pattern) || apply(reduce_columns, pattern)
+      const bool is_taken = pattern.reduces() ? apply(fuse_rows, pattern) ||
+                                                    apply(share_tuple_reduction, pattern) ||
+                                                    apply(reduce_columns, pattern)
                             : pattern.kind == Kind::transpose
                                 ? apply(tile_transpose, pattern)
-                                : apply(widen_elementwise, pattern) || apply(tile_stencil, pattern);
+                                : apply(widen_elementwise, pattern) ||
+                                      apply(copy_in_turns, pattern) || apply(tile_stencil, pattern);
       if (!is_taken) gpu_.note(pattern, "a thread for each result");
     });
   }
@@ -62,6 +66,21 @@ class KernelPlanner {
       const Pattern pattern = gpu_.classify(block);
       if (is_unscheduled(pattern)) visit(pattern);
     }
+  }
+
+  /// Scans, scatters, and reductions that are not plain stores.
+  void take_irregular(const Pattern& pattern) const {
+    const std::optional<Irregular> nest = as_irregular(gpu_, pattern.block);
+    const auto rule = [&](const Gpu& gpu, const Pattern& same) {
+      if (!nest) return !is_unscheduled(same) && share_tuple_reduction(gpu, same);
+      return (nest->kind == Irregular::Kind::scan      ? share_scan
+              : nest->kind == Irregular::Kind::updates ? update_atomically
+                                                       : write_last_only)(gpu, same, *nest);
+    };
+    if (apply(rule, pattern) || is_unscheduled(pattern)) return;
+    gpu_.note(pattern, "tiles and wide accesses",
+              pattern.scatters ? "several of its points may write one element"
+                               : "it is scheduled already, or is not stores in a nest of its own");
   }
 
   bool apply(Rule rule, const Pattern& pattern) const {

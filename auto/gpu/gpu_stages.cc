@@ -147,13 +147,6 @@ void normalize_for_gpu(const Gpu& gpu) {
   split_packed_axes(gpu);
   for_each_plain(gpu, absorb_small_stencil);
   for_each_plain(gpu, order_loops);
-  for (const BlockRef& block : top_blocks(gpu.schedule)) {
-    const Pattern pattern = gpu.classify(block);
-    if (is_unscheduled(pattern)) continue;
-    gpu.note(pattern, "tiles and wide accesses",
-             pattern.scatters ? "several of its points may write one element"
-                              : "it is scheduled already, or is not stores in a nest of its own");
-  }
 }
 
 void absorb_sums_of_parts(const Gpu& gpu, std::span<const BlockRef> contractions) {

@@ -4,6 +4,8 @@
 #include <absl/algorithm/container.h>
 #include <fmt/core.h>
 
+#include <bit>
+
 #include "auto/analysis/graph.h"
 #include "auto/analysis/steps.h"
 #include "auto/gpu/gpu_rules.h"
@@ -19,9 +21,12 @@ constexpr int64_t kBankBytes = 4;
 constexpr int64_t kMinTransposedSide = 8;
 /// The warps of a block that share the columns of a long reduction.
 constexpr int64_t kColumnWarps = 16;
-/// With this many outputs for each processor, a thread for each is enough.
-constexpr int64_t kBusyThreads = 1024;
 constexpr int64_t kStencilRows = 4;
+/// The side of a tile of narrow elements, and the threads that transpose it.
+constexpr int kWideTileBits = 6;
+constexpr int64_t kWideTile = 1 << kWideTileBits;
+/// How many elements a thread copies where it cannot move them in one piece.
+constexpr int64_t kCopiedInTurn = 8;
 
 /// Binds the loops of a tile's last two dimensions, so that a warp runs along `fast`.
 void bind_tile(Schedule& s, const LoopRef& slow, const LoopRef& fast) {
@@ -55,14 +60,6 @@ void stage_tile(Schedule& s, const Pattern& pattern, const Operand& input, size_
   bind_tile(s, own[slow], s.split(own.back(), kTile)[1]);
 }
 
-/// Binds `loop` to blocks of `threads`, and returns the two loops.
-std::array<LoopRef, 2> bind_flat(Schedule& s, const LoopRef& loop, int64_t threads) {
-  const std::array<LoopRef, 2> loops = s.split(loop, threads);
-  s.bind(loops[0], Thread::block_x);
-  s.bind(loops[1], Thread::thread_x);
-  return loops;
-}
-
 /// Where the input has only a few elements for each step `along` the output, as the taps of a
 /// filter are, a thread block reads a contiguous slab of them into shared memory.
 bool transpose_slabs(const Gpu& gpu, const Pattern& pattern, const Operand& input, size_t along) {
@@ -93,6 +90,47 @@ bool transpose_slabs(const Gpu& gpu, const Pattern& pattern, const Operand& inpu
     for (const LoopRef& all : {fused(s, own), fused(s, inner)})
       s.bind(s.split(all, 2 * kTile)[1], Thread::thread_x);
   });
+}
+
+/// Gives a thread block to each square. Returns the innermost loop over squares, and the two in
+/// one.
+std::array<LoopRef, 3> bind_squares(Schedule& s, const Pattern& pattern, size_t across,
+                                    size_t along, int64_t side) {
+  const std::vector<LoopRef> loops = loops_of(s, pattern);
+  const auto [across_tile, slow] = s.split(loops[across], side);
+  const auto [along_tile, fast] = s.split(loops[along], side);
+  std::vector<LoopRef> order;
+  for (size_t at = 0; at < loops.size(); ++at) {
+    if (at != along && at != across) order.push_back(loops[at]);
+  }
+  const std::vector<LoopRef> others = order;
+  order.insert(order.end(), {across_tile, along_tile, slow, fast});
+  s.reorder(order);
+  if (!others.empty()) s.bind(fused(s, others), Thread::block_z);
+  s.bind(across_tile, Thread::block_y);
+  s.bind(along_tile, Thread::block_x);
+  return {along_tile, slow, fast};
+}
+
+/// Narrow elements go to and from global memory in the widest pieces. A thread gathers its piece
+/// from a column of the tile, whose groups of rows are swizzled apart.
+void transpose_in_pieces(Schedule& s, const Pattern& pattern, size_t across, size_t along) {
+  const int64_t lanes = widest_lanes(pattern);
+  const auto share = [&](const LoopRef& slow, const LoopRef& fast) {
+    const auto [round, thread, lane] = s.split(s.fuse(slow, fast), {kRest, kWideTile, lanes});
+    s.unroll(round);
+    s.bind(thread, Thread::thread_x);
+    s.vectorize(lane);
+  };
+  const auto [tile, slow, fast] = bind_squares(s, pattern, across, along, kWideTile);
+  const BlockRef copy = s.cache_read(pattern.block, 0, "shared", {pattern.block});
+  s.compute_at(copy, tile);
+  const std::vector<LoopRef> loops = s.get_loops(copy);
+  if (loops.end()[-3] != tile) throw Error(ErrorCode::refused, "it is no plain transpose");
+  share(loops.end()[-2], loops.back());
+  share(slow, fast);
+  const int lane_bits = std::countr_zero(static_cast<uint64_t>(lanes));
+  s.swizzle(copy, 0, kWideTileBits - lane_bits, lane_bits, kWideTileBits);
 }
 
 /// Has several warps share the reduction of each 32 outputs.
@@ -149,20 +187,17 @@ bool tile_transpose(const Gpu& gpu, const Pattern& pattern) {
   if (std::min(pattern.axes[along].size, pattern.axes[*across].size) < kMinTransposedSide) {
     return staged.size() == 1 && transpose_slabs(gpu, pattern, *staged.front(), along);
   }
+  const auto fills_tiles = [&](size_t at) {
+    return pattern.axes[at].extent.as_int().value_or(1) % kWideTile == 0;
+  };
+  if (pattern.cost == 0 && pattern.inputs.size() == 1 && fills_tiles(along) &&
+      fills_tiles(*across) && bits_of(pattern.output().buffer.dtype()) == 8 &&
+      gpu.attempt(pattern, "transposing tiles in shared memory, with wide accesses",
+                  [&] { transpose_in_pieces(schedule, pattern, *across, along); })) {
+    return true;
+  }
   return gpu.attempt(pattern, "transposing tiles in shared memory", [&] {
-    const std::vector<LoopRef> loops = loops_of(schedule, pattern);
-    const auto [across_tile, slow] = schedule.split(loops[*across], kTile);
-    const auto [along_tile, fast] = schedule.split(loops[along], kTile);
-    std::vector<LoopRef> order;
-    for (size_t at = 0; at < loops.size(); ++at) {
-      if (at != along && at != across) order.push_back(loops[at]);
-    }
-    const std::vector<LoopRef> others = order;
-    order.insert(order.end(), {across_tile, along_tile, slow, fast});
-    schedule.reorder(order);
-    if (!others.empty()) schedule.bind(fused(schedule, others), Thread::block_z);
-    schedule.bind(across_tile, Thread::block_y);
-    schedule.bind(along_tile, Thread::block_x);
+    const auto [along_tile, slow, fast] = bind_squares(schedule, pattern, *across, along, kTile);
     for (const Operand* input : staged) stage_tile(schedule, pattern, *input, along, along_tile);
     bind_tile(schedule, slow, fast);
   });
@@ -188,6 +223,27 @@ bool tile_stencil(const Gpu& gpu, const Pattern& pattern) {
     s.bind(warp, Thread::thread_y);
     s.bind(column, Thread::thread_x);
     s.unroll(row);
+  });
+}
+
+bool copy_in_turns(const Gpu& gpu, const Pattern& pattern) {
+  constexpr int64_t kEach = kCopiedInTurn * kWarpThreads;
+  if (pattern.kind != Kind::elementwise || pattern.axes.empty() || pattern.cost > kCopiedInTurn ||
+      !pattern.axes.back().is_constant() || pattern.axes.back().size < kEach ||
+      pattern.points() < gpu.machine.multiprocessors * kEach) {
+    return false;
+  }
+  return gpu.attempt(pattern, fmt::format("a warp for each {} elements of a row", kEach), [&] {
+    Schedule& s = gpu.schedule;
+    std::vector<LoopRef> loops = loops_of(s, pattern);
+    const auto [run, turn, thread] = s.split(loops.back(), {kRest, kCopiedInTurn, kWarpThreads});
+    loops.back() = run;
+    s.reorder(thread, turn);
+    const auto [block, warp] = s.split(fused(s, loops), kBlockThreads / 2 / kWarpThreads);
+    s.bind(block, Thread::block_x);
+    s.bind(warp, Thread::thread_y);
+    s.bind(thread, Thread::thread_x);
+    s.unroll(turn);
   });
 }
 

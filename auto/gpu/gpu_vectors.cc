@@ -70,15 +70,19 @@ class VectorKernel {
     const int64_t blocks = pieces(most_rows, std::min(rounds * kVectorWarps, kWarpThreads));
     std::vector<LoopRef> block_loops;
     std::vector<std::array<LoopRef, 2>> own_loops;
-    for (const Pattern& product : products_) {
-      const std::vector<LoopRef> loops = loops_of(s_, product);
-      const LoopRef columns = fused(s_, pick(loops, product.reduced_axes()));
-      const auto [block, rows] =
-          s_.split(fused(s_, pick(loops, product.spatial_axes())), {blocks, kRest});
+    for (size_t at = 0; at < products_.size(); ++at) {
+      const std::vector<LoopRef> loops = loops_of(s_, products_[at]);
+      const LoopRef columns = fused(s_, pick(loops, products_[at].reduced_axes()));
+      const auto [block, rows] = cut(fused(s_, pick(loops, products_[at].spatial_axes())), blocks,
+                                     pair_distance(epilogues[at], products_[at]));
       block_loops.push_back(block);
       own_loops.push_back({rows, columns});
     }
     thread_block_ = block_loops.size() == 1 ? block_loops[0] : s_.merge(block_loops);
+    for (size_t at = 0; at < products_.size(); ++at) {
+      if (const int64_t distance = pair_distance(epilogues[at], products_[at]); distance > 0)
+        follow_in_pairs(epilogues[at]->pattern, blocks, distance);
+    }
     s_.bind(thread_block_, Thread::block_x);
     for (const Pattern& stage : stages_) repeat(stage);
     for (size_t at = 0; at < products_.size(); ++at) {
@@ -94,6 +98,31 @@ class VectorKernel {
 
  private:
   std::string joining() const { return "joining the kernel of block " + products_[0].block.name(); }
+
+  /// How far apart the two rows are that the epilogue may mix, as RoPE does; 0 if it mixes none.
+  static int64_t pair_distance(const std::optional<Epilogue>& epilogue, const Pattern& product) {
+    const int64_t rows = product.points(product.spatial_axes());
+    const bool mixes = epilogue && epilogue->columns > 1 && rows % epilogue->columns == 0 &&
+                       epilogue->pattern.points() == rows;
+    return mixes ? epilogue->columns / 2 : 0;
+  }
+
+  /// A loop over the thread blocks, and one over the rows of each, which has both of a pair.
+  std::array<LoopRef, 2> cut(const LoopRef& rows, int64_t blocks, int64_t distance) {
+    if (distance == 0) return s_.split(rows, {blocks, kRest});
+    const auto [group, side, place] = s_.split(rows, {kRest, 2, distance});
+    s_.reorder(place, side);
+    const auto [block, pair] = s_.split(s_.fuse(group, place), {blocks, kRest});
+    return {block, s_.fuse(pair, side)};
+  }
+
+  void follow_in_pairs(const Pattern& epilogue, int64_t blocks, int64_t distance) {
+    gpu_.attempt(epilogue, joining(), [&] {
+      const auto [block, rows] = cut(fused(s_, loops_of(s_, epilogue)), blocks, distance);
+      s_.bind(rows, Thread::thread_x);
+      thread_block_ = s_.merge({thread_block_, block});
+    });
+  }
 
   /// Gives pieces of a loop to the threads of a warp, or of the whole block.
   void deal(const Pattern& pattern, const LoopRef& loop, bool to_all_warps) {

@@ -217,6 +217,15 @@ TEST_P(Respelled, RowsThatAreFetchedOftenAreAlignedFirst) {
   expect_tensor_cores(2);
 }
 
+TEST_P(Respelled, CopiesOfAnOperandTakeFewInstructions) {
+  plan(from_formulas({"W = 128, 192: int8"}, {{"Y", "j:192 k:128", "", "W[k, j]", "int8"}}));
+  EXPECT_LE(counts_.instructions * 32, 4 * 128 * 192);
+  EXPECT_EQ(counts_.bank_conflicts, 0);
+  plan(from_formulas({"W = 64, 511: float16"},
+                     {{"Y", "j:64 k:512", "", "T.if_then_else(k < 511, W[j, k], 0)", "float16"}}));
+  EXPECT_LE(counts_.instructions * 32, 6 * 64 * 512);
+}
+
 TEST_P(Respelled, MergedHeadsLeaveTheRegistersWithNoStackFrame) {
   plan(from_formulas({"P = 4, 128, 32: float16", "V = 2, 32, 128: float16"},
                      {{"O", "h:4 i:128 d:128", "j:32", "f32(P[h, i, j]) * f32(V[h // 2, j, d])"},

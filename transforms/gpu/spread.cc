@@ -78,7 +78,8 @@ class Spreader {
       return candidate.thread == loop.thread;
     });
     loops_.push_back({loop.var, &*axis, range.extent});
-    values_.emplace_back(loop.var, range.min + axis->var);
+    // An index that seemed to vary would keep a local array out of the registers.
+    values_.emplace_back(loop.var, axis->extent.is_constant(1) ? range.min : range.min + axis->var);
     visit(loop.body, parts);
     values_.pop_back();
     loops_.pop_back();

@@ -39,6 +39,9 @@ class Stages {
         &Stages::contraction, &Stages::contraction, &Stages::window,    &Stages::argmax,
         &Stages::scan,        &Stages::scatter,     &Stages::update,    &Stages::math,
         &Stages::softmax};
+    const std::vector<Stage> dependent = {&Stages::running_sum, &Stages::histogram,
+                                          &Stages::overwrite, &Stages::top_k, &Stages::moments};
+    if (dice_.one_in(5)) return (this->*dice_.pick(dependent))();
     (this->*dice_.pick(kinds))();
   }
 
@@ -274,6 +277,154 @@ class Stages {
                                                           : "{0}[{1}] = {0}[{1}] + {2}"),
                               array.name, bin, term)});
     draft_.publish(array);
+  }
+
+  /// A shape whose last extent is often long enough for threads to share.
+  Extents long_shape() {
+    Extents shape = next_shape();
+    if (dice_.one_in(3)) return shape;
+    shape.back() = fixed(dice_.pick(std::vector{33, 64, 100, 257, 1024, 2100, 4200}));
+    while (volume(shape) > 2 * kMaxElements) shape.erase(shape.begin());
+    return shape;
+  }
+
+  /// A value that sums exactly in any order, in a type that is wide enough for many.
+  std::pair<DType, std::string> exact_term(const Axes& axes) {
+    DType type = numeric_type();
+    if (is_float(type) && size_of(type) <= 2) type = f32;
+    return {type, is_float(type) ? over(axes).small_value(type) : over(axes).value(type, 0)};
+  }
+
+  std::vector<std::string> perhaps_guarded(const Axes& axes, const std::string& line) {
+    if (!dice_.one_in(3)) return {line};
+    return {"if " + over(axes).condition(0) + ":", "    " + line};
+  }
+
+  std::string folding(DType type, const std::string& place, const std::string& term) {
+    const std::string form = is_float(type)
+                                 ? dice_.pick({"$ + @", "$ - @", "T.max($, @)"})
+                                 : dice_.pick({"$ + @", "$ * @", "$ ^ @", "T.min(@, $)"});
+    return absl::StrReplaceAll(form, {{"$", place}, {"@", "(" + term + ")"}});
+  }
+
+  void running_sum() {
+    Axes axes = axes_over(long_shape());
+    const auto [type, term] = exact_term(axes);
+    Array& array = draft_.result(type, extents_of(axes));
+    const std::string own = element(array, axes);
+    if (dice_.one_in(2)) {
+      Axes before = axes;
+      before.back().name += " - 1";
+      draft_.block(array, axes,
+                   {fmt::format("{} = T.if_then_else({} > 0, {}, {})", own, axes.back().name,
+                                folding(type, element(array, before), term), term)});
+      return draft_.publish(array);
+    }
+    axes.back().kind = 'R';
+    Array& total = draft_.result(type, extents_of(spatial(axes)));
+    const std::string place = element(total, spatial(axes));
+    std::vector<std::string> lines =
+        perhaps_guarded(axes, place + " = " + folding(type, place, term));
+    lines.insert(dice_.one_in(2) ? lines.begin() : lines.end(), own + " = " + place);
+    draft_.block(array, axes, lines, {place + " = " + number(type, "1")});
+    draft_.publish(total);
+    draft_.publish(array);
+  }
+
+  /// A filled array with a dimension of bins, and its element that data pick at each of `axes`.
+  std::pair<Array*, std::string> binned(DType type, const Axes& axes) {
+    Axes place = {{"", fixed(dice_.pick(std::vector{1, 3, 8, 20, 300}))}};
+    const bool has_columns = axes.size() > 1 && dice_.one_in(2);
+    place[0].name =
+        over(has_columns ? Axes(axes.begin(), axes.end() - 1) : axes).gathered(place[0].extent);
+    if (has_columns && place[0].extent.most <= 20) place.push_back(axes.back());
+    if (!has_columns && axes.size() > 1 && dice_.one_in(2)) place.insert(place.begin(), axes[0]);
+    Array& array = define(type, axes_over(extents_of(place)), number(type, "1"));
+    return {&array, element(array, place)};
+  }
+
+  Axes scattered_axes() {
+    Extents shape = long_shape();
+    if (dice_.one_in(2)) std::swap(shape.front(), shape.back());
+    return axes_over(shape);
+  }
+
+  void histogram() {
+    const Axes axes = scattered_axes();
+    const auto [type, term] = exact_term(axes);
+    const auto [array, place] = binned(type, axes);
+    draft_.block(*array, axes, perhaps_guarded(axes, place + " = " + folding(type, place, term)));
+    draft_.publish(*array);
+  }
+
+  void overwrite() {
+    const Axes axes = scattered_axes();
+    const DType type = numeric_type();
+    const std::string value = over(axes).value(type, 0);
+    const auto [array, place] = binned(type, axes);
+    draft_.block(*array, axes, perhaps_guarded(axes, place + " = " + value));
+    draft_.publish(*array);
+  }
+
+  /// The best one to three and their places, by branches; or only the values, by minima and maxima.
+  void top_k() {
+    Axes axes = axes_over(long_shape());
+    axes.back().kind = 'R';
+    const DType type = numeric_type();
+    const std::string value = over(axes).value(type, 0);
+    const bool has_places = !dice_.one_in(3);
+    std::vector<Array*> arrays;
+    std::vector<std::string> init, lines, keys, places;
+    const auto add = [&](DType of, const std::string& start) {
+      arrays.push_back(&draft_.result(of, extents_of(spatial(axes))));
+      const std::string place = element(*arrays.back(), spatial(axes));
+      init.push_back(place + " = " + number(of, start));
+      return place;
+    };
+    for (int count = dice_.roll(1, 3); count > 0; --count) {
+      keys.push_back(add(type, to_string(Scalar::lowest(type))));
+      if (has_places) places.push_back(add(i32, "-1"));
+    }
+    for (size_t rank = keys.size(); rank-- > 0;) {
+      if (!has_places) {
+        const std::string offered =
+            rank == 0 ? value : fmt::format("T.min({}, {})", keys[rank - 1], value);
+        lines.push_back(fmt::format("{0} = T.max({0}, {1})", keys[rank], offered));
+        continue;
+      }
+      lines.push_back(fmt::format("if {} > {}:", value, keys[rank]));
+      for (const auto* column : {&keys, &places}) {
+        if (rank + 1 < keys.size())
+          lines.push_back(fmt::format("    {} = {}", (*column)[rank + 1], (*column)[rank]));
+      }
+      lines.push_back(fmt::format("    {} = {}", keys[rank], value));
+      lines.push_back(fmt::format("    {} = {}", places[rank], axes.back().name));
+    }
+    draft_.block(*arrays[0], axes, lines, init);
+    for (Array* array : arrays) draft_.publish(*array);
+  }
+
+  /// A sum and a maximum in one block, and a stage that uses both along the same rows.
+  void moments() {
+    const Axes axes = axes_over(long_shape());
+    Axes along = axes;
+    along.back().kind = 'R';
+    const auto [type, value] = exact_term(axes);
+    Array& source = define(type, axes, value);
+    if (dice_.one_in(2)) draft_.publish(source);
+    const std::string term = element(source, axes);
+    Array& total = draft_.result(type, extents_of(spatial(along)));
+    Array& peak = draft_.result(type, total.shape);
+    const std::string sum = element(total, spatial(along)), top = element(peak, spatial(along));
+    const std::string next = fmt::format("{} + {}", sum, term);
+    const bool is_named = dice_.one_in(2);
+    std::vector<std::string> lines = {fmt::format("{0} = T.max({0}, {1})", top, term),
+                                      sum + " = " + (is_named ? "more" : next)};
+    if (is_named) lines.insert(lines.begin(), "more = " + next);
+    draft_.block(total, along, lines,
+                 {sum + " = " + number(type, "0"), top + " = " + number(type, "0")});
+    source.is_read = total.is_read = peak.is_read = true;
+    draft_.publish(define(type, axes, fmt::format("{} - {} + {}", term, top, sum)));
   }
 
   /// Changes some or all of a result in place.

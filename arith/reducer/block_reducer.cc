@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "arith/reducer/laws.h"
+#include "arith/reducer/moments.h"
 #include "arith/reducer/ranking.h"
 #include "arith/reducer/reducer.h"
 #include "arith/reducer/symbolic_run.h"
@@ -65,6 +66,8 @@ class ReducerFinder {
       one.earlier = Var("earlier", one.element.type());
       one.later = Var("later", one.element.type());
     }
+    if (!chooses && may_be_moments() && complete_moments(reducer_, block_))
+      return std::move(reducer_);
     for (Accumulator& one : all()) {
       if (chooses && picks_operand(one.next)) {
         add_candidate(one);
@@ -125,6 +128,16 @@ class ReducerFinder {
         return init.next;
     }
     return {};
+  }
+
+  /// They start from zero, and are no plain sums.
+  bool may_be_moments() {
+    const auto is_zero = [&](const Accumulator& one) {
+      const Expr init = initial_value(one);
+      return init.defined() && init.op() == Op::constant && init.value().as_float() == 0;
+    };
+    const auto mixes = [&](const Accumulator& one) { return reads_of_accumulators(one.next) > 1; };
+    return std::ranges::all_of(all(), is_zero) && std::ranges::any_of(all(), mixes);
   }
 
   void analyse_fold(Accumulator& one) {

@@ -49,6 +49,9 @@ struct Reducer {
   /// Its laws fail with NaN. A result stands only if no start and no candidate was one.
   bool needs_numbers = false;
   std::optional<Ranking> ranking = {};
+  /// If defined, the block takes this iterator for the number of its earlier steps, which its user
+  /// must prove. The last accumulator is then a new one, which counts them instead.
+  Var counter = {};
 
   /// The values of the accumulators' `earlier` and `later`.
   Substitution partial_results(std::span<const Expr> earlier, std::span<const Expr> later) const;
@@ -65,8 +68,8 @@ struct Reducer {
 std::optional<Op> reduction_of(const Store& store, const Views& views);
 
 /// The reducer of a block. Recognizes sums, products, minima, maxima and bitwise folds, and choices
-/// such as argmax that only compare and select, in any number, and insertions into a short sorted
-/// list. Refuses anything else.
+/// such as argmax that only compare and select, in any number, insertions into a short sorted
+/// list, and Welford's update. Refuses anything else.
 Reducer analyse_reducer(const Block& block, const Views& views);
 
 /// Makes a reducer that keeps the first of its best candidates commutative, and refuses others.

@@ -43,6 +43,7 @@ class Factoring {
 
   void run() {
     check_loops();
+    if (reducer_.counter.defined()) take_count();
     if (!reducer_.commutative && !keeps_order()) add_positions();
     if (reducer_.needs_numbers) watch_for_nan(reducer_, new_element("_nan", i32));
     for (const Accumulator& one : reducer_.accumulators) add_partial_buffer(one.element.buffer());
@@ -112,15 +113,39 @@ class Factoring {
     return true;
   }
 
-  void add_positions() {
+  /// The number of a step among those of its point, if the loops of all have one range.
+  std::optional<Expr> step_number() const {
     Expr position = 0;
     for (const For* loop : reduction_loops()) {
-      if (in_reduction(loop->range.extent)) {
-        throw refusal("would change which of two equal candidates wins")
-            .with_help("factor the outermost reduction loop");
-      }
+      if (in_reduction(loop->range.extent)) return std::nullopt;
       position = position * loop->range.extent + (loop->var - loop->range.min);
     }
+    return position;
+  }
+
+  /// The iterator counts the steps if it is their number, and only those past its end are skipped.
+  void take_count() {
+    own_.pop_back();
+    const BlockIter& iter = *std::ranges::find_if(
+        old_.iters, [&](const BlockIter& one) { return one.var.same_as(reducer_.counter); });
+    const std::optional<Expr> position = step_number();
+    Analyzer analyzer = analyzer_at_steps();
+    if (position && analyzer.proves(iter.binding == *position) &&
+        analyzer.proves(nest_.step_guard() || !in_range(iter.binding, iter.domain)) &&
+        iter.domain.min.is_constant(0)) {
+      return;
+    }
+    throw refusal("cannot prove that {} counts the steps of block \"{}\"", iter.var.name(),
+                  old_.name)
+        .with_help("keep the count in a buffer, beside the mean");
+  }
+
+  void add_positions() {
+    if (!step_number()) {
+      throw refusal("would change which of two equal candidates wins")
+          .with_help("factor the outermost reduction loop");
+    }
+    const Expr position = *step_number();
     break_ties_by_position(reducer_, holder_of(position), position);
     has_positions_ = true;
   }

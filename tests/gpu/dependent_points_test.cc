@@ -248,6 +248,25 @@ def f(X: f32[3, 2048]; Y: f32[3, 2048]; S: f32[3];):
   EXPECT_GE(threads_, 3 * 128);
 }
 
+TEST_P(DependentPoints, SoDoesWelfordsUpdate) {
+  plan(R"(
+def f(X: f32[3, 2000]; Y: f32[3, 2000];):
+    M = T.alloc_buffer((3,), "float32")
+    Q = T.alloc_buffer((3,), "float32")
+    for i in range(3):
+        M[i] = 0
+        Q[i] = 0
+        for k in range(2000):
+            d = X[i, k] - M[i]
+            M[i] += d / (k + 1)
+            Q[i] += d * (X[i, k] - M[i])
+    for i, j in T.grid(3, 2000):
+        Y[i, j] = (X[i, j] - M[i]) * T.rsqrt(Q[i] / 2000)
+)");
+  EXPECT_EQ(kernels_, 1);
+  EXPECT_GE(threads_, 3 * 128);
+}
+
 TEST_P(DependentPoints, ANormJoinsTheSumOfPartsAndTheResidual) {
   plan(R"(
 def f(A: f32[4, 512]; W: f32[64, 512]; H: f32[4, 64]; X: f32[4, 64]; Y: f32[4, 64];):

@@ -216,6 +216,12 @@ class Schedule {
   void expand_reduction(const BlockRef& block);
   /// Keeps one partial result for each iteration of `loop`; returns the block that computes them.
   BlockRef rfactor(const LoopRef& loop, int factor_axis);
+  /// Takes a reduction in one pass with those of `earlier` that it depends on, in tiles of those
+  /// sizes. Returns the loops over the tiles, with one over the parts before the last if there are
+  /// several.
+  std::vector<LoopRef> fuse_reductions(const BlockRef& block, const std::vector<BlockRef>& earlier,
+                                       const std::vector<Factor>& tile, int64_t parts = 1,
+                                       bool skip = true);
   /// Cuts a running sum into chunks that can run at once. Returns the block that sums each chunk,
   /// and the one that finds what each starts from.
   std::array<BlockRef, 2> scan(const LoopRef& loop, int64_t chunk);

@@ -271,6 +271,13 @@ std::array<BlockRef, 2> Schedule::keep_last_writes(const BlockRef& block) {
   return two_blocks(step(*state_, "keep_last_writes", block));
 }
 
+std::vector<LoopRef> Schedule::fuse_reductions(const BlockRef& block,
+                                               const std::vector<BlockRef>& earlier,
+                                               const std::vector<Factor>& tile, int64_t parts,
+                                               bool skip) {
+  return step(*state_, "fuse_reductions", block, earlier, tile, parts, skip).items<LoopRef>();
+}
+
 void Schedule::transform_layout(const BlockRef& block, const BufferRef& buffer,
                                 const IndexMap& index_map, const Expr& pad_value,
                                 bool assume_injective_transform) {

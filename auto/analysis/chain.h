@@ -21,7 +21,8 @@ struct Chain {
   std::vector<size_t> rows = {};     ///< They share keys and values: queries, and grouped heads.
   std::vector<size_t> columns = {};  ///< They share the weights. There is at least one.
   size_t key = 0;
-  int64_t depth = 0;  ///< The steps of a score, by the hints; 0 if the scores are given.
+  int64_t depth = 0;       ///< The steps of a score, by the hints; 0 if the scores are given.
+  bool is_masked = false;  ///< Some condition makes weights 0, so that tiles may be skipped.
 };
 
 /// The chains that fuse_reductions can take, in order, after the steps that bring their blocks to

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "arith/reducer/reducer.h"
-#include "ir/analysis/pointers.h"
 #include "ir/operators.h"
 #include "ir/text.h"
 #include "schedule/legality/block_nest.h"
@@ -17,15 +15,6 @@
 namespace loopwright {
 namespace {
 
-/// What `next` combines with `element` by `op`.
-Expr term_beside(const Expr& next, const Expr& element, Op op) {
-  const size_t side = uses(next.operand(0), element.buffer()) ? 0 : 1;
-  if (next.op() == Op::cast) throw refusal("cannot follow {} through a cast", to_string(element));
-  const Expr other = next.op() == Op::sub ? -next.operand(1) : next.operand(1 - side);
-  if (identical(next.operand(side), element)) return other;
-  return apply_op(op, {term_beside(next.operand(side), element, op), other});
-}
-
 std::string name_for_refusal(const Stmt& stmt) {
   const std::vector<Stmt> inside = children_of(stmt, StmtKind::block);
   const Block* block =
@@ -37,69 +26,16 @@ bool share_a_buffer(const std::vector<Buffer>& a, const std::vector<Buffer>& b) 
   return std::ranges::any_of(a, [&](const Buffer& buffer) { return contains(b, buffer); });
 }
 
-/// Whether each element of the buffer is stored by the one point whose iterators are its indices.
-bool fills_by_iterators(const Block& block, const Store& store) {
-  std::vector<Expr> left = store.indices;
-  for (const BlockIter& iter : block.iters) {
-    if (iter.kind == IterKind::reduce) continue;
-    const auto index = std::ranges::find_if(left, [&](auto& one) { return one.same_as(iter.var); });
-    if (index == left.end() && iter.domain.extent.is_constant(1)) continue;
-    if (index == left.end() || !iter.domain.min.is_constant(0) ||
-        !identical(iter.domain.extent, store.buffer.shape()[index - left.begin()])) {
-      return false;
-    }
-    *index = 0;
-  }
-  for (size_t at = 0; at < left.size(); ++at) {
-    const bool is_replaced = !left[at].same_as(store.indices[at]);
-    if (!is_replaced && !(left[at].is_constant(0) && store.buffer.shape()[at].is_constant(1)))
-      return false;
-  }
-  return true;
-}
-
 }  // namespace
 
-Formula formula_of(const Stmt& stmt, const Views& views) {
-  const Block& block = *stmt.as<Block>();
-  const auto reduces = [](const BlockIter& iter) { return iter.kind == IterKind::reduce; };
-  if (block.trusted || has_pointer(stmt) || effects_of(stmt, views).calls_extern)
-    throw refusal("cannot see all that block \"{}\" does", block.name);
-  if (block.init.empty() && std::ranges::any_of(block.iters, reduces)) {
-    throw refusal("needs block \"{}\" to have an init", block.name)
-        .with_help("compose_reduction gives it one");
-  }
-  if (block.init.empty()) return {only_store(block.body, block.name)};
-
-  const Reducer reducer = analyse_reducer(block, views);
-  const Accumulator& one = reducer.accumulators[0];
-  const std::span<const Expr> indices = one.element.operands();
-  Store store = {one.element.buffer(), {indices.begin(), indices.end()}, one.next};
-  const std::optional<Op> op = reduction_of(store, views);
-  const Store init = only_store(block.init, block.name);
-  if (reducer.accumulators.size() != 1 || !op || is_storage(store.buffer.dtype()) ||
-      !identical(init.buffer.load(init.indices), one.element) ||
-      contains(effects_of(Evaluate{init.value}, views).reads, views.owner(store.buffer))) {
-    throw refusal("needs block \"{}\" to be a plain sum, product, min or max", block.name);
-  }
-  const Expr nothing =
-      *op == Op::add ? constant(one.next.dtype(), 0) : Reducer::fold(*op, one.next.dtype()).start();
-  store.value = if_then_else(reducer.guard, term_beside(one.next, one.element, *op), nothing);
-  Substitution first;
-  for (const BlockIter& iter : block.iters) {
-    if (reduces(iter)) first.emplace_back(iter.var, iter.domain.min);
-  }
-  return {store, op, substitute(init.value, first)};
-}
-
 FoldChain::FoldChain(const Function& function, const Views& views, const Path& last,
-                     std::span<const Path> earlier)
+                     std::span<const Path> others)
     : function_(function),
       views_(views),
       top_(last.begin(), last.begin() + require_plain_nest(function, last) + 1),
       analyzer_(analyzer_before(function, top_)) {
   const Position position = position_in(top_.end()[-2], top_.back());
-  last_ = position.index;
+  last_ = place_ = position.index;
   for (const Stmt& stmt : position.body) {
     Effects effects = effects_of(stmt, views);
     entries_.push_back({stmt, std::move(effects.reads), std::move(effects.writes)});
@@ -116,9 +52,10 @@ FoldChain::FoldChain(const Function& function, const Views& views, const Path& l
   for (const BlockIter& iter : block.iters) analyzer_.bind(iter.var, iter.domain);
 
   std::vector<bool> is_fed(entries_.size());
-  for (const Path& path : earlier) {
+  for (const Path& path : others) {
     const size_t at = position_of(path);
     admit(at);
+    place_ = std::max(place_, at);
     is_fed[at] = entries_[at].formula->op.has_value();
   }
   admit_between(std::move(is_fed));
@@ -128,16 +65,22 @@ FoldChain::FoldChain(const Function& function, const Views& views, const Path& l
   if (!std::ranges::all_of(store.indices, &Expr::is_pure))
     throw refusal("cannot tell what block \"{}\" writes, as data decide it", block.name);
   add_reduction(last_, {}, element);
-  for (size_t at = 0; at < last_; ++at) {
-    if (entries_[at].formula && !entries_[at].is_used) {
-      throw refusal("needs {} to feed block \"{}\" through the blocks that it fuses",
-                    name_for_refusal(entries_[at].stmt), block.name);
-    }
+  Fold own = std::move(folds_.back());
+  folds_.pop_back();
+  entries_[last_].is_used = true;
+  for (size_t at = 0; at <= place_; ++at) {
+    if (!entries_[at].is_used && entries_[at].formula && entries_[at].formula->op) add_sibling(at);
   }
-  if (folds_.size() == 1) {
+  for (const Entry& entry : entries_) {
+    if (!entry.formula || entry.is_used) continue;
+    throw refusal("needs {} to feed block \"{}\", or to fold the same values",
+                  name_for_refusal(entry.stmt), block.name);
+  }
+  if (folds_.empty()) {
     throw refusal("finds no reduction that block \"{}\" depends on", block.name)
-        .with_help("name one in `earlier`, whose result is the same at all of the block's steps");
+        .with_help("name one whose result is the same at all of the block's steps");
   }
+  folds_.push_back(std::move(own));
   for (const Fold& fold : folds_) check_choices(fold.term);
   decide_fates();
   outputs_.push_back({folds_.size() - 1, last.back(), element});
@@ -152,11 +95,10 @@ std::vector<Var> FoldChain::varying() const {
 
 size_t FoldChain::position_of(const Path& path) const {
   const Stmt& nest = path[require_plain_nest(function_, path)];
-  for (size_t at = 0; at < last_; ++at) {
-    if (entries_[at].stmt.same_as(nest)) return at;
+  for (size_t at = 0; at < entries_.size(); ++at) {
+    if (at != last_ && entries_[at].stmt.same_as(nest)) return at;
   }
-  throw refusal("needs block \"{}\" to stand before the last block, in the same loops",
-                block_at(path).name);
+  throw refusal("needs block \"{}\" to be another in the same loops", block_at(path).name);
 }
 
 std::optional<size_t> FoldChain::last_writer(size_t before, const Buffer& owner) const {
@@ -199,9 +141,9 @@ void FoldChain::admit_between(std::vector<bool> is_fed) {
       if (const std::optional<size_t> writer = last_writer(at, buffer)) visit(*writer);
     }
   };
-  for (size_t at = std::ranges::find(is_fed, true) - is_fed.begin(); at < last_; ++at)
+  for (size_t at = std::ranges::find(is_fed, true) - is_fed.begin(); at < place_; ++at)
     for_each_source(at, [&](size_t writer) { is_fed[at] = is_fed[at] || is_fed[writer]; });
-  for (size_t at = last_; at > 0; --at) {
+  for (size_t at = place_; at > 0; --at) {
     if (!entries_[at].formula) continue;
     for_each_source(at, [&](size_t writer) {
       if (is_fed[writer] && !entries_[writer].formula) admit(writer);
@@ -229,6 +171,10 @@ Expr FoldChain::expand(size_t reader, const Expr& expr) {
     inputs_.emplace_back(reader, owner);
     return node;
   }
+  if (writer == last_) {
+    throw refusal("would finish {} only with the pass, and {} needs it before", owner.name(),
+                  name_for_refusal(entries_[reader].stmt));
+  }
   std::optional<std::vector<Expr>> indices =
       views_.owner_indices(node.buffer(), {node.operands().begin(), node.operands().end()});
   if (!indices || !std::ranges::all_of(*indices, &Expr::is_pure) ||
@@ -246,14 +192,10 @@ Expr FoldChain::expand(size_t reader, const Expr& expr) {
   return value_of(*writer, *indices);
 }
 
-Expr FoldChain::value_of(size_t writer, const std::vector<Expr>& indices) {
-  Entry& entry = entries_[writer];
-  entry.is_used = true;
+/// The spatial iterators of a member, at the point that writes an element.
+Substitution FoldChain::values_at(size_t at, std::span<const Expr> indices) const {
+  const Entry& entry = entries_[at];
   const Store& store = entry.formula->store;
-  const Expr element = store.buffer.load(indices);
-  for (const auto& [known, result] : entry.instances) {
-    if (identical(known, element)) return result;
-  }
   Substitution values;
   for (const BlockIter& iter : entry.block.as<Block>()->iters) {
     if (iter.kind == IterKind::reduce) continue;
@@ -263,6 +205,18 @@ Expr FoldChain::value_of(size_t writer, const std::vector<Expr>& indices) {
                                       ? iter.domain.min
                                       : indices[index - store.indices.begin()]);
   }
+  return values;
+}
+
+Expr FoldChain::value_of(size_t writer, const std::vector<Expr>& indices) {
+  Entry& entry = entries_[writer];
+  entry.is_used = true;
+  const Store& store = entry.formula->store;
+  const Expr element = store.buffer.load(indices);
+  for (const auto& [known, result] : entry.instances) {
+    if (identical(known, element)) return result;
+  }
+  Substitution values = values_at(writer, indices);
   if (!entry.formula->op) return expand(writer, substitute(store.value, values));
   // It is computed even where a condition kept the reader from reading it.
   if (!analyzer_.proves(is_within(indices, store.buffer.shape())))
@@ -303,6 +257,44 @@ Var FoldChain::add_reduction(size_t at, Substitution values, const Expr& element
   return step_reductions_.emplace_back(StepReduction{std::move(fold), std::move(axes)}).fold.result;
 }
 
+/// Gives values to the variables of `found` that have none, so that `expr` would read elements
+/// which the chain has computed.
+void FoldChain::match_instances(size_t reader, const Expr& expr, Substitution& found) const {
+  walk(expr, [&](const Expr& load) {
+    const std::optional<size_t> at =
+        load.op() == Op::load ? last_writer(reader, load.buffer()) : std::nullopt;
+    if (!at || at == last_ || !entries_[*at].formula) return;
+    const Entry& entry = entries_[*at];
+    if (!entry.formula->op) {
+      const Expr value = substitute(entry.formula->store.value, values_at(*at, load.operands()));
+      return match_instances(*at, value, found);
+    }
+    for (size_t d = 0; d < load.operands().size() && !entry.instances.empty(); ++d) {
+      const Expr& index = entry.instances[0].first.operand(d);
+      for (auto& [var, value] : found) {
+        if (!value.defined() && load.operand(d).same_as(var) && !uses(index, step_.var))
+          value = index;
+      }
+    }
+  });
+}
+
+/// Takes in a reduction that does not feed the last block, as a sum of weights that divides its
+/// result afterwards. The element is only a guess, and add_output() proves that it serves.
+void FoldChain::add_sibling(size_t at) {
+  const Formula& formula = *entries_[at].formula;
+  Substitution found;
+  for (const BlockIter& iter : entries_[at].block.as<Block>()->iters) {
+    if (iter.kind == IterKind::reduce) continue;
+    found.emplace_back(iter.var, iter.domain.extent.is_constant(1) ? iter.domain.min : Expr());
+  }
+  match_instances(at, formula.store.value, found);
+  if (!std::ranges::all_of(found, [](const auto& one) { return one.second.defined(); })) return;
+  std::vector<Expr> indices;
+  for (const Expr& index : formula.store.indices) indices.push_back(substitute(index, found));
+  value_of(at, indices);
+}
+
 /// A choice by a result is made after the last step, so both of its branches are evaluated.
 void FoldChain::check_choices(const Expr& expr) {
   walk(expr, [&](const Expr& choice) {
@@ -329,8 +321,8 @@ std::string FoldChain::needed_by(size_t at) const {
       return name_for_refusal(entry.stmt);
     if (entry.formula && later != last_ && contains(entry.writes, buffer)) return "";
   }
-  if (escapes(function_, views_, buffer) || contains(entries_[last_].writes, buffer))
-    return "the caller";
+  if (escapes(function_, views_, buffer)) return "the caller";
+  if (contains(entries_[last_].writes, buffer)) return name_for_refusal(entries_[last_].stmt);
   if (path_to_declaration(function_, buffer).size() == top_.size()) return "";
   // The buffer outlives the body, which may run again.
   const Aliases storage(function_.root, views_, buffer);
@@ -347,8 +339,9 @@ std::string FoldChain::needed_by(size_t at) const {
 
 void FoldChain::decide_fates() {
   entries_[last_].fate = Fate::goes;
-  for (size_t at = last_; at-- > 0;) {
-    if (!entries_[at].formula) continue;
+  stored_.push_back(last_);
+  for (size_t at = place_ + 1; at-- > 0;) {
+    if (!entries_[at].formula || at == last_) continue;
     const std::string reader = needed_by(at);
     if (!reader.empty() && !entries_[at].formula->op) continue;
     entries_[at].fate = Fate::goes;
@@ -385,17 +378,24 @@ void FoldChain::add_output(size_t at, const std::string& reader) {
   stored_.push_back(at);
 }
 
-/// What needs a stored result before the last block has to follow the fused nest.
+/// What needs a stored result before the fused nest has to follow that.
 void FoldChain::defer_readers() {
   std::vector<Buffer> reads;
   std::vector<Buffer> writes;
-  std::vector<Buffer> results = entries_[last_].writes;
-  for (size_t at = 0; at < last_; ++at) {
+  std::vector<Buffer> results;
+  const auto too_soon = [](const Entry& entry) {
+    return refusal("would finish a result only with the pass, and {} needs it before",
+                   name_for_refusal(entry.stmt));
+  };
+  for (size_t at = 0; at <= place_; ++at) {
     Entry& entry = entries_[at];
     if (contains(stored_, at)) {
-      const Buffer& buffer = entry.formula->store.buffer;
-      if (contains(reads, buffer) || contains(writes, buffer) || contains(results, buffer))
-        throw refusal("would store {} out of turn", buffer.name());
+      const Buffer& buffer = views_.owner(entry.formula->store.buffer);
+      for (const Entry& other : std::span(entries_).first(at)) {
+        const bool touches = contains(other.reads, buffer) || contains(other.writes, buffer);
+        if (other.fate == Fate::follows && touches) throw too_soon(other);
+      }
+      if (contains(results, buffer)) throw refusal("would store {} twice", buffer.name());
       writes.push_back(buffer);
       results.push_back(buffer);
     }
@@ -404,12 +404,8 @@ void FoldChain::defer_readers() {
           share_a_buffer(entry.writes, reads))) {
       continue;
     }
-    if (entry.stmt.kind() == StmtKind::let || effects_of(entry.stmt, views_).calls_extern ||
-        share_a_buffer(entry.reads, entries_[last_].writes) ||
-        share_a_buffer(entry.writes, entries_[last_].writes)) {
-      throw refusal("would finish a result only with the last block, and {} needs it before",
-                    name_for_refusal(entry.stmt));
-    }
+    if (entry.stmt.kind() == StmtKind::let || effects_of(entry.stmt, views_).calls_extern)
+      throw too_soon(entry);
     entry.fate = Fate::follows;
     reads.insert(reads.end(), entry.reads.begin(), entry.reads.end());
     writes.insert(writes.end(), entry.writes.begin(), entry.writes.end());
@@ -417,7 +413,7 @@ void FoldChain::defer_readers() {
   for (const auto& [reader, input] : inputs_) {
     if (contains(results, input))
       throw refusal("would write {} while it still reads it", input.name());
-    for (size_t at = 0; at < last_; ++at) {
+    for (size_t at = 0; at <= place_; ++at) {
       const Entry& entry = entries_[at];
       if (!contains(entry.writes, input) ||
           entry.fate != (at < reader ? Fate::follows : Fate::stays))
@@ -435,7 +431,7 @@ Function FoldChain::replaced_by(const Body& nests, const std::vector<Buffer>& te
   for (size_t at = 0; at < entries_.size(); ++at) {
     if (entries_[at].fate == Fate::stays) body.push_back(entries_[at].stmt);
     if (entries_[at].fate == Fate::goes && at != last_) dropped.push_back(entries_[at].writes[0]);
-    if (at != last_) continue;
+    if (at != place_) continue;
     body.insert(body.end(), nests.begin(), nests.end());
     for (const Entry& entry : entries_) {
       if (entry.fate == Fate::follows) body.push_back(entry.stmt);

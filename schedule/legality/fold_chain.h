@@ -6,21 +6,12 @@
 
 #include "arith/analyzer.h"
 #include "arith/reducer/repair.h"
-#include "ir/analysis/view.h"
+#include "schedule/legality/formula.h"
 
 // A reduction and the blocks that feed it, read as formulas. Each is one store in a plain nest, so
 // a load of what it writes is its value at those indices, whatever the layout between them.
 
 namespace loopwright {
-
-/// A block that is one assignment, or folds one value.
-struct Formula {
-  Store store;           ///< For a reduction, its value is the term of one step.
-  std::optional<Op> op;  ///< Of a reduction, as is `start`.
-  Expr start = {};
-};
-/// Refuses any other block, and one that has an effect or takes a pointer.
-Formula formula_of(const Stmt& block, const Views& views);
 
 /// A reduction over axes of its own that gives a value for each step of the chain, as a product
 /// gives scores.
@@ -31,10 +22,11 @@ struct StepReduction {
 
 class FoldChain {
  public:
-  /// Takes in `earlier`, and every block through which one of its reductions feeds `last`. Refuses
-  /// unless they are plain nests of one body, and can all run in the place of the last.
+  /// Takes in `others`, and every block through which one of its reductions feeds `last` or another
+  /// of them. One that does not feed `last` must fold the same values. Refuses unless they are
+  /// plain nests of one body, and can all run in the place of the one that stands last.
   FoldChain(const Function& function, const Views& views, const Path& last,
-            std::span<const Path> earlier);
+            std::span<const Path> others);
 
   /// The iterator that the last block reduces over.
   const BlockIter& step() const { return step_; }
@@ -52,7 +44,7 @@ class FoldChain {
   };
   const std::vector<Output>& outputs() const { return outputs_; }
 
-  /// The function with `nests` in the place of the last block, and without what they make needless.
+  /// The function with `nests` in the place of the members, and without what they make needless.
   Function replaced_by(const Body& nests, const std::vector<Buffer>& temporaries) const;
 
  private:
@@ -76,6 +68,9 @@ class FoldChain {
   Expr expand(size_t reader, const Expr& expr);
   Expr value_of(size_t writer, const std::vector<Expr>& indices);
   Var add_reduction(size_t at, Substitution values, const Expr& element);
+  Substitution values_at(size_t at, std::span<const Expr> indices) const;
+  void add_sibling(size_t at);
+  void match_instances(size_t reader, const Expr& expr, Substitution& found) const;
   void check_choices(const Expr& expr);
   std::string needed_by(size_t at) const;
   void decide_fates();
@@ -88,6 +83,7 @@ class FoldChain {
   Analyzer analyzer_;
   std::vector<Entry> entries_;
   size_t last_ = 0;
+  size_t place_ = 0;  ///< Of the fused nest: that of the latest member.
   BlockIter step_;
   std::vector<Fold> folds_;
   std::vector<StepReduction> step_reductions_;

@@ -24,7 +24,7 @@ class LiveFinder {
       if (identical(a, b)) return a;
       return (condition.op() == Op::logical_and) == wanted ? a && b : a || b;
     }
-    const Expr atom = rewrite(condition, [&](const Expr& node) { return named(node); });
+    const Expr atom = with_names(condition);
     bool is_usable = atom.is_pure();
     walk(atom, [&](const Expr& node) { is_usable = is_usable && !is_float(node.dtype()); });
     for (const Var& unknown : unknowns_) is_usable = is_usable && !uses(atom, unknown);
@@ -42,20 +42,27 @@ class LiveFinder {
   }
 
  private:
-  /// A variable for a load that is in bounds, and the same for all the tiles of the axis.
-  Expr named(const Expr& node) {
-    if (node.op() != Op::load || !is_integer(node.dtype()) || is_storage(node.dtype())) return node;
+  /// Whether `expr` is the same for all the tiles of the axis, and reads only within bounds.
+  bool can_be_read_first(const Expr& expr) {
+    const auto is_in = [&](const Var& unknown) { return uses(expr, unknown); };
+    bool can = !uses(expr, axis_.outer) && tile_.inner_in({&expr, 1}).empty() &&
+               std::ranges::none_of(unknowns_, is_in);
+    walk(expr, [&](const Expr& node) {
+      can = can && (node.op() != Op::load ||
+                    analyzer_.proves(is_within(node.operands(), node.buffer().shape())));
+    });
+    return can;
+  }
+
+  /// `expr` with variables for its largest integers from data that can be read first.
+  Expr with_names(const Expr& expr) {
+    if (expr.is_pure()) return expr;
+    if (!is_integer(expr.dtype()) || is_storage(expr.dtype()) || !can_be_read_first(expr))
+      return map_operands(expr, [&](const Expr& operand) { return with_names(operand); });
     for (const Let& let : lets_) {
-      if (identical(let.value, node)) return let.var;
-      if (uses(node, let.var)) return node;
+      if (identical(let.value, expr)) return let.var;
     }
-    const auto is_in = [&](const Var& unknown) { return uses(node, unknown); };
-    if (uses(node, axis_.outer) || !tile_.inner_in({&node, 1}).empty() ||
-        std::ranges::any_of(unknowns_, is_in) ||
-        !analyzer_.proves(is_within(node.operands(), node.buffer().shape()))) {
-      return node;
-    }
-    return lets_.emplace_back(Let{Var(node.buffer().name() + "_value", node.type()), node}).var;
+    return lets_.emplace_back(Let{Var("limit", expr.type()), expr}).var;
   }
 
   Analyzer& analyzer_;

@@ -248,7 +248,7 @@ Call ScheduleState::call_on_excerpt(const Primitive& primitive, const Value::Lis
   Draft& draft = drafts_.open(target);
   Value::List handles;
   // Nothing tells what an added primitive looks at.
-  if (!primitive.built_in) {
+  if (!primitive.built_in || primitive.looks_far) {
     draft.show_whole();
   } else if (!draft.is_small()) {
     handles = handles_among(primitive, arguments);

@@ -202,6 +202,19 @@ TEST(FuseReductions, FollowsStagesThatWorkInPlace) {
   EXPECT_THAT(fused_both_ways(function, kOverScores), Not(HasSubstr("alloc_buffer((m")));
 }
 
+TEST(FuseReductions, TakesASumThatDividesTheResultAfterwards) {
+  const Stages scores = {"X[i:m,j:n] += d:5 | Q[i, d] * K[j, d]", kRowSoftmax[0], kRowSoftmax[1]};
+  const std::string product = "U[i:m,e:3] += j:n | E[i, j] * V[j, e]";
+  const std::string doubled = "W[i:m,e:3] = U[i, e] * 2.0";
+  for (const Stages& sums :
+       {Stages{kRowSoftmax[2], product, doubled}, Stages{product, doubled, kRowSoftmax[2]}}) {
+    const Function function =
+        staged("V[n,3] Q[m,5] K[n,5]", scores + sums + Stages{"O[i:m,e:3] = W[i, e] / L[i]"});
+    EXPECT_THAT(fused_both_ways(function, R"("U", ["X", "L"], [2, None, 4])"),
+                Not(HasSubstr("alloc_buffer((m, n")));
+  }
+}
+
 /// How many tiles of keys a call takes, where S is computed in tiles of 2 by 4.
 int tiles_taken(const Function& function, const std::string& step, int length = 0) {
   int tiles = 0;
@@ -258,6 +271,12 @@ TEST(FuseReductions, SkipsTilesPastALengthFromData) {
   }
 }
 
+TEST(FuseReductions, ALengthMayBeAnyFunctionOfData) {
+  const Function function =
+      masked_attention("T.if_then_else(j < Len[0] % 100 + 1, S[i, j], -$inf)", " Len[1]:int32");
+  EXPECT_EQ(tiles_taken(function, fusing(kOverScores, 1), 704), 16);
+}
+
 TEST(FuseReductions, SkippingLosesOnlyTheNanOfAMaskedValue) {
   const Function function = masked_attention("T.if_then_else(j <= i, S[i, j], -$inf)");
   const auto values = [](int64_t j, int64_t) { return j == 9 ? kInfinite : 1.0; };
@@ -299,7 +318,7 @@ TEST(FuseReductions, RefusesWhereAnotherBlockNeedsAValueThatWouldMove) {
   fused_both_ways(with({}, {"!Z[i:m] = M[i] + T.log(L[i])"}), R"("O", ["X"], [2, 2, 4])");
   EXPECT_TRUE(refused(with({"K[j:n,d:5] = 0.0"}, {}), step, {"read K on the other side"}));
   EXPECT_TRUE(refused(with({}, {"!O[i:m,e:3] = L[i]"}), fusing(R"("O_", ["X"], [2, None, 4])", 1),
-                      {"only with the last block", "block \"O\" needs it"}));
+                      {"only with the pass", "block \"O\" needs it"}));
   EXPECT_TRUE(
       refused(staged("X[m,n]", {"!" + kRowSoftmax[0], "Y[i:m] += j:n | X[i, j] / M[i // 2]"}),
               fusing(R"("Y", ["M"], [2, 4])", 1), {"only the part of M"}));

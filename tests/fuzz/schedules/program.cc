@@ -52,7 +52,7 @@ def main(a: T.handle, w: T.handle, o: T.handle, p: T.handle):
   }
 
   void add_stage() {
-    switch (dice_.roll(0, 20)) {
+    switch (dice_.roll(0, 22)) {
       case 0:
       case 1:
         return row_reduction();
@@ -77,6 +77,9 @@ def main(a: T.handle, w: T.handle, o: T.handle, p: T.handle):
       case 12:
       case 13:
         return scatter();
+      case 14:
+      case 15:
+        return dependent_reductions();
       default:
         return elementwise();
     }
@@ -85,9 +88,9 @@ def main(a: T.handle, w: T.handle, o: T.handle, p: T.handle):
   /// Mostly the latest result, so that stages form chains.
   std::string source() { return dice_.one_in(4) ? dice_.pick(matrices_) : matrices_.back(); }
 
-  std::string temporary(const std::string& shape) {
+  std::string temporary(const std::string& shape, const char* type = "int32") {
     std::string name = fmt::format("t{}", temporaries_++);
-    pending_ += fmt::format("    {} = T.alloc_buffer(({}), \"int32\")\n", name, shape);
+    pending_ += fmt::format("    {} = T.alloc_buffer(({}), \"{}\")\n", name, shape, type);
     return name;
   }
   std::string new_matrix() {
@@ -193,6 +196,51 @@ def main(a: T.handle, w: T.handle, o: T.handle, p: T.handle):
     nest({m_, n_, n_}, "SSR", fold(product, term));
     const std::string bias = dice_.one_in(2) ? "P[vi]" : read();
     nest({m_, n_}, "SS", {fmt::format("{}[vi, vj] = {} + {}", new_matrix(), product, bias)});
+  }
+
+  /// A softmax, a variance or a norm, and perhaps a product with it. It is in float64, and scaled
+  /// so that no rounding shows in the integers that it becomes.
+  void dependent_reductions() {
+    const auto sum = [](const std::string& element, const std::string& term) {
+      return std::vector<std::string>{"with T.init():", "    " + element + " = T.float64(0)",
+                                      fmt::format("{0} = {0} + {1}", element, term)};
+    };
+    const std::string scores = temporary(m_ + ", " + n_, "float64");
+    const std::string x = scores + "[vi, vj]";
+    const int kind = dice_.roll(0, 3);
+    std::string score = fmt::format("T.Cast(\"float64\", ({}) % 7)", value());
+    if (kind < 2 && !dice_.one_in(3)) {
+      score = fmt::format("T.if_then_else({}, {}, T.float64({}))",
+                          dice_.pick({"vj <= vi", "vj < vi", "vi - 2 < vj and vj <= vi",
+                                      "vj < A[vi, 0] % 6", "vj == 0 or vj > vi + 2"}),
+                          score, dice_.pick({"\"-inf\"", "\"-inf\"", "-1e9"}));
+    }
+    nest({m_, n_}, "SS", {x + " = " + score});
+    const std::string first = temporary(m_ + ",", "float64") + "[vi]";
+    nest({m_, n_}, "SR",
+         kind >= 2
+             ? sum(first, x)
+             : std::vector<std::string>{"with T.init():", "    " + first + " = T.float64(\"-inf\")",
+                                        fmt::format("{0} = T.max({0}, {1})", first, x)});
+    const char* const terms[] = {"T.exp({0} - {1})", "T.exp2(({0} - {1}) * T.float64(0.5))",
+                                 "({0} - {1} / T.float64(3)) * ({0} - {1} / T.float64(3))",
+                                 "{0} * T.rsqrt({1} + T.float64(1))"};
+    const auto term_of = [&](const std::string& one) {
+      return fmt::format(fmt::runtime(terms[kind]), one, first);
+    };
+    const std::string second = temporary(m_ + ",", "float64") + "[vi]";
+    nest({m_, n_}, "SR", sum(second, term_of(x)));
+    std::string result = second;
+    if (!dice_.one_in(3)) {
+      result = temporary(m_ + ", " + n_, "float64") + "[vi, vj]";
+      nest({m_, n_, n_}, "SSR",
+           sum(result, fmt::format("{} / ({} + T.float64(1)) * T.Cast(\"float64\", W[vr, vj] % 5)",
+                                   term_of(scores + "[vi, vr]"), second)));
+    }
+    if (dice_.one_in(3)) result += " + " + dice_.pick({first, second, x});
+    nest({m_, n_}, "SS",
+         {fmt::format("{}[vi, vj] = T.Cast(\"int32\", ({}) * T.float64(64) + T.float64(0.3183))",
+                      new_matrix(), result)});
   }
 
   void in_place() {

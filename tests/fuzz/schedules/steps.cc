@@ -13,8 +13,8 @@ namespace loopwright::fuzz {
 namespace {
 
 /// In `arguments`: $B is a block and $L one of its loops, $M the loop inside that, $N any of its
-/// loops, $X another block and $Y one of that one's loops. The others are explained where they are
-/// filled in.
+/// loops, $X another block, $Y one of that one's loops and $E any later block. The others are
+/// explained where they are filled in.
 struct Recipe {
   const char* primitive;
   int weight;
@@ -64,6 +64,7 @@ constexpr Recipe kRecipes[] = {
      "first = sch.decompose_reduction($B, sch.get_loops($B)[0])\n"},
     {"expand_reduction", 3, "$B"},
     {"rfactor", 4, "$N, $Z"},
+    {"fuse_reductions", 12, "$E, [$B], $H, parts=$R, skip=$U"},
     {"scan", 5, "$N, $K"},
     {"atomic", 2, "$B"},
     {"privatize", 2, "$L, $S"},
@@ -157,6 +158,10 @@ RandomStep random_step(Dice& dice, const Function& function) {
   const int chosen = dice.roll(0, pair ? std::max(last - 1, 0) : last);
   const Site& site = sites[chosen];
   const Site& other = sites[dice.one_in(4) ? dice.roll(0, last) : std::min(chosen + 1, last)];
+  const Site& later = sites[dice.roll(std::min(chosen + 1, last), last)];
+  std::vector<std::string> tile;
+  for (int at = 1; at <= later.iters; ++at)
+    tile.push_back(at < later.iters && dice.one_in(3) ? "None" : std::to_string(dice.roll(1, 5)));
   const auto any_loop = [&](const Site& of) { return dice.roll(0, std::max(of.loops - 1, 0)); };
   const int loop = any_loop(site);
   const std::string k = std::to_string(dice.roll(1, 5));
@@ -167,6 +172,9 @@ RandomStep random_step(Dice& dice, const Function& function) {
              {"$N", site.loop(dice.one_in(2) ? any_loop(site) : -1)},
              {"$X", other.block},
              {"$Y", other.loop(any_loop(other))},
+             {"$E", later.block},
+             {"$H", "[" + absl::StrJoin(tile, ", ") + "]"},
+             {"$R", dice.pick({"1", "1", "2", "3"})},
              {"$K", k},
              {"$F", dice.pick({"[None, " + k + "]", "[None, " + k + "]", "[" + k + ", None]",
                                "[None, 2, " + k + "]", "[3, 4]"})},

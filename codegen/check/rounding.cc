@@ -31,6 +31,7 @@ void Rounding::Origin::add(const Origin& other) {
   read.insert(other.read.begin(), other.read.end());
   computed.insert(other.computed.begin(), other.computed.end());
   rounded = rounded || other.rounded;
+  narrowed = std::max(narrowed, other.narrowed);
 }
 
 Rounding::Rounding(const Function& function) : analyzer_(function), views_(function.root) {
@@ -58,6 +59,7 @@ double Rounding::tolerance(const Buffer& buffer) const {
     const auto found = flows_.find(each);
     if (found == flows_.end()) continue;
     const Flow& flow = found->second;
+    variances.push_back(flow.narrowed * flow.narrowed);
     for (const double times : flow.updates) {
       const double root =
           std::sqrt(times / std::max(flow.elements * flow.declarations, flow.resets));
@@ -78,6 +80,17 @@ double Rounding::most(const Expr& extent) {
   return max ? static_cast<double>(std::max<int64_t>(*max, 0)) : kUnknownExtent;
 }
 
+bool Rounding::follows_a_reduction(const Origin& origin) const {
+  const auto accumulates = [&](const Buffer& buffer) {
+    const auto flow = flows_.find(buffer);
+    return flow != flows_.end() && is_float(buffer.dtype()) &&
+           std::ranges::any_of(flow->second.updates, [](double times) { return times > 0; });
+  };
+  return std::ranges::any_of(origin.read, [&](const Buffer& buffer) {
+    return accumulates(buffer) || std::ranges::any_of(sources(buffer), accumulates);
+  });
+}
+
 Rounding::Origin Rounding::origin_of(const Expr& expr) {
   if (const auto known = origins_.find(expr); known != origins_.end()) return known->second;
   if (expr.op() == Op::let) origins_[expr.operand(0)] = origin_of(expr.operand(1));
@@ -89,6 +102,8 @@ Rounding::Origin Rounding::origin_of(const Expr& expr) {
   if (rounds(expr)) {
     origin.rounded = true;
     origin.computed = origin.read;
+    if (expr.op() == Op::cast && size_of(expr.dtype()) == 2 && follows_a_reduction(origin))
+      origin.narrowed = std::max(origin.narrowed, epsilon_of(expr.dtype()));
   }
   // A call may write through each of its pointers.
   for (const Expr& operand : expr.operands()) {
@@ -148,6 +163,7 @@ void Rounding::note_store(const Store& write, double times, const Origin& contro
   if (!value.read.contains(owner) && !control.conditional)
     flow.resets = std::max(flow.resets, times);
   if (!value.rounded) return;
+  if (size_of(owner.dtype()) > 2) flow.narrowed = std::max(flow.narrowed, value.narrowed);
   flow.updates.push_back(value.computed.contains(owner) ? times * chain_length(write) : 0);
 }
 

@@ -32,6 +32,7 @@ class Rounding {
     Buffers read;
     Buffers computed;  ///< Those that reach it through arithmetic, and not by being chosen.
     bool rounded = false;
+    double narrowed = 0;  ///< The epsilon of a 16-bit type that a reduction's result is cast to.
     bool conditional = false;  ///< Of a statement: it may run less often than its loops say.
     void add(const Origin& other);
   };
@@ -41,9 +42,11 @@ class Rounding {
     double resets = 0;            ///< Stores that start an element anew.
     std::vector<double> updates;  ///< For each store that rounds, how often it updates.
     double elements = 1;
+    double narrowed = 0;
   };
 
   double most(const Expr& extent);
+  bool follows_a_reduction(const Origin& origin) const;
   Origin origin_of(const Expr& expr);
   void visit(const Stmt& stmt, double times, Origin control);
   void note_store(const Store& write, double times, const Origin& control);

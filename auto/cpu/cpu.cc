@@ -5,6 +5,7 @@
 #include "auto/analysis/graph.h"
 #include "auto/analysis/normalize.h"
 #include "auto/analysis/steps.h"
+#include "auto/cpu/cpu_chains.h"
 #include "auto/cpu/cpu_irregular.h"
 #include "schedule/legality/lookup.h"
 
@@ -115,6 +116,7 @@ void spread_unknown_nests(const Cpu& cpu) {
 
 void schedule_for_cpu(const Cpu& cpu) {
   separate_stages(cpu);
+  fuse_chains(cpu);
   for_each_free(cpu, Direction::forwards, expand_window);
   for_each_free(cpu, Direction::forwards, inline_padding);
   inline_cheap_blocks(cpu);

@@ -16,6 +16,7 @@ function(add_listings page name)
 endfunction()
 add_listings(README.md readme)
 add_listings(docs/tutorial/matmul.md tutorial)
+add_listings(docs/tutorial/attention.md attention_tutorial)
 
 foreach(source IN LISTS sources)
   cmake_path(GET source STEM name)

@@ -42,7 +42,7 @@ void respell(Schedule& schedule, const ChainMember& entry, bool follows_store) {
 struct ChainTerms {
   std::vector<Expr> earlier;
   Expr last;
-  std::vector<std::pair<Var, Range>> depth;
+  std::vector<StepReduction> scores;
   bool is_masked = false;
 };
 
@@ -56,10 +56,8 @@ ChainTerms terms_of(const Schedule& schedule, const Chain& chain) {
   const IdleSteps idle = idle_steps(derive_repair(read.folds(), read.varying(), true));
   ChainTerms terms = {.last = read.folds().back().term,
                       .is_masked = !idle.condition.is_constant(0)};
-  for (const StepReduction& scores : read.step_reductions()) {
-    terms.earlier.push_back(scores.fold.term);
-    terms.depth.insert(terms.depth.end(), scores.axes.begin(), scores.axes.end());
-  }
+  terms.scores = read.step_reductions();
+  for (const StepReduction& scores : terms.scores) terms.earlier.push_back(scores.fold.term);
   for (const Fold& fold : std::span(read.folds()).first(read.folds().size() - 1))
     terms.earlier.push_back(fold.term);
   return terms;
@@ -100,9 +98,13 @@ void assign_roles(Chain& chain, const ChainTerms& terms, const Sizes& hints) {
   chain.key = chain.last.reduced_axes().front();
   chain.is_masked = terms.is_masked;
   std::vector<Var> of_operands;
-  for (const auto& [var, range] : terms.depth) {
-    of_operands.push_back(var);
-    chain.depth = std::max<int64_t>(chain.depth, 1) * estimate(range.extent, hints);
+  for (const StepReduction& scores : terms.scores) {
+    Expr steps = 1;
+    for (const auto& [var, range] : scores.axes) {
+      of_operands.push_back(var);
+      steps = steps * range.extent;
+    }
+    chain.depth += estimate(steps, hints);
   }
   std::vector<size_t> others;
   for (const size_t axis : chain.last.spatial_axes()) {

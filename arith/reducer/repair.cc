@@ -92,15 +92,9 @@ class RepairFinder {
                                                  fold_->name, to_string(part), cause));
   }
 
-  /// An extreme that starts from a number never ends as NaN, so it may run from an infinity.
   static Expr start_of(const Fold& fold) {
-    const DType type = fold.result.dtype();
-    if (fold.op == Op::add) return constant(working_type(type), 0);
-    const bool from_number = is_float(type) && fold.start.op() == Op::constant &&
-                             !std::isnan(fold.start.value().as_float());
-    return from_number && (fold.op == Op::min || fold.op == Op::max)
-               ? Reducer::extreme_of_numbers(fold.op, type).start()
-               : Reducer::fold(fold.op, type).start();
+    const Expr start = start_of_part(fold.op, fold.start);
+    return fold.op == Op::add ? cast(working_type(start.dtype()), start) : start;
   }
 
   size_t keep_total_of(const Fold& fold) {
@@ -401,6 +395,17 @@ class RepairFinder {
 };
 
 }  // namespace
+
+Expr start_of_part(Op op, const Expr& start) {
+  const DType type = start.dtype();
+  if (op == Op::add) return constant(type, 0);
+  // An extreme that starts from a number never ends as NaN, so it may run from an infinity.
+  const bool from_number =
+      is_float(type) && start.op() == Op::constant && !std::isnan(start.value().as_float());
+  return from_number && (op == Op::min || op == Op::max)
+             ? Reducer::extreme_of_numbers(op, type).start()
+             : Reducer::fold(op, type).start();
+}
 
 Repair derive_repair(std::span<const Fold> folds, std::span<const Var> varying,
                      const Expr& has_steps) {

@@ -85,6 +85,9 @@ struct Repair {
 Repair derive_repair(std::span<const Fold> folds, std::span<const Var> varying,
                      const Expr& has_steps);
 
+/// A term that leaves as it is any fold by `op` which began with `start`.
+Expr start_of_part(Op op, const Expr& start);
+
 /// The type in which sums of that type are kept.
 inline DType working_type(DType type) { return is_float(type) && type != f64 ? f32 : type; }
 

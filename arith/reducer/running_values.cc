@@ -1,6 +1,7 @@
 #include "arith/reducer/running_values.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "ir/analysis/same_exprs.h"
 #include "ir/operators.h"
@@ -79,7 +80,9 @@ size_t RunningValues::keep_sum(const std::string& name, const TermProduct& produ
   if (const std::optional<Exponential>& exponential = product.exponential) {
     moving = raised(*exponential, repair_.pivots[exponential->pivot].deviation);
     moving = cast(type, cast(product.rounded.value_or(moving.dtype()), moving));
-    if (is_damped(*exponential)) wanted.damped_by = exponential->pivot;
+    const Expr& start = repair_.running[repair_.pivots[exponential->pivot].extreme.value()].start;
+    if (is_damped(*exponential) && std::isinf(start.value().as_float()))
+      wanted.damped_by = exponential->pivot;
   }
   for (const auto& [pivot, power] : product.powers) {
     for (int left = power; left > 0; --left)

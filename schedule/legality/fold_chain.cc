@@ -38,6 +38,11 @@ FoldChain::FoldChain(const Function& function, const Views& views, const Path& l
   last_ = place_ = position.index;
   for (const Stmt& stmt : position.body) {
     Effects effects = effects_of(stmt, views);
+    // What a branch does not store, it hands on.
+    for (const Buffer& written : effects.writes) {
+      if (stmt.contains(StmtKind::branch) && !contains(effects.reads, written))
+        effects.reads.push_back(written);
+    }
     entries_.push_back({stmt, std::move(effects.reads), std::move(effects.writes)});
   }
   admit(last_);

@@ -4,6 +4,7 @@
 
 #include "arith/access/access.h"
 #include "arith/reducer/reducer.h"
+#include "arith/reducer/repair.h"
 #include "ir/analysis/pointers.h"
 #include "ir/operators.h"
 #include "ir/text.h"
@@ -23,6 +24,16 @@ Expr term_beside(const Expr& next, const Expr& element, Op op) {
   return apply_op(op, {term_beside(next.operand(side), element, op), other});
 }
 
+/// A store under a condition gives the element what it holds wherever that fails.
+Store assignment_in(const Body& body, const std::string& block) {
+  const If* branch = body.size() == 1 ? body[0].as<If>() : nullptr;
+  if (branch == nullptr || !branch->else_body.empty() || branch->condition.has_effect())
+    return only_store(body, block);
+  Store store = assignment_in(branch->then_body, block);
+  store.value = if_then_else(branch->condition, store.value, store.buffer.load(store.indices));
+  return store;
+}
+
 }  // namespace
 
 Formula formula_of(const Stmt& stmt, const Views& views) {
@@ -34,7 +45,19 @@ Formula formula_of(const Stmt& stmt, const Views& views) {
     throw refusal("needs block \"{}\" to have an init", block.name)
         .with_help("compose_reduction gives it one");
   }
-  if (block.init.empty()) return {only_store(block.body, block.name)};
+  if (block.init.empty()) {
+    const Store store = assignment_in(block.body, block.name);
+    // In place, only a point's own element is sure to hold its value from before the block.
+    walk(store.value, [&](const Expr& load) {
+      if (load.op() != Op::load || views.owner(load.buffer()) != views.owner(store.buffer) ||
+          identical(load, store.buffer.load(store.indices))) {
+        return;
+      }
+      throw refusal("needs the points of block \"{}\" to be independent, and it reads {}",
+                    block.name, to_string(load));
+    });
+    return {store};
+  }
 
   const Reducer reducer = analyse_reducer(block, views);
   const Accumulator& one = reducer.accumulators[0];
@@ -47,8 +70,7 @@ Formula formula_of(const Stmt& stmt, const Views& views) {
       contains(effects_of(Evaluate{init.value}, views).reads, views.owner(store.buffer))) {
     throw refusal("needs block \"{}\" to be a plain sum, product, min or max", block.name);
   }
-  const Expr nothing =
-      *op == Op::add ? constant(one.next.dtype(), 0) : Reducer::fold(*op, one.next.dtype()).start();
+  const Expr nothing = start_of_part(*op, init.value);
   store.value = if_then_else(reducer.guard, term_beside(one.next, one.element, *op), nothing);
   Substitution first;
   for (const BlockIter& iter : block.iters) {

@@ -114,6 +114,16 @@ TEST(FuseReductions, GivesNanAndInfinityExactlyWhereThePlainProgramDoes) {
   }
 }
 
+TEST(FuseReductions, AMaximumMayStartAnywhere) {
+  const std::string text = to_text(staged("X[m,n] V[n,3] W[m]", kRowSoftmax + kWeighing));
+  for (const char* start : {"W[i]", "T.float32(0.5)", "T.float32(-3e38)"}) {
+    const Function function =
+        parse_function(absl::StrReplaceAll(text, {{"T.float32(\"-inf\")", start}}));
+    fused_both_ways(function, kOverSoftmax);
+    expect_same_on(function, kOverSoftmax, awkward_score);
+  }
+}
+
 TEST(FuseReductions, GivesOnePassSoftmaxAndLogSumExp) {
   for (const char* last : {"Y[i:m,j:n] = E[i, j] / L[i]", "Y[i:m] = M[i] + T.log(L[i])"}) {
     const Function function = staged("X[m,n]", kRowSoftmax + Stages{last});
@@ -200,6 +210,22 @@ TEST(FuseReductions, FollowsStagesThatWorkInPlace) {
               "L[i:m] += j:n | S[i, j]", "L[i:m] = 1.0 / L[i]", "S[i:m,j:n] = S[i, j] * L[i]",
               "O[i:m,e:3] += j:n | S[i, j] * V[j, e]"});
   EXPECT_THAT(fused_both_ways(function, kOverScores), Not(HasSubstr("alloc_buffer((m")));
+}
+
+TEST(FuseReductions, RefusesAStageWhosePointsFeedEachOther) {
+  const Stages running = {"X[i:m,j:n] += d:5 | Q[i, d] * K[j, d]",
+                          "X[i:m,j:n] = X[i, j] + X[i, T.max(j - 1, 0)]"};
+  EXPECT_TRUE(refused(staged("V[n,3] Q[m,5] K[n,5]", running + kRowSoftmax + kWeighing),
+                      fusing(R"("O", ["X"], [2, None, 4])", 1), {"to be independent"}));
+}
+
+TEST(FuseReductions, TakesAMaskThatIsStoredOverTheScores) {
+  const Function filled = masked_attention("S[i, j] + Q[i, 0]");
+  const std::string text = absl::StrReplaceAll(
+      to_text(filled), {{"X[i, j] = S[i, j] + Q[i, 0]", "if j > i: S[i, j] = T.float32('-inf')"},
+                        {"X[i, j]", "S[i, j]"}});
+  ASSERT_THAT(text, HasSubstr("if j > i"));
+  EXPECT_THAT(fused_both_ways(parse_function(text), kOverScores), HasSubstr("in range(T.min("));
 }
 
 TEST(FuseReductions, TakesASumThatDividesTheResultAfterwards) {

@@ -184,6 +184,11 @@ size_t CVectorEmitter::tile_updates(std::span<const Stmt> statements) {
     });
     statement(is_crowded ? accumulated_in_place(update) : update);
   }
+  for (size_t at = 0; at < starting.size() && !prefetches_.empty(); ++at) {
+    for (const Expr& load : starting[at]) {
+      if (held.contains(load)) prefetch_for(load);
+    }
+  }
   return run.size();
 }
 

@@ -15,7 +15,8 @@ namespace {
 // exp(a) = 2^n exp(r), with |r| <= ln(2) / 2. Adding 1.5 * 2^23 rounds to an integer, and leaves n
 // in the low bits. ln(2) has two parts so that the first product is exact. 2^n is applied in two
 // halves, so that overflow and subnormals come out of the last multiplication. The comparisons are
-// false for NaN, which passes through.
+// false for NaN, which passes through. At the lower clamp both halves are 0, so the exponential of
+// a masked score does not underflow, which is slow.
 //
 // AVX-512 looks up sixteen powers in one step, so there n is in sixteenths and the polynomial is a
 // cubic. Its scaling takes any n, infinite or NaN too, so only r is clamped, to keep p positive.
@@ -32,7 +33,7 @@ p = $mul_add(q, r * p, p);
 __asm__("vscalefps %2, %1, %0" : "=v"(p) : "v"(p), "v"(n));
 return p;
 #else
-a = $lesser($splat(89.0f), $greater($splat(-104.0f), a));
+a = $lesser($splat(89.0f), $greater($splat(-176.0f), a));
 const $type shifted = $horner(a, 1.442695f, 12582912.0f), n = shifted - 12582912.0f;
 const $type r = $mul_add(n, $splat(2.1219444e-4f), $mul_add(n, $splat(-0.693359375f), a));
 $type p = $horner(r, 0.0013820742f, 0.008368676f, 0.041668266f, 0.16666521f, 0.49999994f);
@@ -77,7 +78,7 @@ const $type top = $select(a < 0.0f, e, $splat(1.0f));
 return $mul_add(-top, e / (1.0f + e), top);)";
 
 // As exp, where r = a - n is exact.
-constexpr const char* kExp2 = R"(a = $lesser($splat(129.0f), $greater($splat(-151.0f), a));
+constexpr const char* kExp2 = R"(a = $lesser($splat(129.0f), $greater($splat(-254.0f), a));
 const $type shifted = a + 12582912.0f, r = a - (shifted - 12582912.0f);
 const $type p = $horner(r, 0.00015453163f, 0.0013390863f, 0.009618083f, 0.05550357f, 0.24022651f,
                         0.6931472f, 1.0f);

@@ -31,6 +31,7 @@ constexpr int64_t kMaxDotKeys = 4;
 constexpr int64_t kBusySums = 8;
 /// With few rows, the values of so many keys are read to their ends before those of the next.
 constexpr int64_t kStreamedValues = 8;
+constexpr int64_t kPrefetchedBytes = 2048;
 
 /// A block in a plain nest of its own.
 struct StageNest {
@@ -283,6 +284,18 @@ class StageScheduler {
     return most;
   }
 
+  /// With several rows, the arithmetic keeps the processor from running ahead to the next keys.
+  void prefetch_operand(const ChainStage& stage, const LoopRef& loop) {
+    const std::optional<size_t> row = row_of(stage);
+    for (const Operand& input : stage.pattern.inputs) {
+      if (!row || is_wide() || own_.contains(input.buffer) || input.uses(*row)) continue;
+      const int64_t stride = std::ranges::max(input.strides);
+      if (stride == kIrregular || !stage.pattern.contiguous_axis(input)) continue;
+      const int64_t least = kPrefetchedBytes / size_of(input.buffer.dtype());
+      return prefetch(s_, loop, input.buffer, std::max(least, kStreamedValues * stride));
+    }
+  }
+
   void tile(size_t at) {
     const ChainStage& stage = fused_.stages[at];
     const Pattern& pattern = stage.pattern;
@@ -360,6 +373,7 @@ class StageScheduler {
     s_.vectorize(lane);
     const Buffer sums = written_by(block);
     s_.decompose_reduction(block, order[first_reduced]);
+    prefetch_operand(fused_.stages[at], order.front());
     if (takes_next) epilogue_ = at + 1;
     layouts_[sums] = {vector + (pattern.has_init ? 0 : 1), 0};
   }
@@ -422,6 +436,7 @@ class StageScheduler {
       loop == folding.back() ? s_.vectorize(loop) : s_.unroll(loop);
     for (const LoopRef& loop : unrolled) s_.unroll(loop);
     s_.vectorize(lane);
+    prefetch_operand(stage, order.front());
     s_.decompose_reduction(partial, order[first_reduced]);
     if (pattern.has_init) s_.decompose_reduction(pattern.block, folding.back());
   }

@@ -11,6 +11,7 @@
 #include "codegen/cuda/cuda_intrinsics.h"
 #include "codegen/cuda/cuda_vector_emitter.h"
 #include "codegen/cuda/index_width.h"
+#include "codegen/cuda/sine.h"
 #include "codegen/source/sharing.h"
 #include "codegen/source/unrolling.h"
 #include "ir/analysis/written.h"
@@ -297,6 +298,11 @@ class CudaEmitter final : public CudaVectorEmitter {
   Code operation(Op op, DType type, std::vector<Code> operands) override {
     if ((op == Op::min || op == Op::max) && (type == f32 || type == f64)) {
       return c_call(fmt::format("f{}{}", op_info(op).name, type == f32 ? "f" : ""), operands);
+    }
+    if ((op == Op::sin || op == Op::cos) && type == f32) {
+      operands.push_back({op == Op::cos ? "1" : "0"});
+      return helper("lw_sine", f32, std::vector<Type>{f32, i32}, operands,
+                    [] { return std::string(kCudaSine); });
     }
     // Neither the compiler nor ptxas fuses these, whatever their flags.
     if ((op == Op::add || op == Op::sub || op == Op::mul) && (type == f32 || type == f64)) {

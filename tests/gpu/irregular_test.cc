@@ -3,6 +3,11 @@
 
 #include <fmt/core.h>
 
+#include <bit>
+#include <cfloat>
+#include <numbers>
+#include <random>
+
 #include "auto/auto_schedule.h"
 #include "gpu/gpu_test.h"
 
@@ -90,6 +95,37 @@ def bytes(X: T.Buffer(("m", "n"), "uint16"), Y: T.Buffer(("m", "n"), "float16"))
   const Tensor y = Tensor::zeros(f16, {64, 16});
   build(scheduled(function, automatic_steps(function)))(x, y);
   for (int64_t at = 0; at < y.size(); ++at) ASSERT_EQ(y.get(at).as_float(), 0) << at;
+}
+
+TEST_P(Irregular, SinesOfAnySizeAreWithinTwoUnitsAndNeedNoStack) {
+  const Function function = program(R"(
+def waves(X: T.Buffer((8192,), "float32"), Y: T.Buffer((2, 8192), "float32")):
+    for i in range(8192):
+        Y[0, i] = T.sin(X[i])
+        Y[1, i] = T.cos(X[i])
+)");
+  std::vector<float> angles = {0.0F, -0.0F, INFINITY, NAN, 65536, 0x1.f37c8ap95F, FLT_MAX};
+  for (int turns = 1; turns < 2000; ++turns)
+    angles.push_back(static_cast<float>(turns * turns / 40 * std::numbers::pi / 2));
+  std::mt19937 random(1);
+  while (angles.size() < 8192)
+    angles.push_back(std::bit_cast<float>(static_cast<uint32_t>(random())));
+  const Tensor y = Tensor::zeros(f32, {2, 8192});
+  build(function)(Tensor::of<float>({8192}, angles), y);
+  for (int64_t at = 0; at < y.size(); ++at) {
+    const double angle = angles[at % 8192];
+    const double wanted = at < 8192 ? std::sin(angle) : std::cos(angle);
+    const double found = y.get(at).as_float();
+    ASSERT_EQ(std::isnan(found), std::isnan(wanted)) << angle;
+    if (std::isnan(wanted)) continue;
+    ASSERT_EQ(std::signbit(found), std::signbit(wanted)) << angle;
+    if (wanted != 0) {
+      ASSERT_LE(std::abs(found - wanted), std::ldexp(2.0, std::ilogb(wanted) - 23)) << angle;
+    }
+  }
+  const std::string log =
+      compile_cuda(cuda_source(function), {.cubin = true, .flags = {"--ptxas-options=-v"}}).log;
+  EXPECT_EQ(occurrences(log, " 0 bytes stack frame"), 1) << log;
 }
 
 TEST_P(Irregular, AChoiceBetweenAnInputAndWhatWasJustStored) {

@@ -14,6 +14,7 @@ constexpr int64_t kShortestShare = 1 << 15;
 /// A part makes this many updates for each element of its copy, which it must clear and merge.
 constexpr int64_t kUpdatesPerCopied = 16;
 constexpr int64_t kSharesPerThread = 4;
+constexpr int64_t kUnrolledUpdates = 8;
 
 /// How many of the steps that conflict a thread takes at a time.
 int64_t share_of(const Cpu& cpu, const Irregular& nest, int64_t least) {
@@ -26,6 +27,7 @@ void spread_chunks(Schedule& s, const BlockRef& block, size_t count) {
   const std::vector<LoopRef> outer(loops.end() - 1 - static_cast<ptrdiff_t>(count),
                                    loops.end() - 1);
   s.parallel(outer.size() == 1 ? outer[0] : s.fuse(outer));
+  s.unroll(s.split(loops.back(), kUnrolledUpdates)[1]);
 }
 
 void scan_in_chunks(const Cpu& cpu, const Pattern& pattern, const Irregular& nest) {
@@ -62,14 +64,14 @@ void update_copies(const Cpu& cpu, const Pattern& pattern, const Irregular& nest
     if (is_integer(type) && size_of(type) > 1) {
       s.atomic(merging);
       s.parallel(part);
-      return;
+    } else {
+      // Floats are merged in a fixed order, so that every call gives the same bits.
+      const std::vector<LoopRef> loops = s.get_loops(merging);
+      const auto depth = static_cast<size_t>(std::ranges::find(loops, part) - loops.begin());
+      s.distribute(part);
+      s.parallel(s.get_loops(pattern.block)[depth]);
     }
-    // Floats are merged in a fixed order, so that every call gives the same bits.
-    const std::vector<LoopRef> around_part = s.get_loops(merging);
-    const auto depth =
-        static_cast<size_t>(std::ranges::find(around_part, part) - around_part.begin());
-    s.distribute(part);
-    s.parallel(s.get_loops(pattern.block)[depth]);
+    s.unroll(s.split(s.get_loops(pattern.block).back(), kUnrolledUpdates)[1]);
   });
 }
 

@@ -1,6 +1,6 @@
 """Times `auto` on plainly written attention, beside PyTorch's scaled_dot_product_attention.
 
-usage: attention.py COMMAND [WORD...]   runs the rows whose labels hold all the words, as "causal 1t"
+usage: attention.py COMMAND [WORD...]   runs the rows whose labels hold all the words, as "full 1t"
 
 There are three groups: many queries, decoding, and spellings as models have them. Every result is
 checked.
@@ -42,7 +42,7 @@ def softmax(rows: str, keys: int) -> list[str]:
 
 
 def plain(batch: int, heads: int, groups: int, m: int, n: int, depth: int, causal: bool) -> Case:
-    q, k, v = normal(batch, heads, m, depth), *normal(2, batch, groups, n, depth)
+    q, (k, v) = normal(batch, heads, m, depth), normal(2, batch, groups, n, depth)
     rows, shared = f"b:{batch}, h:{heads}, i:{m}", f"b, h // {heads // groups}, j"
     score = f"S[b, h, i, j] * {depth**-0.5}"
     stages = [
@@ -80,7 +80,7 @@ def decoding() -> Iterator[tuple[str, Callable[[], Case]]]:
 
 def sliding_window(n: int = 2048, window: int = 256) -> Case:
     """Grouped heads, laid out token by token, under a finite mask."""
-    q, k, v = normal(n, 8, 64), *normal(2, n, 2, 64)
+    q, (k, v) = normal(n, 8, 64), normal(2, n, 2, 64)
     rows = f"h:8, i:{n}"
     stages = [
         f"S[{rows}, j:{n}] += d:64 | Q[i, h, d] * K[j, h // 4, d]",

@@ -157,11 +157,13 @@ class StageScheduler {
     }
   }
 
+  /// A tile would wait for each line of an operand that streams, and a copy reads ahead.
   bool is_read_as_it_lies(const Part& part) const {
     const auto is_near = [&](int64_t stride) {
       return std::abs(stride) <= kMaxRowDistance / size_of(part.value.dtype());
     };
-    return part.value.op() == Op::load && std::ranges::all_of(part.inputs[0]->strides, is_near);
+    return !vectors_.streams && part.value.op() == Op::load &&
+           std::ranges::all_of(part.inputs[0]->strides, is_near);
   }
 
   void pack_operands(const ChainStage& stage) {

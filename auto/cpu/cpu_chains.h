@@ -14,6 +14,7 @@ struct ChainVectors {
   std::optional<size_t> row;  ///< The axis of the chain that has a tile of rows, if one has.
   /// If not 0, the vectors run along the rows, and so many rows lie together in each temporary.
   int64_t strip = 0;
+  bool streams = false;  ///< The keys and values of one row are far larger than the L2 cache.
 };
 
 /// cpu_chain_stages.cc: packs, register tiles and vectors for every stage.

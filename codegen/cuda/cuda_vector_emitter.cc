@@ -94,7 +94,8 @@ void CudaVectorEmitter::vector_store(const Store& store) {
   const Expr loaded = load_ahead(value);
   // All lanes are computed before any is stored.
   Buffer lanes;
-  if (value.op() == Op::load && loaded.buffer() != value.buffer()) {
+  if (value.op() == Op::load && loaded.buffer() != value.buffer() &&
+      loaded.buffer().element_count().is_constant(value.type().lanes)) {
     lanes = loaded.buffer();
   } else {
     lanes = Buffer(store.buffer.name() + "_lanes", value.dtype(), {value.type().lanes}, "local");

@@ -128,6 +128,15 @@ def waves(X: T.Buffer((8192,), "float32"), Y: T.Buffer((2, 8192), "float32")):
   EXPECT_EQ(occurrences(log, " 0 bytes stack frame"), 1) << log;
 }
 
+TEST_P(Irregular, AWideCopyThatRepeatsEachElement) {
+  EXPECT_TRUE(agrees(program(R"(
+def twice(X: T.Buffer((128,), "float16", align=16), Y: T.Buffer((256,), "float16", align=16)):
+    for t in T.thread_binding(32, thread="threadIdx.x"):
+        for lane in T.vectorized(8):
+            Y[t * 8 + lane] = X[(t * 8 + lane) // 2]
+)")));
+}
+
 TEST_P(Irregular, AChoiceBetweenAnInputAndWhatWasJustStored) {
   EXPECT_TRUE(agrees(program(R"(
 def best(X: T.Buffer((16,), "float32"), Top: T.Buffer((16,), "float32"), At: T.Buffer((16,), "int32")):

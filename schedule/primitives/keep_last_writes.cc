@@ -1,8 +1,8 @@
 // Where nothing in a nest reads what it stores, only the last write of each element counts. The
-// loops fall in two groups. The *writers* are those that an index from data uses, with all that
-// share an index or a guard with them; the indices that they give are the *key*. The other loops
-// are proved to tell the elements of one key apart. So the last write of an element is that of the
-// last writer of its key, which an atomic maximum of the writers' positions finds.
+// loops fall in two groups. The *writers* are those that a guard or an index from data uses, with
+// all that share an index with them; the indices that they give are the *key*. The other loops are
+// proved to tell the elements of one key apart. So the last write of an element is that of the last
+// writer of its key, which an atomic maximum of the writers' positions finds.
 
 #include <algorithm>
 
@@ -51,8 +51,13 @@ class LastWrites {
     const Expr own = cast(type, position);
     clearing.body = {Store{last, each, constant(type, -1)}};
     finding.body = {place_.with(Store{last, key, max(last.load(key), own), StoreMode::atomic})};
-    std::vector<Expr> guards = guards_;
-    std::erase_if(guards, [&](const Expr& guard) { return !is_of_writers(guard); });
+    // An index is read only where the store reads it.
+    std::vector<Expr> guards;
+    for (size_t at = 0; at < loops_.size(); ++at) {
+      const Expr runs = loops_[at].domain.extent > 0;
+      if (!is_writer_[at] && !Analyzer(call_.function).proves(runs)) guards.push_back(runs);
+    }
+    guards.insert(guards.end(), guards_.begin(), guards_.end());
     if (!guards.empty()) finding.body = {place_.with(If{all_of(guards), finding.body})};
 
     Store kept = {store_.buffer, store_.indices, store_.value, StoreMode::unique};
@@ -129,11 +134,10 @@ class LastWrites {
     }
     if (std::ranges::count(is_writer_, true) == 0)
       throw refusal("finds no index of {} that its loops read from data", store_.buffer.name());
-    std::vector<Expr> parts = store_.indices;
-    parts.insert(parts.end(), guards_.begin(), guards_.end());
+    for (const Expr& guard : guards_) add_writers(guard);
     for (size_t round = 0; round < loops_.size(); ++round) {
-      for (const Expr& part : parts) {
-        if (is_of_writers(part)) add_writers(part);
+      for (const Expr& index : store_.indices) {
+        if (is_of_writers(index)) add_writers(index);
       }
     }
     const auto same_writer = [&](const Access& a, const Access& b) {

@@ -33,8 +33,11 @@ Expr fixed_index(Analyzer& analyzer, std::span<const Access> updates, size_t dim
 
 void require_values_before(const Function& function, const Buffer& buffer, const BlockRef& reader) {
   if (function.is_param(buffer)) return;
-  Analyzer analyzer(function);
-  const std::vector<Access> accesses = collect_accesses(function, function.body(), buffer);
+  // A temporary that is declared in a loop keeps nothing from an earlier iteration.
+  const Path declaration = path_to_declaration(function, buffer);
+  const Body& lifetime = position_in(declaration.end()[-2], declaration.back()).body;
+  Analyzer analyzer = analyzer_before(function, declaration);
+  const std::vector<Access> accesses = collect_accesses(function, lifetime, buffer);
   for (const Access& read : accesses) {
     if (read.write || !read.block.defined() || read.block.as<Block>()->id != reader.id()) continue;
     if (!written_before(analyzer, accesses, read))

@@ -50,6 +50,33 @@ sch.parallel(sch.get_loops("Y")[0])
                       "sch.privatize(sch.get_loops('Y')[0])", {"only by updates"}));
 }
 
+TEST(Privatize, RefusesATemporaryThatOnlySomeIterationsWrite) {
+  const Function function = program(R"(
+def f(X: T.Buffer((4,), "int32"), Y: T.Buffer((1,), "int32")):
+    for i in range(2):
+        S = T.alloc_buffer((1,), "int32")
+        if i == 0:
+            S[0] = 0
+        for k in range(4):
+            with T.block("S"):
+                T.where(i == 0)
+                S[0] += X[k]
+        if i == 0:
+            Y[0] = S[0]
+)");
+  EXPECT_TRUE(refused(function, "sch.privatize(sch.get_loops('S')[1])", {"has been written"}));
+}
+
+TEST(KeepLastWrites, ReadsNoIndexWhereNothingIsStored) {
+  accepted(program(R"(
+def f(X: T.Buffer((5, "n"), "int32"), Y: T.Buffer((3, "n"), "int32")):
+    for t, j in T.grid(5, n):
+        with T.block("Y"):
+            Y[X[t, 0] % 3, j] = X[t, j]
+)"),
+           "sch.keep_last_writes('Y')", {{{"n", 0}}, {{"n", 4}}});
+}
+
 TEST(KeepLastWrites, GivesWhatTheLastWriterDoes) {
   const std::string steps = "sch.keep_last_writes('Y')\n" + std::string(kShareItems);
   for (const char* lines : {"Y[Id[t] % 4, j] = X[t, j]", "Y[Id[t] % 4, X[t, j] % 3] = t",

@@ -51,6 +51,9 @@ class Stages {
     const std::vector<Array*>& arrays = draft_.readable();
     Extents shape;
     if (!arrays.empty()) shape = (dice_.one_in(4) ? dice_.pick(arrays) : arrays.back())->shape;
+    for (Extent& extent : shape) {
+      if (extent.most > kMaxTerms) extent = draft_.extent_up_to(kMaxTerms);
+    }
     int more = dice_.one_in(shape.size() == 1 ? 2 : 8) && shape.size() < 4 ? 1 : 0;
     if (shape.empty()) more = dice_.pick(std::vector{1, 2, 2, 2, 2, 3});
     while (more-- > 0) shape.push_back(draft_.extent_up_to(kMaxElements / volume(shape)));
@@ -253,7 +256,10 @@ class Stages {
   void scan() {
     const Axes axes = axes_over(next_shape());
     const DType type = numeric_type();
-    const std::string term = over(axes).value(type, dice_.roll(0, 1));
+    // Only 16-bit floats are summed in their order.
+    const std::string term = is_float(type) && size_of(type) > 2
+                                 ? over(axes).small_value(type)
+                                 : over(axes).value(type, dice_.roll(0, 1));
     Array& array = draft_.result(type, extents_of(axes));
     Axes before = axes;
     Axis& along = before[dice_.roll(0, static_cast<int>(axes.size()) - 1)];

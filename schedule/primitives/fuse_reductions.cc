@@ -17,6 +17,7 @@
 #include <algorithm>
 
 #include "arith/reducer/idle_steps.h"
+#include "arith/reducer/late_scale.h"
 #include "ir/operators.h"
 #include "schedule/legality/fold_chain.h"
 #include "schedule/legality/lookup.h"
@@ -57,7 +58,8 @@ class ReductionFuser {
         analyzer_(analyzer_before(
             call.function, std::span(path).first(require_plain_nest(call.function, path) + 1))),
         has_steps_(analyzer_.simplify(chain.step().domain.extent > 0)),
-        repair_(derive_repair(chain.folds(), chain.varying(), has_steps_)),
+        repair_((call.flag("scale_later") ? derive_repair_scaling_late : derive_repair)(
+            chain.folds(), chain.varying(), has_steps_)),
         tile_(call.function, analyzer_, block_),
         parts_(call.integer("parts")) {}
 
@@ -136,8 +138,10 @@ class ReductionFuser {
     }
     for (size_t at = 0; at < terms.size(); ++at) {
       const Pivot& pivot = repair_.pivots[at];
-      const Expr place = substitute(pivot.place, state_);
+      Expr place = substitute(pivot.place, state_);
       const Expr element = add_state(pivot.value, {&place, 1});
+      // This is the same place, and shows that the pivot only moves one way.
+      if (pivot.extreme) place = apply_op(place.op(), {place.operand(0), element});
       add_moves(body, at, element, place, state_);
       body.push_back(tile_.nest_of({element.buffer().name(), element, place}));
       const DType wide = pivot.deviation.dtype();
@@ -426,7 +430,8 @@ std::vector<Primitive> declared_in_fuse_reductions() {
                       {"earlier", blocks},
                       {"tile", factors},
                       {"parts", integer, 1},
-                      {"skip", flag, true}},
+                      {"skip", flag, true},
+                      {"scale_later", flag, false}},
        .result = loops,
        .run = fuse_reductions,
        .looks_far = true},

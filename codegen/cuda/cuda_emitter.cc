@@ -96,6 +96,18 @@ bool has_word(std::string_view text, std::string_view word) {
 
 bool is_local(const Buffer& buffer) { return buffer.scope().kind() == Scope::Kind::local; }
 
+/// Whether the lanes exchange what tensor cores give. The loop is then so long that the compiler
+/// would rather compute its addresses again in each iteration than keep them.
+bool reduces_products(const Stmt& code) {
+  bool multiplies = false;
+  bool shuffles = false;
+  walk_exprs(code, [&](const Expr& expr) {
+    multiplies = multiplies || is_call_of(expr, IntrinsicKind::matrix_product);
+    shuffles = shuffles || (expr.op() == Op::intrinsic && expr.name() == "shuffle_xor");
+  });
+  return multiplies && shuffles;
+}
+
 std::string signature(const std::string& name, const std::vector<std::string>& params) {
   const std::string one_line = fmt::format("{}({})", name, absl::StrJoin(params, ", "));
   if (one_line.size() + 2 <= kLineWidth) return one_line;
@@ -146,6 +158,7 @@ class CudaEmitter final : public CudaVectorEmitter {
     const std::string text = capture([&] {
       open("");
       set_index_type(indices_fit_32_bits(analyzer(), stmt) ? i32 : i64);
+      holds_indices_ = concrete(DType::index) == i32 && reduces_products(code);
       kernel.shared_bytes = plan_dynamic_shared(code);
       for (const LaunchAxis& axis : launch.axes) {
         if (!uses(code, axis.var)) continue;
@@ -248,11 +261,24 @@ class CudaEmitter final : public CudaVectorEmitter {
   void statement(const Stmt& stmt) override {
     if (const auto* alloc = stmt.as<Alloc>()) return allocate(alloc->buffer);
     if (is_stop(stmt)) return line("return;");
+    if (const auto* let = stmt.as<Let>();
+        let != nullptr && holds_indices_ && let->var.type() == Type() && let->value.is_pure()) {
+      return hold(*let);
+    }
     const auto* loop = stmt.as<For>();
     if (loop != nullptr && kUnrolling.copies(*loop) > 1) {
       return serial_loop(*loop, "#pragma unroll");
     }
     CudaVectorEmitter::statement(stmt);
+  }
+
+  /// Hides how an index came about, so that it stays in its register.
+  void hold(const Let& let) {
+    const Code value = expression(let.value);
+    const Code held = helper("held", concrete(DType::index), {&value, 1},
+                             [] { return "asm volatile(\"\" : \"+r\"(a));\nreturn a;"; });
+    line(fmt::format("const {} {} = {};", type_name(DType::index), declare(let.var), held.text));
+    analyzer().define(let.var, let.value);
   }
 
   void allocate(const Buffer& buffer) {
@@ -276,14 +302,8 @@ class CudaEmitter final : public CudaVectorEmitter {
                                      expression(check->index),
                                      expression(check->extent)});
     }
-    // Addresses that differ by a constant then share one product of 64 bits.
-    if (expr.op() == Op::address && expr.buffer().scope().kind() == Scope::Kind::global &&
-        expr.operands().size() == 1 && expr.operand(0).op() == Op::add &&
-        expr.operand(0).operand(1).as_int()) {
-      const Expr& index = expr.operand(0);
-      return infix(expression(address_of(expr.buffer(), {index.operand(0)})), "+",
-                   expression(index.operand(1)));
-    }
+    if (const std::optional<Code> near = holds_indices_ ? near_address(expr) : std::nullopt)
+      return *near;
     const IntrinsicInfo* intrinsic = intrinsic_of(expr);
     if (intrinsic == nullptr || !intrinsic->cuda) return Emitter::expression(expr);
     std::string function = cuda_function(*intrinsic);
@@ -293,6 +313,22 @@ class CudaEmitter final : public CudaVectorEmitter {
     const Code call = c_call(function, expressions(expr.operands().subspan(is_template ? 1 : 0)));
     const bool is_promoted = expr.dtype() != DType::none && size_of(expr.dtype()) < size_of(i32);
     return is_promoted ? c_cast(type_name(expr.type()), call) : call;
+  }
+
+  /// An address in global memory as another plus what an instruction can hold, so that neighbours
+  /// share one product of 64 bits.
+  std::optional<Code> near_address(const Expr& expr) {
+    constexpr int64_t kHeldBytes = 2048;
+    if (expr.op() != Op::address || expr.buffer().scope().kind() != Scope::Kind::global ||
+        expr.operands().size() != 1 || expr.operand(0).op() != Op::add) {
+      return std::nullopt;
+    }
+    const Expr& index = expr.operand(0);
+    const int64_t offset = index.operand(1).as_int().value_or(0);
+    const int64_t held = offset % (kHeldBytes / size_of(expr.buffer().dtype()));
+    if (held <= 0) return std::nullopt;
+    return infix(expression(address_of(expr.buffer(), {index.operand(0) + (offset - held)})), "+",
+                 expression(held));
   }
 
   Code operation(Op op, DType type, std::vector<Code> operands) override {
@@ -376,6 +412,7 @@ class CudaEmitter final : public CudaVectorEmitter {
   }
 
   std::span<const std::string> linked_;
+  bool holds_indices_ = false;
   SiteNames sites_;
   std::string definitions_;
   std::unordered_map<std::string, std::string> kernel_names_;  ///< By code_without_names().

@@ -12,12 +12,13 @@
 
 #include "arith/access/facts.h"
 #include "arith/access/lockstep_order.h"
-#include "arith/reducer/reducer.h"
 #include "arith/simplify.h"
 #include "ir/analysis/pointers.h"
 #include "ir/operators.h"
 #include "transforms/gpu/converge.h"
 #include "transforms/gpu/independence.h"
+#include "transforms/gpu/row_sums.h"
+#include "transforms/gpu/temporaries.h"
 #include "transforms/loops/guards.h"
 
 namespace loopwright::gpu {
@@ -25,9 +26,9 @@ namespace {
 
 constexpr int kLanesOfRow = TileLayout::kRunsInCore;
 
-bool touches_memory(const Body& body) {
-  return absl::c_any_of(used_buffers(grouped(body)), [](const Buffer& buffer) {
-    return buffer.scope().kind() != Scope::Kind::local;
+bool moves_through_memory(const Body& body, const Var& var) {
+  return absl::c_any_of(elements_in(grouped(body)), [&](const Expr& element) {
+    return element.buffer().scope().kind() != Scope::Kind::local && uses(element, var);
   });
 }
 
@@ -79,6 +80,11 @@ class Dealer {
   bool is_of_rows(const Buffer& buffer) const {
     const Fragment* fragment = fragments_.find(buffer);
     return fragment != nullptr && !fragment->is_matrix();
+  }
+
+  /// A temporary of one iteration, of which each lane then has a copy.
+  bool is_own(const Buffer& buffer) const {
+    return fragments_.find(buffer) == nullptr && allocates(nest_, buffer);
   }
 
   bool writes_rows(const Stmt& stmt) const {
@@ -138,7 +144,7 @@ class Dealer {
     }
     Body body =
         to_registers(guarded(inside, substitute(chain.loop(chain.size() - 1).body, values)));
-    if (columns + 1 == chain.size() && touches_memory(body))
+    if (columns + 1 == chain.size() && moves_through_memory(body, run.var))
       loops.back().kind = LoopKind::vectorized;
     for (size_t at = loops.size(); at-- > 0;) {
       loops[at].body = std::move(body);
@@ -162,6 +168,7 @@ class Dealer {
 
   /// `body` runs the rows of this lane, but still all their columns.
   Stmt in_rows(const Body& body) {
+    check_memory_is_not_handed_on();
     // This also takes the init of a reduction out of its loop.
     const Body plain = hoist_guards(site_.analyzer, body, Tighten::long_loops);
     const Stmt warp =
@@ -172,7 +179,27 @@ class Dealer {
       return absl::c_any_of(collective_, [&](const Stmt& other) { return other.same_as(stmt); });
     };
     const Stmt met = converge(site_.analyzer, site_.views(body), warp, is_collective);
-    return finish(to_registers(met.as<Launch>()->body));
+    Body dealt = to_registers(met.as<Launch>()->body);
+    for (const Buffer& buffer : allocated_in(nest_)) {
+      if (is_own(buffer)) dealt = rescope(dealt, buffer, "local");
+    }
+    return finish(dealt);
+  }
+
+  /// The lanes of a row do not wait for each other, so no two stores or loads may meet in memory.
+  void check_memory_is_not_handed_on() const {
+    std::vector<Access> accesses = collect_accesses({nest_}, site_.views({nest_}));
+    std::erase_if(accesses, [&](const Access& access) {
+      return fragments_.find(access.buffer) != nullptr || is_own(access.buffer);
+    });
+    const auto meet = [&](const Access& a, const Access& b) {
+      return find_conflict(site_.analyzer, a, b, [&](const Access& first, const Access& second) {
+        return a.stmt.same_as(b.stmt) ? earlier_iteration(first, second, first.loops.size())
+                                      : bool_constant(true);
+      });
+    };
+    if (const std::optional<Conflict> conflict = search_pairs(accesses, meet))
+      throw obstacle("the lanes of a row would hand each other {}", conflict->first.buffer.name());
   }
 
   Body in_row(const Stmt& stmt) {
@@ -180,12 +207,7 @@ class Dealer {
     const Store* store = stmt.as<Store>();
     if (store == nullptr)
       return {map_with_facts(site_.analyzer, stmt, [&](const Stmt& part) { return in_row(part); })};
-    const Buffer& buffer = store->buffer;
-    const bool is_own = buffer.scope().kind() == Scope::Kind::local && allocates(nest_, buffer);
-    if (is_own || fragments_.find(buffer) != nullptr) return {stmt};
-    const Views views = site_.views({nest_});
-    if (absl::c_linear_search(effects_of(nest_, views).reads, views.owner(buffer)))
-      throw obstacle("the lanes of a row would hand each other {}", buffer.name());
+    if (is_own(store->buffer) || fragments_.find(store->buffer) != nullptr) return {stmt};
     return guarded(lane_ % kLanesOfRow == 0, {stmt}, stmt.location());
   }
 
@@ -213,8 +235,10 @@ class Dealer {
     std::vector<RowFold> folds;
     std::vector<Access> others;
     for (const Access& access : collect_accesses({loop}, views)) {
-      if (!is_of_rows(access.buffer) || !absl::c_linear_search(written, access.buffer)) {
-        if (!absl::c_linear_search(inner, access.buffer)) others.push_back(access);
+      if (absl::c_linear_search(inner, access.buffer)) continue;
+      if (!(is_of_rows(access.buffer) || is_own(access.buffer)) ||
+          !absl::c_linear_search(written, access.buffer)) {
+        others.push_back(access);
         continue;
       }
       if (!access.reduction) return std::nullopt;
@@ -240,23 +264,12 @@ class Dealer {
   /// Has the lanes of a row combine what each folds in `body`. All the lanes of the warp do so, and
   /// a row that folds nothing keeps its value.
   void meet_around(Body& body, const RowFold& fold) {
-    const Expr& value = fold.element;
-    const auto assign = [&](const Expr& next) {
-      return collective_.emplace_back(nest_.with(
-          Store{value.buffer(), {value.operands().begin(), value.operands().end()}, next}));
-    };
-    // `and` and `or` would let some lanes skip the shuffle.
-    const Op op = fold.op == Op::logical_and  ? Op::bit_and
-                  : fold.op == Op::logical_or ? Op::bit_or
-                                              : fold.op;
-    const Reducer reducer = Reducer::fold(op, value.dtype());
-    if (op != Op::min && op != Op::max && op != Op::bit_and && op != Op::bit_or)
-      body.insert(body.begin(), assign(select(lane_ % kLanesOfRow == 0, value, reducer.start())));
-    for (int step = 1; step < kLanesOfRow; step *= 2) {
-      const Expr other = call_intrinsic(value.dtype(), "shuffle_xor",
-                                        {Expr(Scalar::highest(u32)), value, constant(i32, step)});
-      body.push_back(assign(reducer.combine(value, other)));
-    }
+    if (absl::c_linear_search(fragments_.waiting, fold.element.buffer())) return;
+    const Body before = before_folding(nest_, fold.element, fold.op, lane_);
+    const Body after = after_folding(nest_, fold.element, fold.op, lane_);
+    body.insert(body.begin(), before.begin(), before.end());
+    for (Body* all : {&body, &collective_}) append(*all, after);
+    append(collective_, before);
   }
 
   Body to_registers(const Body& body) {

@@ -10,6 +10,7 @@
 #include "transforms/gpu/deal_out.h"
 #include "transforms/gpu/passes.h"
 #include "transforms/gpu/quick_exp.h"
+#include "transforms/gpu/row_sums.h"
 #include "transforms/gpu/temporaries.h"
 #include "transforms/gpu/unproved.h"
 #include "transforms/memory/layout.h"
@@ -95,8 +96,32 @@ class Distributor {
     }
     const KernelFragments::Inside inside(fragments_, stmt);
     return fragments_.unrolled_if_needed(site_.descend(stmt, [&](const Body& body) {
-      return flat_map(site_.analyzer, body, [&](const Stmt& child) { return Body{visit(child)}; });
+      return flat_map(site_.analyzer, body,
+                      [&](const Stmt& child) { return with_late_meetings(child); });
     }));
+  }
+
+  /// Has the lanes add up the sums of their rows after a loop of products, and not in it.
+  Body with_late_meetings(const Stmt& stmt) {
+    const For* loop = stmt.as<For>();
+    std::vector<Buffer> sums;
+    if (loop != nullptr && loop->kind == LoopKind::serial && fragments_.waiting.empty() &&
+        holds_product(stmt)) {
+      sums = sums_that_can_wait(site_, fragments_, kernel_, stmt);
+    }
+    std::erase_if(sums, [&](const Buffer& sum) {
+      return fragments_.is_in_one_warp() && !fragments_.at(sum).shares().empty();
+    });
+    if (sums.empty()) return {visit(stmt)};
+    Body body;
+    for (const Buffer& sum : sums)
+      body.push_back(for_each_sum(stmt, fragments_.at(sum), before_folding));
+    fragments_.waiting = sums;
+    body.push_back(visit(stmt));
+    fragments_.waiting.clear();
+    for (const Buffer& sum : sums)
+      body.push_back(for_each_sum(stmt, fragments_.at(sum), after_folding));
+    return body;
   }
 
   /// The regions tell the analyses of the kernel what the instruction touches.

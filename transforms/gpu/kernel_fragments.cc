@@ -149,6 +149,12 @@ void KernelFragments::check_warp(const Buffer& buffer, std::span<const Expr> ele
   }
 }
 
+bool KernelFragments::is_in_one_warp() const {
+  return absl::c_any_of(around_, [](const Stmt& stmt) {
+    return stmt.kind() == StmtKind::loop && is_thread_axis(stmt.as<For>()->thread);
+  });
+}
+
 Expr KernelFragments::selector(const Expr& index) {
   Expr simple = site_.analyzer.simplify(index);
   for (const Var& var : free_vars(simple)) selectors_.insert(var);

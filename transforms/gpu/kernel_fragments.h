@@ -58,6 +58,11 @@ class KernelFragments {
                                 const Var& lane);
   /// Registers have no addresses, so a loop that the indices so far use must be unrolled.
   Stmt unrolled_if_needed(const Stmt& stmt) const;
+  /// Whether a loop over warps is around.
+  bool is_in_one_warp() const;
+
+  /// The sums of rows of which each lane, for now, holds only its own part.
+  std::vector<Buffer> waiting;
 
  private:
   void insert(const Buffer& buffer, Fragment fragment);

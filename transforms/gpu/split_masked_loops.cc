@@ -92,8 +92,12 @@ class Interior {
 
   /// Narrows the range so that `condition` holds, as far as its form shows how.
   bool decide(const Expr& condition) {
-    if (condition.op() == Op::logical_or)
-      return decide(condition.operand(0)) || decide(condition.operand(1));
+    if (condition.op() == Op::logical_or) {
+      // A window that follows the rows has more iterations than a few fixed keys.
+      const size_t first =
+          free_vars(condition.operand(0)).size() < free_vars(condition.operand(1)).size() ? 1 : 0;
+      return decide(condition.operand(first)) || decide(condition.operand(1 - first));
+    }
     if (condition.op() == Op::logical_and) {
       const bool first = decide(condition.operand(0));
       return decide(condition.operand(1)) || first;

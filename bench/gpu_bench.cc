@@ -1,5 +1,5 @@
 // The automatic schedule for a GPU: what can be counted without one, and where one answers, times
-// beside cuBLAS or a copy. Arguments select the workloads whose names contain them.
+// beside cuBLAS, cuDNN or a copy. Arguments select the workloads whose names contain them.
 
 #include <fmt/core.h>
 #include <loopwright/loopwright.h>
@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "cublas.h"
+#include "cudnn.h"
 #include "exit_status.h"
 #include "machine_code.h"
 #include "runtime/cuda/cuda_context.h"
@@ -28,6 +29,8 @@ struct Workload {
   std::vector<int64_t> product = {};
   std::vector<std::string> symbolic = {};  ///< The sizes that are only hints.
   bool aligned = true;                     ///< Whether each row starts a sector.
+  /// Set for attention, which is timed beside cuDNN's: whether it is causal.
+  std::optional<bool> causal = {};
 
   DType type() const { return function.params[0].buffer.dtype(); }
 
@@ -89,6 +92,19 @@ std::vector<Workload> all_workloads() {
   all.push_back({"softmax, symbolic", workloads::softmax(), rows, {{"m", 8}}, {}, {"m", "n"}});
   all.push_back({"layer norm", workloads::layer_norm(), rows, {{"m", 8}}});
   all.push_back({"transpose", workloads::transpose(), rows, {{"m", 64}, {"n", 96}}});
+  const auto attend = [&](const char* name, DType type, int64_t depth, bool causal, Sizes sizes) {
+    const int64_t group = sizes.at("m") == 1 ? 4 : 1;
+    all.push_back({.name = name,
+                   .function = workloads::gpu_attention(type, depth, causal, group),
+                   .sizes = std::move(sizes),
+                   .small = {{"b", 2}, {"h", 2}, {"m", group == 1 ? 256 : 1}, {"n", 256}},
+                   .causal = causal});
+  };
+  const Sizes prefill = {{"b", 4}, {"h", 32}, {"m", 4096}, {"n", 4096}};
+  attend("float16 attention, causal", f16, 128, true, prefill);
+  attend("bfloat16 attention, d 64", bf16, 64, false, prefill);
+  attend("float16 decoding, grouped", f16, 128, false,
+         {{"b", 4}, {"h", 8}, {"m", 1}, {"n", 32768}});
   return all;
 }
 
@@ -155,6 +171,14 @@ std::array<double, 2> beside_cublas(const Workload& workload, const CudaDevice& 
   return device_seconds(device, ours, [&] { cublas.matmul(a, b, c); });
 }
 
+std::array<double, 2> beside_cudnn(const Workload& workload, const CudaDevice& device,
+                                   std::span<const ParamValue> arguments, Callback<void()> ours) {
+  std::array<Tensor, 4> tensors;
+  for (size_t at = 0; at < tensors.size(); ++at) tensors[at] = std::get<Tensor>(arguments[at]);
+  const CudnnAttention cudnn(device, tensors, *workload.causal);
+  return device_seconds(device, ours, [&] { cudnn.run(); });
+}
+
 /// The copy reads and writes `traffic` bytes in all.
 std::array<double, 2> beside_copy(size_t traffic, const CudaDevice& device, Callback<void()> ours) {
   const Tensor from = device.upload(Tensor::zeros(u8, {static_cast<int64_t>(traffic / 2)}));
@@ -179,14 +203,20 @@ bool print_times(const Workload& workload) {
     argument = device.upload(std::get<Tensor>(argument));
   }
   const auto call = [&] { kernel.call(arguments); };
-  const bool copies = workload.product.empty();
-  const auto [ours, peer] =
-      copies ? beside_copy(traffic, device, call) : beside_cublas(workload, device, call);
+  const bool attends = workload.causal.has_value();
+  const bool copies = workload.product.empty() && !attends;
+  const auto [ours, peer] = attends  ? beside_cudnn(workload, device, arguments, call)
+                            : copies ? beside_copy(traffic, device, call)
+                                     : beside_cublas(workload, device, call);
+  // From sm_90 on, the peers multiply 16-bit floats with wgmma.
   const double goal = copies                                                        ? 0.85
-                      : workload.type() == f16 && device.compute_capability() >= 90 ? 0.6
+                      : workload.type() != f32 && device.compute_capability() >= 90 ? 0.6
                                                                                     : 0.9;
   fmt::print("{:>11}{:>11} {:<7}{:>6.2f}{:>7.2f}", format_seconds(ours), format_seconds(peer),
-             copies ? "copy" : "cuBLAS", peer / ours, goal);
+             attends  ? "cuDNN"
+             : copies ? "copy"
+                      : "cuBLAS",
+             peer / ours, goal);
   return peer / ours >= goal;
 }
 

@@ -1,4 +1,5 @@
-// Scans and scatters may leave plain blocks, so they go first. Contractions follow, since they
+// Attention goes first, while its stages are as the user wrote them. Scans and scatters may leave
+// plain blocks, so they come next. Contractions follow, since they
 // absorb the blocks before and after them. Rows are then fused from the last block backwards, which
 // finds the longest chains. The rest is a kernel each.
 //
@@ -8,9 +9,12 @@
 #include <algorithm>
 
 #include "auto/analysis/graph.h"
+#include "auto/analysis/normalize.h"
 #include "auto/analysis/steps.h"
+#include "auto/gpu/gpu_chains.h"
 #include "auto/gpu/gpu_matrices.h"
 #include "ir/traverse.h"
+#include "schedule/legality/lookup.h"
 #include "transforms/pass.h"
 
 namespace loopwright::automatic {
@@ -32,8 +36,13 @@ class KernelPlanner {
       : gpu_{planner, *target.gpu_machine()}, target_(target), checks_each_(checks_each) {}
 
   void run() {
+    separate_stages(gpu_);
+    const std::vector<BlockId> in_chains = take_chains();
     normalize_for_gpu(gpu_);
-    for (const BlockRef& block : top_blocks(gpu_.schedule)) take_irregular(gpu_.classify(block));
+    for (const BlockRef& block : top_blocks(gpu_.schedule)) {
+      if (in_chains.empty() || !contains(in_chains, gpu_.schedule.get(block).id))
+        take_irregular(gpu_.classify(block));
+    }
     std::vector<BlockRef> tiled;
     for_each_free(Order::forwards, [&](const Pattern& given) {
       const Pattern pattern = with_roles(given);
@@ -66,6 +75,27 @@ class KernelPlanner {
       const Pattern pattern = gpu_.classify(block);
       if (is_unscheduled(pattern)) visit(pattern);
     }
+  }
+
+  /// Returns the blocks of the kernels that it makes.
+  std::vector<BlockId> take_chains() const {
+    std::vector<BlockId> taken;
+    for (const Chain& chain : find_chains(gpu_)) {
+      const auto applies = [&](bool (*rule)(const Gpu&, const Chain&)) {
+        return apply([&](const Gpu& gpu, const Pattern&) { return rule(gpu, chain); }, chain.last);
+      };
+      const Body before = gpu_.schedule.function().body();
+      if (!applies(chain_on_tensor_cores) && !applies(chain_on_threads)) continue;
+      for (const Stmt& nest : gpu_.schedule.function().body()) {
+        const For* loop = nest.as<For>();
+        const auto is_it = [&](const Stmt& old) { return old.same_as(nest); };
+        if (loop == nullptr || !is_block_axis(loop->thread) || std::ranges::any_of(before, is_it))
+          continue;
+        for (const Stmt& block : children_of(nest, StmtKind::block))
+          taken.push_back(block.as<Block>()->id);
+      }
+    }
+    return taken;
   }
 
   /// Scans, scatters, and reductions that are not plain stores.

@@ -139,7 +139,6 @@ std::optional<Pattern> pointwise_reader(const Gpu& gpu, const Pattern& pattern) 
 }  // namespace
 
 void normalize_for_gpu(const Gpu& gpu) {
-  separate_stages(gpu);
   for_each_plain(gpu, write_out_window);
   for (const BlockRef& block : top_blocks(gpu.schedule))
     inline_unless_epilogue(gpu, gpu.classify(block));

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cmath>
+
 #include "ir/operators.h"
 #include "support/workloads.h"
 
@@ -17,6 +19,38 @@ inline Function half_matmul() {
     return sum(cast(f32, a(i, r)) * cast(f32, b(r, j)), r);
   });
   f.output(f.compute("C", {m, n}, [&](Expr i, Expr j) { return cast(f16, sums(i, j)); }));
+  return f.build();
+}
+
+/// Attention of h heads of m queries over n keys, of depth d, where `group` heads share their keys.
+inline Function gpu_attention(DType type, int64_t depth, bool causal, int64_t group = 1) {
+  FunctionBuilder f("attention");
+  const Var batch = f.size("b"), h = f.size("h"), m = f.size("m"), n = f.size("n");
+  const Buffer q = f.input("Q", type, {batch, h * group, m, depth});
+  const Buffer k = f.input("K", type, {batch, h, n, depth});
+  const Buffer v = f.input("V", type, {batch, h, n, depth});
+  const ReduceAxis d = reduce_axis("d", depth), r = reduce_axis("r", n);
+  const std::vector<Expr> rows = {batch, h * group, m}, pairs = {batch, h * group, m, n};
+  const Buffer s = f.compute("S", pairs, [&](Expr p, Expr g, Expr i, Expr j) {
+    return sum(cast(f32, q(p, g, i, d)) * cast(f32, k(p, g / group, j, d)), d);
+  });
+  const Buffer x = f.compute("X", pairs, [&](Expr p, Expr g, Expr i, Expr j) {
+    const Expr scaled = s(p, g, i, j) * (1 / std::sqrt(static_cast<double>(depth)));
+    return causal ? if_then_else(j <= i, scaled, Expr(Scalar::from_float(f32, -INFINITY))) : scaled;
+  });
+  const Buffer top =
+      f.compute("top", rows, [&](Expr p, Expr g, Expr i) { return reduce_max(x(p, g, i, r), r); });
+  const Buffer e = f.compute("E", pairs, [&](Expr p, Expr g, Expr i, Expr j) {
+    return exp(x(p, g, i, j) - top(p, g, i));
+  });
+  const Buffer total =
+      f.compute("total", rows, [&](Expr p, Expr g, Expr i) { return sum(e(p, g, i, r), r); });
+  const Buffer sums = f.compute("sums", q.shape(), [&](Expr p, Expr g, Expr i, Expr c) {
+    const Expr weight = cast(type, e(p, g, i, r) / total(p, g, i));
+    return sum(cast(f32, weight) * cast(f32, v(p, g / group, r, c)), r);
+  });
+  f.output(f.compute("O", q.shape(),
+                     [&](Expr p, Expr g, Expr i, Expr c) { return cast(type, sums(p, g, i, c)); }));
   return f.build();
 }
 

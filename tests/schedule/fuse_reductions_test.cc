@@ -124,6 +124,21 @@ TEST(FuseReductions, AMaximumMayStartAnywhere) {
   }
 }
 
+TEST(FuseReductions, ScalesAfterTheMaximumIfAsked) {
+  const std::string arguments = "'L', ['M'], [4, 4], scale_later=True";
+  for (const char* score : {"X[i, j] / 4.0", "T.Select(j < i, 0.5 * X[i, j], T.float32(-1e9))",
+                            "X[i, j] * 0.25 + T.Select(j > i, -$inf, T.float32(0))"}) {
+    const Function function =
+        staged("X[m,n]", respelled(kRowSoftmax, {{"X[i, j]", std::string("(") + score + ")"}}) +
+                             Stages{"Y[i:m] = M[i] + T.log(L[i])"});
+    const std::string text = fused_both_ways(function, arguments);
+    EXPECT_THAT(text,
+                testing::Not(testing::ContainsRegex("M_term[^\n]* = [^\n]*(0\\.25|0\\.5|4\\.0)")));
+    EXPECT_THAT(text, testing::HasSubstr("M_term"));
+    expect_same_on(function, arguments, awkward_score);
+  }
+}
+
 TEST(FuseReductions, GivesOnePassSoftmaxAndLogSumExp) {
   for (const char* last : {"Y[i:m,j:n] = E[i, j] / L[i]", "Y[i:m] = M[i] + T.log(L[i])"}) {
     const Function function = staged("X[m,n]", kRowSoftmax + Stages{last});

@@ -79,6 +79,23 @@ Expr with_reciprocals(const Expr& expr) {
   });
 }
 
+/// `expr` with a choice for each mask of 0 and -inf that it adds.
+Expr with_chosen_masks(const Expr& expr) {
+  return rewrite(expr, [](const Expr& node) {
+    for (size_t at = 0; at < 2 && node.op() == Op::add; ++at) {
+      const Expr& mask = node.operand(at);
+      if (!is_a_choice(mask) || !ignores_scales(mask)) continue;
+      const auto sum = [&](size_t branch) {
+        const Expr& added = mask.operand(branch);
+        const Expr& rest = node.operand(1 - at);
+        return is_a_choice(added) ? rest + added : constant_value(added) == 0 ? rest : added;
+      };
+      return with_operands(mask, std::vector{mask.operand(0), sum(1), sum(2)});
+    }
+    return node;
+  });
+}
+
 /// `expr` with `to` for each largest part that is `from`.
 Expr with_term(const Expr& expr, const Expr& from, const Expr& to) {
   if (identical(expr, from)) return to;
@@ -94,7 +111,7 @@ Repair derive_repair_scaling_late(std::span<const Fold> folds, std::span<const V
   for (size_t at = 0; at < bare.size(); ++at) {
     Fold& fold = bare[at];
     if (fold.op != Op::max || constant_value(fold.start) != -INFINITY) continue;
-    const Expr product = with_reciprocals(fold.term);
+    const Expr product = with_chosen_masks(with_reciprocals(fold.term));
     const ScaledTerm term = as_scaled(product).value_or(ScaledTerm{product, 1});
     const Expr factor(Scalar::from_float(f32, term.factor));
     const auto scaled = [&](const Expr& value) {

@@ -162,8 +162,8 @@ class StageScheduler {
     const auto is_near = [&](int64_t stride) {
       return std::abs(stride) <= kMaxRowDistance / size_of(part.value.dtype());
     };
-    return !vectors_.streams && part.value.op() == Op::load &&
-           std::ranges::all_of(part.inputs[0]->strides, is_near);
+    return !vectors_.streams &&
+           part.value.op() == Op::load && std::ranges::all_of(part.inputs[0]->strides, is_near);
   }
 
   void pack_operands(const ChainStage& stage) {
@@ -213,7 +213,11 @@ class StageScheduler {
     own_.insert(written_by(made));
     if (!row || !along || row == along) {
       const size_t last = row.value_or(along.value_or(rank - 1));
-      put_last(made, last, row ? vectors_.strip : 0);
+      // A tile goes down the columns of the values, so each cache line of them gets a panel.
+      const int64_t line = kCacheLine / size_of(part.value.dtype());
+      const bool in_panels = last + 1 < rank && pattern.axes[last].is_constant() &&
+                             pattern.axes[last].size % line == 0;
+      put_last(made, last, row ? vectors_.strip : in_panels ? line : 0);
       return along_loop({made, rank}, last);
     }
     // Squares are transposed as they are loaded, so any other work is first done along the rows.

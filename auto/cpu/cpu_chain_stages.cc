@@ -162,8 +162,8 @@ class StageScheduler {
     const auto is_near = [&](int64_t stride) {
       return std::abs(stride) <= kMaxRowDistance / size_of(part.value.dtype());
     };
-    return !vectors_.streams &&
-           part.value.op() == Op::load && std::ranges::all_of(part.inputs[0]->strides, is_near);
+    return !vectors_.streams && part.value.op() == Op::load &&
+           std::ranges::all_of(part.inputs[0]->strides, is_near);
   }
 
   void pack_operands(const ChainStage& stage) {

@@ -20,7 +20,7 @@ constexpr int64_t kChainSide = 64;
 constexpr int64_t kMinMaskedTiles = 16;
 constexpr int64_t kMinChainSide = 32;
 constexpr int64_t kStreamedKeys = 256;
-/// Keys and values that would fill more L2 caches than this are worth a copy.
+/// Keys and values that would fill more L2 caches than this are copied, for twice the rows.
 constexpr int64_t kStreamedCaches = 8;
 /// With fewer tasks than this for each thread, the keys are shared out too.
 constexpr int64_t kChainTasks = 4;
@@ -107,11 +107,12 @@ class ChainTiler {
       const int64_t count = std::min<int64_t>(
           {cpu_.machine.vector_registers / 8, ceil_div(rows_, lanes), side / lanes});
       const int64_t strip = vectors_.strip = lanes * std::max<int64_t>(count, 1);
-      rows_ = even_tile(axes()[*vectors_.row], ceil_div(side, strip) * strip, strip);
-      tile_[*vectors_.row] = choose(s_, rows_, {strip, strip * 2, strip * 4, strip * 8});
       const int64_t numbers = chain_.depth + chain_.last.points(chain_.columns);
       vectors_.streams = key.size > kStreamedCaches * cpu_.machine.l2_bytes / (bytes * numbers);
-      keys_ = even_tile(key, vectors_.streams && !chain_.is_masked ? 2 * side : side, 4);
+      const int64_t strips = ceil_div(vectors_.streams ? 2 * side : side, strip);
+      rows_ = even_tile(axes()[*vectors_.row], strips * strip, strip);
+      tile_[*vectors_.row] = choose(s_, rows_, {strip, strip * 2, strip * 4, strip * 8});
+      keys_ = even_tile(key, side, 4);
     }
     tile_[chain_.key] = choose(s_, keys_, {32, 64, 128, 256});
   }

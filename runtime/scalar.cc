@@ -57,6 +57,7 @@ Scalar Scalar::from_uint(DType type, uint64_t value) {
 
 Scalar Scalar::from_int(DType type, int64_t value) {
   const auto bits = static_cast<uint64_t>(value);
+  if (type == DType::index) return {type, bits};  // Every call of a kernel makes these.
   if (is_float(type) && value < 0) return from_float(type, -before_rounding(type, 0 - bits));
   return from_uint(type, bits);
 }

@@ -29,6 +29,7 @@ int64_t checked_size(DType dtype, const Tensor::Shape& shape) {
                 fmt::format("a tensor has at most {} dimensions, not {}", kMaxRank, shape.size()));
   }
   int64_t bytes = size_of(dtype);
+  int64_t count = 1;
   for (const int64_t extent : shape) {
     if (extent < 0) {
       throw Error(ErrorCode::invalid_argument,
@@ -37,8 +38,9 @@ int64_t checked_size(DType dtype, const Tensor::Shape& shape) {
     if (__builtin_mul_overflow(bytes, std::max<int64_t>(extent, 1), &bytes)) {
       throw Error(ErrorCode::limit, fmt::format("{} is too large", describe(dtype, shape)));
     }
+    count *= extent;
   }
-  return std::find(shape.begin(), shape.end(), 0) != shape.end() ? 0 : bytes / size_of(dtype);
+  return count;
 }
 
 bool is_row_major(const Tensor::Shape& shape, const Tensor::Shape& strides) {

@@ -57,8 +57,10 @@ class Native final : public Executable {
                                      invocation.times,
                                      abandonable_};
     CallContext context(resources);
-    Small<void*> addresses(2 * results_.size());
+    Small<void*> addresses;
+    if (!results_.empty()) addresses.resize(2 * results_.size());
     context.run(entry_, packed.addresses.data(), addresses.data());
+    if (results_.empty()) return {};
     return collect_results(invocation, context, addresses);
   }
 

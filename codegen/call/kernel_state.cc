@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 
+#include "codegen/call/packed_values.h"
 #include "ir/traverse.h"
 #include "runtime/cache/kernel_cache.h"
 #include "runtime/cpu/host.h"
@@ -79,10 +79,8 @@ std::string Kernel::State::binary_key(const GeneratedCode& code) const {
 
 std::vector<Tensor> Kernel::State::call(ParamValues arguments, const CallOptions& how,
                                         DeviceTimes* times) {
-  std::array<Scalar, 24> few;
-  const size_t count = signature_.slots().size();
-  std::vector<Scalar> many(count > few.size() ? count : 0);
-  const std::span<Scalar> values(many.empty() ? few.data() : many.data(), count);
+  Small<Scalar> held(signature_.slots().size());
+  const std::span<Scalar> values(held.data(), held.size());
   signature_.bind(arguments, values);
   return executable_for(arguments).run(
       {arguments, values, checked_threads(how.threads, threads_), how.stream, times});

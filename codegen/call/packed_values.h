@@ -17,17 +17,17 @@ using Small = absl::InlinedVector<T, kInlineValues>;
 
 /// Values as C lays them out, and the array of their addresses that generated code takes.
 struct PackedValues {
-  explicit PackedValues(std::span<const Scalar> values)
-      : words(values.size()), addresses(values.size()) {
-    for (size_t i = 0; i < values.size(); ++i) {
-      if (is_float(values[i].dtype())) {
-        values[i].store(&words[i]);
-      } else {
-        words[i] = values[i].as_uint();
-      }
-      addresses[i] = &words[i];
-    }
+  explicit PackedValues(std::span<const Scalar> values) {
+    for (const Scalar& value : values)
+      words.push_back(is_float(value.dtype()) ? float_word(value) : value.as_uint());
+    for (uint64_t& word : words) addresses.push_back(&word);
   }
+  static uint64_t float_word(const Scalar& value) {
+    uint64_t word = 0;
+    value.store(&word);
+    return word;
+  }
+
   Small<uint64_t> words;
   Small<void*> addresses;
 };

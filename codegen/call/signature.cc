@@ -30,7 +30,6 @@ std::string listed(const Tensor::Shape& numbers) {
 /// False only if the elements are surely distinct: by size of stride, each dimension steps over all
 /// that the smaller ones span.
 bool may_repeat_elements(const Tensor& tensor) {
-  if (tensor.is_contiguous()) return false;
   for (size_t d = 0; d < tensor.rank(); ++d) {
     const int64_t stride = std::abs(tensor.strides()[d]);
     int64_t spanned = 0;
@@ -57,10 +56,7 @@ int64_t row_bytes(const Tensor& tensor, int64_t pitch) {
 
 /// Tensors whose spans meet are still apart if they take different columns of the same rows, in
 /// whole bytes.
-bool may_overlap(const Tensor& a, const Tensor& b) {
-  if (a.device() != b.device() || a.addresses().begin >= b.addresses().end ||
-      b.addresses().begin >= a.addresses().end)
-    return false;
+bool may_share_columns(const Tensor& a, const Tensor& b) {
   if (is_packed(a.dtype()) || is_packed(b.dtype())) return true;
   const auto distance = static_cast<int64_t>(b.addresses().begin - a.addresses().begin);
   return std::none_of(a.strides().begin(), a.strides().end(), [&](int64_t stride) {
@@ -69,6 +65,15 @@ bool may_overlap(const Tensor& a, const Tensor& b) {
     const int64_t column = (distance % pitch + pitch) % pitch;
     return column >= row_bytes(a, pitch) && column + row_bytes(b, pitch) <= pitch;
   });
+}
+
+inline bool may_overlap(const Tensor& a, const Tensor& b) {
+  return a.addresses().begin < b.addresses().end && b.addresses().begin < a.addresses().end &&
+         a.device() == b.device() && may_share_columns(a, b);
+}
+
+uintptr_t alignment_of(const Buffer& param) {
+  return static_cast<uintptr_t>(std::max(param.info().alignment, size_of(param.dtype())));
 }
 
 }  // namespace
@@ -83,6 +88,33 @@ Signature::Signature(const Function& function, std::optional<Device> gpu, std::v
   for (const Param& param : function.params)
     written_.push_back(param.buffer.defined() && written.contains(param.buffer));
   for (const Constant& constant : function.constants) constants_.push_back(constant.data());
+  for (const Param& param : function.params) expected_.push_back(expected_of(param));
+  for (const SizeSource& source : sources_) source_slots_.push_back(slot_of(source.size));
+}
+
+Signature::Expected Signature::expected_of(const Param& param) const {
+  const Buffer& buffer = param.buffer;
+  if (!buffer.defined()) return {};
+  Expected expected = {buffer.dtype(), buffer.info().strides.empty(), alignment_of(buffer) - 1};
+  for (const Expr& extent : buffer.shape()) {
+    if (const std::optional<int64_t> constant = extent.as_int()) {
+      expected.shape.push_back({Extent::kConstant, *constant});
+    } else {
+      expected.shape.push_back({extent.op() == Op::var ? slot_of(extent) : Extent::kComputed});
+    }
+  }
+  return expected;
+}
+
+bool Signature::plainly_fits(const Expected& expected, const Tensor& tensor,
+                             std::span<const Scalar> values) {
+  const int64_t* actual = tensor.shape().data();
+  for (const auto& [slot, constant] : expected.shape) {
+    if (slot != Extent::kConstant && slot >= values.size()) return false;
+    if (*actual++ != (slot == Extent::kConstant ? constant : values[slot].as_int())) return false;
+  }
+  return expected.is_dense && tensor.is_contiguous() && tensor.device().is_cpu() &&
+         (reinterpret_cast<uintptr_t>(tensor.raw_data()) & expected.misalignment) == 0;
 }
 
 void Signature::solve(ParamValues arguments, std::span<Scalar> values) const {
@@ -96,21 +128,27 @@ void Signature::solve(ParamValues arguments, std::span<Scalar> values) const {
                                           }),
                             arguments.size()));
   }
-  for (size_t i = 0; i < params.size(); ++i) {
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const auto* tensor = std::get_if<Tensor>(&arguments[i]);
+    if (tensor != nullptr && tensor->defined() && tensor->dtype() == expected_[i].dtype &&
+        tensor->rank() == expected_[i].shape.size())
+      continue;
     if (params[i].buffer.defined()) {
       check_type(params[i].buffer, arguments[i]);
     } else {
       values[i] = scalar_argument(params[i].scalar, arguments[i]);
     }
   }
+  const size_t* slot = source_slots_.data();
   for (const SizeSource& source : sources_) {
-    Scalar& size = values[slot_of(source.size)];
+    Scalar& size = values[*slot++];
     if (source.kind != SizeSource::Kind::scalar) {
       const auto& tensor = std::get<Tensor>(arguments[source.param]);
       const int64_t seen =
           (source.kind == SizeSource::Kind::extent ? tensor.shape()
                                                    : tensor.strides())[source.dimension];
-      size = evaluate(source.value, values, Scalar::from_int(DType::index, seen));
+      size = Scalar::from_int(DType::index, seen);
+      if (!source.value.same_as(source.observed)) size = evaluate(source.value, values, size);
     }
     if (size.as_int() < 0) {
       refuse(params[source.param].name(),
@@ -124,7 +162,8 @@ void Signature::bind(ParamValues arguments, std::span<Scalar> values) const {
   for (size_t i = 0; i < arguments.size(); ++i) {
     const auto* tensor = std::get_if<Tensor>(&arguments[i]);
     if (tensor == nullptr) continue;
-    check_layout(slots_[i].buffer, *tensor, values);
+    if (!plainly_fits(expected_[i], *tensor, values))
+      check_layout(slots_[i].buffer, *tensor, values);
     if (written_[i]) check_writable(i, arguments);
     values[i] = Scalar::from_pointer(tensor->raw_data());
   }
@@ -204,8 +243,7 @@ void Signature::check_layout(const Buffer& param, const Tensor& tensor,
            "",
            strides.empty() ? "pass tensor.contiguous(), or declare the buffer with strides" : "");
   }
-  const auto alignment =
-      static_cast<uintptr_t>(std::max(param.info().alignment, size_of(param.dtype())));
+  const uintptr_t alignment = alignment_of(param);
   if ((reinterpret_cast<uintptr_t>(tensor.raw_data()) & (alignment - 1)) != 0) {
     refuse(param.name(),
            fmt::format("is misaligned: its address must be a multiple of {}", alignment));
@@ -216,7 +254,7 @@ void Signature::check_writable(size_t written, ParamValues arguments) const {
   const auto& tensor = std::get<Tensor>(arguments[written]);
   const std::string& name = slots_[written].name();
   if (tensor.is_read_only()) refuse(name, "is written, and the tensor is read-only");
-  if (may_repeat_elements(tensor)) {
+  if (!tensor.is_contiguous() && may_repeat_elements(tensor)) {
     refuse(name, fmt::format("is written, and its strides {} may make its elements overlap",
                              listed(tensor.strides())));
   }

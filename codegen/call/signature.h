@@ -34,6 +34,24 @@ class Signature {
   Tensor::Shape evaluate(std::span<const Expr> extents, std::span<const Scalar> values) const;
 
  private:
+  /// An extent. Most are a constant or a size, which a call reads off without evaluating them.
+  struct Extent {
+    static constexpr size_t kConstant = SIZE_MAX, kComputed = SIZE_MAX - 1;
+    size_t slot = kComputed;
+    int64_t constant = 0;
+  };
+  /// All that the usual tensor argument is held against, in one place.
+  struct Expected {
+    DType dtype = DType::none;  ///< That of no tensor, for a scalar.
+    bool is_dense = false;
+    uintptr_t misalignment = 0;
+    std::vector<Extent> shape = {};
+  };
+
+  Expected expected_of(const Param& param) const;
+  /// True only if check_layout() would pass.
+  static bool plainly_fits(const Expected& expected, const Tensor& tensor,
+                           std::span<const Scalar> values);
   /// `observed` is the value of any variable that has no slot.
   Scalar evaluate(const Expr& expr, std::span<const Scalar> values, const Scalar& observed) const;
   size_t slot_of(const Expr& var) const;
@@ -52,6 +70,8 @@ class Signature {
   std::vector<Need> needs_;
   std::vector<Param> slots_;
   std::vector<SizeSource> sources_;
+  std::vector<size_t> source_slots_;
+  std::vector<Expected> expected_;
   std::vector<bool> written_;
   std::vector<Tensor> constants_;  ///< The elements of the function's.
 };

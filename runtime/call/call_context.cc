@@ -12,7 +12,7 @@
 
 namespace loopwright {
 
-CallContext::CallContext(const CallResources& resources) : RuntimeAbi{}, resources_(resources) {
+CallContext::CallContext(const CallResources& resources) : resources_(resources) {
   workers = resources.workers;
   alloc = [](const RuntimeAbi* rt, int64_t bytes, const char* name) {
     return self(rt).allocate_on_host(bytes, name);

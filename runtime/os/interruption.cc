@@ -126,7 +126,8 @@ void forget_watch() {
 void install_handlers() {
   struct sigaction action = {};
   action.sa_sigaction = on_tick_signal;
-  action.sa_flags = SA_SIGINFO | SA_RESTART;
+  // What a tick asks may start threads, which must not inherit a blocked signal.
+  action.sa_flags = SA_SIGINFO | SA_RESTART | SA_NODEFER;
   ::sigaction(kTickSignal, &action, &earlier_action);
   ::pthread_atfork(nullptr, nullptr, forget_watch);
 }

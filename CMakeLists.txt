@@ -7,6 +7,7 @@ project(loopwright VERSION ${version} DESCRIPTION "A loop-schedule compiler libr
 option(LOOPWRIGHT_BUILD_COMMAND "Build the loopwright command" ${PROJECT_IS_TOP_LEVEL})
 option(LOOPWRIGHT_BUILD_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
 option(LOOPWRIGHT_BUILD_BENCHMARKS "Build the benchmarks, which need the peers" OFF)
+option(LOOPWRIGHT_BUILD_PYTHON "Build the Python package, which needs nanobind" OFF)
 option(LOOPWRIGHT_INSTALL "Add the rules of cmake --install" ${PROJECT_IS_TOP_LEVEL})
 option(LOOPWRIGHT_BATCH_SOURCES "Compile the sources of a folder together, and headers ahead" ON)
 option(LOOPWRIGHT_WERROR "Treat warnings as errors" OFF)
@@ -16,6 +17,9 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYP
   set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
 endif()
 
+if(SKBUILD)
+  include(cmake/wheel_dependencies.cmake)
+endif()
 find_package(Threads REQUIRED)
 # A parent project may have brought its own copy of a dependency.
 foreach(target absl::strings dlpack::dlpack fmt::fmt nlohmann_json::nlohmann_json)
@@ -35,10 +39,14 @@ set(LOOPWRIGHT_FOLDERS runtime sim ir arith schedule transforms codegen auto)
 foreach(folder IN LISTS LOOPWRIGHT_FOLDERS)
   add_subdirectory(${folder})
 endforeach()
-if(LOOPWRIGHT_BUILD_COMMAND OR LOOPWRIGHT_BUILD_TESTS OR LOOPWRIGHT_BUILD_BENCHMARKS)
+if(LOOPWRIGHT_BUILD_COMMAND OR LOOPWRIGHT_BUILD_TESTS OR LOOPWRIGHT_BUILD_BENCHMARKS
+   OR LOOPWRIGHT_BUILD_PYTHON)
   add_subdirectory(cli)
 endif()
 include(cmake/package.cmake)
+if(LOOPWRIGHT_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(LOOPWRIGHT_BUILD_TESTS)
   enable_testing()

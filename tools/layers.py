@@ -34,6 +34,8 @@ def problem(source: str, header: str, order: list[str]) -> str | None:
         owner = other[: other.index("detail")]
         if own[: len(owner)] != owner:
             return f"is private to {'/'.join(owner)}/"
+    if own[0] == "python" and other[0] != "python" and len(other) > 2:
+        return "is not installed, and python/ uses public headers only"
     if own[0] not in order:
         return None
     if (

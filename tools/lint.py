@@ -110,7 +110,8 @@ def main() -> int:
     options = parser.parse_args()
 
     python = sources("*.py")
-    typed = [name for name in python if not name.startswith("tests/")]
+    typed = [name for name in python if not name.startswith(("tests/", "python/loopwright/"))]
+    typed.append(str(options.build / "python" / "loopwright"))  # There it has its stubs.
     layout = ["-i"] if options.fix else ["--dry-run", "-Werror"]
     results = {
         "clang-format": passes("clang-format", *layout, *sources("*.cc", "*.h", "*.cu")),

@@ -5,7 +5,7 @@ jobs:
     runs-on: ubuntu-latest
     # The linters' output depends on their version, so CI stays on the Debian that they come from.
     container: debian:12
-    timeout-minutes: 45
+    timeout-minutes: 60
     steps:
       - name: Install git, Python and the CUDA Toolkit
         run: |

@@ -1,7 +1,8 @@
 """Writes programs as TVMScript from formulas, and runs them with the command.
 
 A stage is a line such as `C[i:64, j:32] += k:16 | A[i, k] * B[k, j]`: its output with an extent for
-each iterator, `=`, `+=` or `max=`, any reduced iterators, and the value.
+each iterator, `=`, `+=` or `max=`, any reduced iterators, and the value. A stage may also write part
+of an input, with a number for some indices.
 """
 
 import json
@@ -26,7 +27,7 @@ STAGE = re.compile(r"(\w+)\[(.*?)\](?::(\w+))? (=|\+=|max=) (?:([\w:, ]+) \| )?(
 
 
 def axes_of(text: str | None) -> list[tuple[str, str]]:
-    pairs = (axis.split(":") for axis in (text or "").split(",") if axis)
+    pairs = (axis.split(":") for axis in (text or "").split(",") if ":" in axis)
     return [(name.strip(), extent.strip()) for name, extent in pairs]
 
 
@@ -57,9 +58,9 @@ class Program:
             declared = f'({shape_text(e for _, e in axes_of(spatial))}, "{dtype or "float32"}")'
             if stage is self.stages[-1]:
                 params.append(f"{name}: T.Buffer{declared}")
-            else:
+            elif name not in self.inputs:
                 body.insert(0, f"{name} = T.alloc_buffer{declared}")
-            body += self.nest(name, axes_of(spatial), axes_of(reduced), update, value, dtype)
+            body += self.nest(name, spatial, axes_of(reduced), update, value, dtype)
         head = [f'{size} = TypeVar("{size}")' for size in self.sizes]
         head += [
             f'{k} = T.extern_const("{v.dtype}", {list(v.shape)}, file="{k}.npy")'
@@ -71,13 +72,14 @@ class Program:
     def nest(
         self,
         name: str,
-        spatial: list[tuple[str, str]],
+        indices: str,
         reduced: list[tuple[str, str]],
         update: str,
         value: str,
         dtype: str | None,
     ) -> list[str]:
-        element = f"{name}[{', '.join(v for v, _ in spatial)}]"
+        spatial = axes_of(indices)
+        element = f"{name}[{re.sub(':[^,]*', '', indices)}]"
         start = '"-inf"' if update == "max=" else "0"
         init = f"{element} = T.{dtype or 'float32'}({start})"
         step = {"=": value, "+=": f"{element} + {value}", "max=": f"T.max({element}, {value})"}

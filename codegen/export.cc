@@ -3,6 +3,7 @@
 #include <absl/strings/str_join.h>
 #include <fmt/core.h>
 
+#include "codegen/c/standalone_runtime.h"
 #include "codegen/call/backend.h"
 #include "codegen/call/constants.h"
 #include "codegen/source/emitter.h"
@@ -51,14 +52,15 @@ std::string describe(const Buffer& buffer, const std::vector<Expr>& strides) {
 /// The exported function: its declaration, and its definition in terms of `lw_run`.
 class Wrapper {
  public:
-  Wrapper(const Function& function, const Function& lowered, std::string name, bool on_device)
+  Wrapper(const Function& function, const Function& lowered, std::string name, bool on_device,
+          ExportedConstants constants)
       : function_(function), name_(std::move(name)) {
     names_.reserve(name_);
     const std::unordered_set<Buffer> written = written_owners(function.root, Views(function.root));
     const std::vector<Param> params = entry_params(function);
     for (const Param& param : std::span(params).first(function.params.size()))
       add_param(param, param.buffer.defined() && written.contains(param.buffer));
-    add_constants(lowered.constants, on_device);
+    add_constants(lowered.constants, on_device, constants == ExportedConstants::in_file);
     for (const Param& size : std::span(params).subspan(function.params.size()))
       add_param(size, false);
     const Views views(lowered.root);
@@ -107,7 +109,9 @@ const char* {1}_error(void);
 #endif
 )",
         build_command, name_, notes_, prototype(),
-        function_.results.empty() ? "" : fmt::format("void {}_free(void* storage);\n", name_));
+        function_.results.empty()
+            ? declarations_
+            : fmt::format("{}void {}_free(void* storage);\n", declarations_, name_));
   }
 
   std::string definition(std::string_view linkage) const {
@@ -130,11 +134,18 @@ static const char* const lw_sites[] = {{{5}0}};
 )",
                     linkage, prototype(), arguments_, 2 * function_.results.size() + 1, storage_,
                     sites_, name_, handovers_, constants_, uploads_);
+    if (!weights.empty()) {
+      text +=
+          fmt::format("\n{}int {}_load(const char* path) {{ return lw_load_constants(path); }}\n",
+                      linkage, name_);
+    }
     if (!function_.results.empty())
       text += fmt::format("\n{}void {}_free(void* storage) {{ lw_release(storage); }}\n", linkage,
                           name_);
     return text;
   }
+
+  std::string weights;  ///< The bytes of their file, if they go in one.
 
  private:
   std::string prototype() const {
@@ -156,16 +167,27 @@ static const char* const lw_sites[] = {{{5}0}};
                           in_comment(describe(param.buffer, param.buffer.info().strides)));
   }
 
-  void add_constants(const std::vector<Constant>& constants, bool on_device) {
+  void add_constants(const std::vector<Constant>& constants, bool on_device, bool in_file) {
+    if (in_file) {
+      ConstantsFile file = constants_file(constants);
+      weights = std::move(file.bytes);
+      constants_ = std::move(file.table);
+      uploads_ = fmt::format("  if (!lw_has_constants) return lw_refuse(\"call {}_load first\");\n",
+                             name_);
+      declarations_ = fmt::format(
+          "/* Call it once, first, with the path of {0}.weights. Returns 0, or 2 if it cannot use "
+          "that. */\nint {0}_load(const char* path);\n",
+          name_);
+    }
     if (constants.empty()) return;
-    constants_ = constant_arrays(constants);
+    if (!in_file) constants_ = constant_arrays(constants);
     for (size_t at = 0; at < constants.size(); ++at) {
       arguments_ += on_device ? fmt::format("lw_placed[{}], ", at)
                               : fmt::format("(void*)lw_constants[{}].data, ", at);
     }
     if (!on_device) return;
     constants_ += "static void* const* lw_place_constants(void);\n";
-    uploads_ = "  void* const* lw_placed = lw_place_constants();\n  if (!lw_placed) return 1;\n";
+    uploads_ += "  void* const* lw_placed = lw_place_constants();\n  if (!lw_placed) return 1;\n";
     notes_ += " * The first call on a device uploads the constants, which then stay there.\n";
   }
 
@@ -187,6 +209,7 @@ static const char* const lw_sites[] = {{{5}0}};
   std::string handovers_;
   std::string constants_;
   std::string uploads_;
+  std::string declarations_;
   std::string notes_;
   std::string sites_;
   std::string storage_ = "0";
@@ -196,7 +219,8 @@ static const char* const lw_sites[] = {{{5}0}};
 }  // namespace
 
 std::vector<ExportedFile> export_source(const Function& function, const Target& target,
-                                        const std::string& name, const CompileOptions& options) {
+                                        const std::string& name, const CompileOptions& options,
+                                        ExportedConstants constants) {
   if (!options.externs.callables().empty())
     throw Error(ErrorCode::invalid_argument, "an exported function cannot call a C++ callable");
   const std::string symbol = symbol_for(name.empty() ? function.name : name);
@@ -212,9 +236,15 @@ std::vector<ExportedFile> export_source(const Function& function, const Target& 
       make_safe(gpu::without_role(function, Scope::Role::on_device), target).function;
   const GeneratedCode code = backend.generate(backend.lower(safe, target, options, nullptr), target,
                                               options.externs, true);
-  const Wrapper wrapper(safe, code.lowered, symbol, form.uploads_constants);
-  return {{symbol + ".h", wrapper.header(form.build_command)},
-          {form.file, form.text(code, wrapper.definition(form.linkage))}};
+  Wrapper wrapper(safe, code.lowered, symbol, form.uploads_constants, constants);
+  std::vector<ExportedFile> files = {
+      {symbol + ".h", wrapper.header(form.build_command)},
+      {form.file, form.text(code, wrapper.definition(form.linkage))}};
+  if (constants == ExportedConstants::in_file) {
+    files.back().text += kStandaloneConstantsFile;
+    files.push_back({symbol + ".weights", std::move(wrapper.weights)});
+  }
+  return files;
 }
 
 }  // namespace loopwright

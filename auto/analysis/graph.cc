@@ -119,7 +119,12 @@ void inline_operands(const Planner& planner) {
     const auto slides = [&](const Operand& input) {
       return input.buffer == pattern.output().buffer && reader.slides(input);
     };
-    if (!reader.reduces() || std::ranges::any_of(reader.inputs, slides)) continue;
+    // A window has no packs, so its weights are better laid out ahead.
+    const bool is_window = reader.kind == Kind::reduction &&
+                           std::ranges::any_of(reader.inputs, [&](const Operand& input) {
+                             return reader.slides(input);
+                           });
+    if (!reader.reduces() || is_window || std::ranges::any_of(reader.inputs, slides)) continue;
     planner.attempt(pattern, "inlining it into the operand of block " + reader.block.name(),
                     [&] { planner.schedule.compute_inline(block); });
   }

@@ -306,7 +306,7 @@ void spread_over_threads(const Cpu& cpu, std::span<const SizedLoop> loops, int64
   for (int64_t tasks = 1; count < loops.size() && tasks < kTasksPerThread * cpu.machine.threads;) {
     const SizedLoop& loop = loops[count++];
     const bool is_guess =
-        loop.size == kAssumedSize && !schedule.get(loop.loop).range.extent.as_int();
+        loop.size <= kAssumedSize && !schedule.get(loop.loop).range.extent.as_int();
     tasks *= is_guess && count + 1 < loops.size() ? 1 : loop.size;
   }
   const auto together = [&] { schedule.parallel(schedule.fuse(handles(loops.first(count)))); };

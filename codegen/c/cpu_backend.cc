@@ -2,12 +2,16 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <unordered_map>
+
 #include "codegen/c/extern_types.h"
 #include "codegen/c/standalone_runtime.h"
 #include "codegen/call/backend.h"
 #include "codegen/call/constants.h"
-#include "codegen/call/precompute.h"
 #include "codegen/compile.h"
+#include "codegen/constant_work.h"
+#include "ir/traverse.h"
 
 namespace loopwright {
 namespace {
@@ -24,15 +28,34 @@ std::string c_file(const GeneratedCode& code, const std::string& definition) {
                      code.host.source, definition, kStandaloneHost, kStandaloneCpu);
 }
 
+/// `function` with constants in place of what depends on constants alone.
+Function with_constant_work_done(const Function& function, const Target& target, int threads) {
+  if (function.constants.empty() || !std::ranges::all_of(function.constants, &Constant::is_bound))
+    return function;
+  ConstantWork parts = separate_constant_work(function);
+  if (parts.prepare.results.empty()) return function;
+  const std::vector<Tensor> results = compile(parts.prepare, target, {.threads = threads})();
+  Function& main = parts.main;
+  main.params = function.params;
+  std::unordered_map<Buffer, Buffer> made;
+  for (size_t at = 0; at < results.size(); ++at) {
+    const Buffer& temporary = parts.prepare.results[at];
+    made[temporary] =
+        main.constants.emplace_back(Constant::over(temporary.name(), results[at])).buffer();
+  }
+  main.root = map_buffers(main.root, [&](const Buffer& buffer) {
+    const auto found = made.find(buffer);
+    return found == made.end() ? buffer : found->second;
+  });
+  return main;
+}
+
 class CpuBackend final : public Backend {
  public:
   Function lower(const Function& safe, const Target& target, const CompileOptions& options,
                  std::vector<Remark>* remarks) const override {
-    const auto run_once = [&](const Function& once, const std::vector<Tensor>& outputs) {
-      compile(once, target, {.threads = options.threads})
-          .call(std::vector<ParamValue>(outputs.begin(), outputs.end()));
-    };
-    return Backend::lower(with_constant_work_done(safe, run_once), target, options, remarks);
+    return Backend::lower(with_constant_work_done(safe, target, options.threads), target, options,
+                          remarks);
   }
 
   GeneratedCode generate(Function lowered, const Target& target, const Externs& externs,

@@ -174,6 +174,31 @@ static int lw_run(void* const* args, void** results, void** storage) {
 }
 )";
 
+/// Defines `lw_load_constants`, which points `lw_constants` into the file that constants_file()
+/// made.
+inline constexpr std::string_view kStandaloneConstantsFile = R"(
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+static int lw_load_constants(const char* path) {
+  if (lw_has_constants) return lw_refuse("the weights are already loaded");
+  const int file = open(path, O_RDONLY);
+  if (file < 0) return lw_refuse("the file of weights cannot be opened");
+  char* start = lseek(file, 0, SEEK_END) != LW_FILE_BYTES
+      ? (char*)MAP_FAILED : (char*)mmap(0, LW_FILE_BYTES, PROT_READ, MAP_PRIVATE, file, 0);
+  close(file);
+  if (start == MAP_FAILED || __builtin_memcmp(start, LW_FILE_HEADER, sizeof LW_FILE_HEADER)) {
+    if (start != MAP_FAILED) munmap(start, LW_FILE_BYTES);
+    return lw_refuse("the file of weights is not the one that was exported with this code");
+  }
+  for (size_t at = 0; at < sizeof lw_constants / sizeof lw_constants[0]; ++at)
+    lw_constants[at].data = start + lw_constants[at].offset;
+  lw_has_constants = 1;
+  return 0;
+}
+)";
+
 /// Defines `lw_place_constants`, which gives the addresses of `lw_constants` on the current device.
 inline constexpr std::string_view kStandaloneCudaConstants = R"(
 static void* const* lw_place_constants(void) {

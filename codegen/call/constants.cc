@@ -2,10 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <unordered_map>
 
 #include "codegen/c/c_emitter.h"
 #include "ir/traverse.h"
+#include "runtime/cache/kernel_cache.h"
 
 namespace loopwright {
 namespace {
@@ -57,6 +59,35 @@ std::string constant_arrays(const std::vector<Constant>& constants) {
   return fmt::format(
       "{}\nstatic const struct {{ const char* data; int64_t bytes; }} lw_constants[] = {{{}}};\n",
       text, table);
+}
+
+ConstantsFile constants_file(const std::vector<Constant>& constants) {
+  const auto aligned = [](size_t bytes) {
+    return (bytes + Tensor::kAlignment - 1) / Tensor::kAlignment * Tensor::kAlignment;
+  };
+  size_t total = Tensor::kAlignment;
+  for (const Constant& constant : constants) total += aligned(constant.data().bytes());
+  std::string bytes(total, '\0');
+  std::string table;
+  size_t offset = Tensor::kAlignment;
+  for (const Constant& constant : constants) {
+    const Tensor& data = constant.data();
+    std::copy_n(static_cast<const char*>(data.raw_data()), data.bytes(), bytes.data() + offset);
+    table += fmt::format("\n    {{0, {}, {}}},", data.bytes(), offset);
+    offset += aligned(data.bytes());
+  }
+  // Packed weights of one size may be laid out for other code, so the elements count too.
+  const std::string header = fmt::format("loopwright weights {:016x}", checksum(bytes));
+  std::ranges::copy(header, bytes.begin());
+  return {std::move(bytes), fmt::format(R"(
+#define LW_FILE_HEADER "{}"
+#define LW_FILE_BYTES {}
+static int lw_has_constants;
+static int lw_load_constants(const char* path);
+static int lw_refuse(const char* message);
+static struct {{ const char* data; int64_t bytes, offset; }} lw_constants[] = {{{}}};
+)",
+                                        header, total, constants.empty() ? "{0}" : table)};
 }
 
 }  // namespace loopwright

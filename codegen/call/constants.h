@@ -16,4 +16,11 @@ Function with_constants_as_params(Function lowered, bool on_device);
 /// and lengths.
 std::string constant_arrays(const std::vector<Constant>& constants);
 
+/// The same with the elements in a file: a header of 64 bytes, and then each array, aligned.
+struct ConstantsFile {
+  std::string bytes;
+  std::string table;  ///< The C that declares `lw_constants`, which loading the file fills in.
+};
+ConstantsFile constants_file(const std::vector<Constant>& constants);
+
 }  // namespace loopwright

@@ -2,15 +2,15 @@
 // nothing else uses it before the last of them. Those statements then give the same elements in
 // every call, and may run once, in their order.
 
-#include "codegen/call/precompute.h"
+#include "codegen/constant_work.h"
 
 #include <algorithm>
-#include <unordered_map>
 #include <unordered_set>
 #include <utility>
 
 #include "arith/access/dependence.h"
 #include "ir/analysis/pointers.h"
+#include "ir/module.h"
 #include "ir/traverse.h"
 
 namespace loopwright {
@@ -31,12 +31,22 @@ bool has_plain_layout(const Buffer& buffer) {
          std::ranges::all_of(info.shape, [](const Expr& x) { return x.as_int().value_or(0) > 0; });
 }
 
-class ConstantWork {
- public:
-  explicit ConstantWork(const Function& function) : function_(function), views_(function.root) {
-    for (const Constant& constant : function.constants) {
-      if (constant.is_bound()) constants_.insert(constant.buffer());
+/// Drops the constants that are not `needed`, and makes parameters of those with no elements.
+void keep_constants(Function& function, const BufferSet& needed) {
+  for (const Constant& constant : std::exchange(function.constants, {})) {
+    if (!needed.contains(constant.buffer())) continue;
+    if (constant.is_bound()) {
+      function.constants.push_back(constant);
+    } else {
+      function.params.emplace_back(constant.buffer());
     }
+  }
+}
+
+class WorkFinder {
+ public:
+  explicit WorkFinder(const Function& function) : function_(function), views_(function.root) {
+    for (const Constant& constant : function.constants) constants_.insert(constant.buffer());
     for (const Stmt& stmt : function.body()) {
       const Alloc* alloc = stmt.as<Alloc>();
       if (alloc != nullptr && alloc->storage == Storage::scoped && has_plain_layout(alloc->buffer))
@@ -58,8 +68,7 @@ class ConstantWork {
     }
   }
 
-  Function run(Callback<void(const Function&, const std::vector<Tensor>&)> call) const {
-    if (known_.empty()) return function_;
+  ConstantWork separate() const {
     Body ahead;
     Body rest;
     BufferSet needed;
@@ -79,35 +88,20 @@ class ConstantWork {
     std::ranges::reverse(ahead);
     std::ranges::reverse(rest);
 
-    Function once = {.name = function_.name + "_constants", .constants = function_.constants};
-    std::erase_if(once.constants, [](const Constant& constant) { return !constant.is_bound(); });
-    std::vector<Tensor> tensors;
-    std::erase_if(ahead, [&](const Stmt& stmt) {
+    ConstantWork parts = {{.name = function_.name + "_constants", .constants = function_.constants},
+                          function_.with_body(std::move(rest))};
+    BufferSet needed_ahead;
+    for (const Stmt& stmt : ahead) {
       const Alloc* alloc = stmt.as<Alloc>();
-      if (alloc == nullptr) return false;
-      Tensor::Shape shape;
-      for (const Expr& extent : alloc->buffer.shape()) shape.push_back(*extent.as_int());
-      once.params.emplace_back(alloc->buffer);
-      tensors.push_back(Tensor::zeros(alloc->buffer.dtype(), shape));
-      return true;
-    });
-    call(once.with_body(std::move(ahead)), tensors);
-
-    Function result = function_.with_body(std::move(rest));
-    std::erase_if(result.constants,
-                  [&](const Constant& one) { return !needed.contains(one.buffer()); });
-    std::unordered_map<Buffer, Buffer> made;
-    for (size_t at = 0; at < tensors.size(); ++at) {
-      const Buffer& temporary = once.params[at].buffer;
-      if (!needed.contains(temporary)) continue;
-      made[temporary] =
-          result.constants.emplace_back(Constant::over(temporary.name(), tensors[at])).buffer();
+      if (alloc != nullptr && needed.contains(alloc->buffer))
+        parts.prepare.results.push_back(alloc->buffer);
+      for (const Buffer& used : used_buffers(stmt)) needed_ahead.insert({used, views_.owner(used)});
     }
-    result.root = map_buffers(result.root, [&](const Buffer& buffer) {
-      const auto found = made.find(buffer);
-      return found == made.end() ? buffer : found->second;
-    });
-    return result;
+    parts.prepare = parts.prepare.with_body(std::move(ahead));
+    keep_constants(parts.prepare, needed_ahead);
+    keep_constants(parts.main, needed);
+    for (const Buffer& result : parts.prepare.results) parts.main.params.emplace_back(result);
+    return parts;
   }
 
  private:
@@ -173,9 +167,9 @@ class ConstantWork {
 
 }  // namespace
 
-Function with_constant_work_done(const Function& function,
-                                 Callback<void(const Function&, const std::vector<Tensor>&)> run) {
-  return function.constants.empty() ? function : ConstantWork(function).run(run);
+ConstantWork separate_constant_work(const Function& function) {
+  const bool calls = function.root.contains(StmtKind::call);
+  return WorkFinder(calls ? inline_calls(function) : function).separate();
 }
 
 }  // namespace loopwright

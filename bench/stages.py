@@ -1,8 +1,8 @@
 """Writes programs as TVMScript from formulas, and runs them with the command.
 
 A stage is a line such as `C[i:64, j:32] += k:16 | A[i, k] * B[k, j]`: its output with an extent for
-each iterator, `=`, `+=` or `max=`, any reduced iterators, and the value. A stage may also write part
-of an input, with a number for some indices.
+each iterator, `=`, `+=` or `max=`, any reduced iterators, and the value. A stage may also write
+part of an input, with a number for some indices.
 """
 
 import json

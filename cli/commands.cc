@@ -73,6 +73,8 @@ Flags flags_of(ExportOptions& o) {
   return program_flags(o.program, kRequired) +
          Flags{link_flag(o.links),
                {"--name", "NAME", &o.name, "The name of the C function and of its files"},
+               {"--weights-file", "", &o.weights_file,
+                "Put the constants in a file that the code maps"},
                {"-o,--output", "FOLDER", &o.output, "Where to put the files", kRequired}};
 }
 

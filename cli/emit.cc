@@ -32,8 +32,9 @@ void emit_command(const EmitOptions& options) {
 void export_command(const ExportOptions& options) {
   const Target target = target_of(options.program);
   const Function function = fixed_function(options.program, target);
-  const std::vector<ExportedFile> files =
-      export_source(function, target, options.name, {.externs = externs_of(options.links)});
+  const std::vector<ExportedFile> files = export_source(
+      function, target, options.name, {.externs = externs_of(options.links)},
+      options.weights_file ? ExportedConstants::in_file : ExportedConstants::in_source);
   // If the folder cannot be made, writing the first file says why.
   std::error_code ignored;
   std::filesystem::create_directories(options.output, ignored);

@@ -70,6 +70,7 @@ struct ExportOptions {
   std::vector<std::string> links;
   std::string name;  ///< Empty for the function's own.
   std::string output;
+  bool weights_file = false;
 };
 void export_command(const ExportOptions& options);
 

@@ -113,7 +113,10 @@ void save_kernel(const std::string& path, const Kernel& kernel) {
     // The code is generated as load_kernel will generate it, so that the keys agree.
     const GeneratedCode code = state.backend.generate(
         constants.read(fields[kLowered], path), Target::parse(fields[kTarget]), externs, false);
-    Binaries binaries = state.backend.build(code, externs, state.processor);
+    // That code differs in its names alone, and the kernel's own is already in the cache.
+    Binaries binaries =
+        state.backend.build(state.backend.generate(state.lowered(), state.target, externs, false),
+                            externs, state.processor);
     fields[kMadeFor] = state.binary_key(code);
     fields[kHostBinary] = std::move(binaries.host);
     fields[kDeviceBinary] = std::move(binaries.device);

@@ -14,6 +14,7 @@ foreach(module IN LISTS modules)
   cmake_path(GET module FILENAME name)
   file(CREATE_LINK ${module} ${package}/${name} SYMBOLIC)
 endforeach()
+file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/loopwright/_models ${package}/_models SYMBOLIC)
 file(CREATE_LINK ${PROJECT_BINARY_DIR}/bin/loopwright ${package}/bin/loopwright SYMBOLIC)
 
 # These are on the path of every call. They come first, so that the linker takes their copies of
@@ -56,6 +57,7 @@ foreach(target _core loopwright)
 endforeach()
 install(TARGETS _core loopwright
   LIBRARY DESTINATION loopwright RUNTIME DESTINATION loopwright/bin)
+install(DIRECTORY loopwright/_models DESTINATION loopwright FILES_MATCHING PATTERN *.py)
 install(FILES ${modules} ${stubs} DESTINATION loopwright)
 install(CODE "set(binaries $<TARGET_FILE:_core> $<TARGET_FILE:loopwright>)")
 install(SCRIPT bundle_libraries.cmake)

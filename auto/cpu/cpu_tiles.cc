@@ -149,7 +149,7 @@ class Tiler {
       slice_ = loops[axis];
       loops.erase(loops.begin() + static_cast<ptrdiff_t>(axis));
       total_ = std::exchange(block_, partial);
-      panel_bytes_ = ceil_div(panel_bytes_, slices);
+      panel_bytes_ = panel_bytes_ / size * depth;
     });
   }
 

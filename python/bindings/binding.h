@@ -104,6 +104,7 @@ void bind_analyzer(nb::module_& module);
 void bind_targets(nb::module_& module);
 void bind_schedules(nb::module_& module);
 void bind_kernels(nb::module_& module);
+void bind_models(nb::module_& module);
 
 }  // namespace loopwright::bindings
 

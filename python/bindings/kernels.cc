@@ -212,12 +212,14 @@ void bind_kernels(nb::module_& module) {
     return without_gil([&] { return emit(function, target, {.externs = externs}); });
   });
   module.def("export_source", [](const Function& function, const Target& target,
-                                 const std::string& name, const Externs& externs) {
-    std::map<std::string, std::string> files;
-    without_gil([&] {
-      for (ExportedFile& file : export_source(function, target, name, {.externs = externs}))
-        files[file.name] = std::move(file.text);
-    });
+                                 const std::string& name, const Externs& externs, bool in_file) {
+    const auto constants = in_file ? ExportedConstants::in_file : ExportedConstants::in_source;
+    std::map<std::string, nb::bytes> files;
+    for (const ExportedFile& file : without_gil([&] {
+           return export_source(function, target, name, {.externs = externs}, constants);
+         })) {
+      files[file.name] = nb::bytes(file.text.data(), file.text.size());
+    }
     return files;
   });
   module.def("make_arguments", random_arguments);

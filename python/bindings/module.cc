@@ -26,4 +26,5 @@ NB_MODULE(_core, module) {
   bind_targets(module);
   bind_schedules(module);
   bind_kernels(module);
+  bind_models(module);
 }

@@ -49,6 +49,7 @@ from ._core import (
     sum,
 )
 from ._errors import Error
+from ._import import from_onnx, from_torch
 from ._programs import load, load_module, parse, parse_expr, parse_module
 from ._records import (
     Bounds,
@@ -105,6 +106,8 @@ __all__ = [
     "compile",
     "emit",
     "export",
+    "from_onnx",
+    "from_torch",
     "load",
     "load_kernel",
     "load_module",

@@ -126,16 +126,22 @@ def export(
     schedule: Steps = None,
     sizes: Sizes = None,
     link: Link = (),
+    weights_file: bool = False,
 ) -> dict[str, str]:
-    """A header and a source that need no Loopwright, by file name. `folder` gets them too."""
+    """A header and a source that need no Loopwright, by file name. `folder` gets them too.
+
+    With `weights_file`, it also gets the constants, in a file that the C code maps.
+    """
+    if weights_file and folder is None:
+        raise Error("a file of weights needs a folder")
     target = _core.to_target(target)
     function = scheduled(program, target, schedule, sizes)
-    files = _core.export_source(function, target, name, externs_of(link))
+    files = _core.export_source(function, target, name, externs_of(link), weights_file)
     if folder is not None:
         Path(folder).mkdir(parents=True, exist_ok=True)
-        for file, text in files.items():
-            Path(folder, file).write_text(text, encoding="utf-8")
-    return files
+        for file, data in files.items():
+            Path(folder, file).write_bytes(data)
+    return {file: data.decode() for file, data in files.items() if not file.endswith(".weights")}
 
 
 def lower(

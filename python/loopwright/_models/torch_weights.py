@@ -1,0 +1,83 @@
+"""Tells whether weights have changed, at no cost for each of their elements.
+
+A tensor's version misses writes through `.data`. But a storage that is marked as copy-on-write
+loses that mark when anything asks to write it, and with one owner nothing is copied. So the mark
+serves as a dirty bit. Memory that PyTorch shares with others, as with NumPy, cannot be watched.
+"""
+
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.utils.weak import WeakIdKeyDictionary
+
+from .._core import Tensor
+
+is_marked = torch._C._is_cow_tensor
+address_of = torch.Tensor.const_data_ptr
+lock = threading.Lock()
+
+
+def holders_of(weight: Any) -> int:
+    """The other tensors on its storage."""
+    return int(torch._C._storage_Use_Count(weight.untyped_storage()._cdata)) - 2
+
+
+def mark(weight: Any) -> bool:
+    """False if PyTorch did not allocate its memory."""
+    try:
+        torch._lazy_clone(weight.detach())
+    except RuntimeError:
+        return False
+    return True
+
+
+def private_files() -> list[range]:
+    lines = (
+        line.split() for line in Path("/proc/self/maps").read_text(errors="replace").splitlines()
+    )
+    spans = (fields[0].split("-") for fields in lines if fields[1][3] == "p" and fields[4] != "0")
+    return [range(int(first, 16), int(end, 16)) for first, end in spans]
+
+
+class Watch:
+    """What all the kernels that read weights share."""
+
+    # Exporting a weight would take its mark, so each is exported once for each place that it has.
+    exported: Any = WeakIdKeyDictionary()
+    marks = 0  # How often a storage has been marked, which hides its change from other kernels.
+
+
+def stamp_of(weight: Any) -> object:
+    """An object that is another after each change, or after each look if changes do not show."""
+    storage = weight.untyped_storage()
+    if not is_marked(weight) or not hasattr(storage, "loopwright_stamp"):
+        storage.loopwright_stamp = object()
+        # An array of NumPy holds a tensor, and fixes the storage's size.
+        if (storage.resizable() or holders_of(weight) <= 1) and mark(weight):
+            Watch.marks += 1
+    return storage.loopwright_stamp
+
+
+def watched(
+    weights: Sequence[Any], orders: Sequence[list[int]], count: int
+) -> tuple[list[Tensor], list[object], int]:
+    """The weights, the stamps of the first `count`, and the number of marks that these go with."""
+    with lock:
+        new = [weight for weight in weights if weight not in Watch.exported]
+        unowned = [weight for weight in new if not holders_of(weight) and not mark(weight)]
+        files = private_files() if unowned else []
+        for weight in unowned:
+            # Checkpoints are often mapped. Nothing else can write those pages, so they may move.
+            if any(address_of(weight) in span for span in files):
+                storage = weight.untyped_storage()
+                storage._swap_data_ptr_(storage.clone())
+        for weight, order in zip(weights, orders, strict=True):
+            place = weight.shape, weight.stride(), weight.dtype
+            if Watch.exported.get(weight, (None, None))[0] != (address_of(weight), place):
+                tensor = Tensor(weight.detach().permute(order))
+                Watch.exported[weight] = (address_of(weight), place), tensor
+        stamps = [stamp_of(weight) for weight in weights[:count]]
+        return [Watch.exported[weight][1] for weight in weights], stamps, Watch.marks

@@ -1,0 +1,161 @@
+"""lw.from_onnx(), beside ONNX's reference evaluator."""
+
+import subprocess
+
+import numpy as np
+import pytest
+
+import loopwright as lw
+
+onnx = pytest.importorskip("onnx")
+from onnx.reference import ReferenceEvaluator  # noqa: E402
+
+RANDOM = np.random.default_rng(0)
+
+
+def normal(*shape):
+    return RANDOM.standard_normal(shape, np.float32)
+
+
+def model_of(text, opset=20, **weights):
+    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}]> g {text}')
+    model.graph.initializer.extend(
+        onnx.numpy_helper.from_array(a, name) for name, a in weights.items()
+    )
+    return model
+
+
+def check(model, run, **inputs):
+    for ours, theirs in zip(
+        run(**inputs), ReferenceEvaluator(model).run(None, inputs), strict=True
+    ):
+        assert ours.dtype == theirs.dtype
+        np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-4)
+
+
+def encoder():
+    """As exporters spell it, with the arithmetic of its shapes."""
+    text = """(int64[batch, length] ids) => (float[batch, length, 32] y, int64[3] size) {
+        zero = Constant<value_ints = [0]>()
+        one = Constant<value_ints = [1]>()
+        heads = Constant<value_ints = [4, -1]>()
+        shape = Shape(ids)
+        length = Gather(shape, one)
+        places = Slice(Places, zero, length, zero)
+        words = Gather(Words, ids)
+        x = Add(words, places)
+        apart = Concat<axis = 0>(shape, heads)
+        q0 = MatMul(x, W)
+        q1 = Reshape(q0, apart)
+        q = Transpose<perm = [0, 2, 1, 3]>(q1)
+        k = Transpose<perm = [0, 2, 3, 1]>(q1)
+        scores = MatMul(q, k)
+        p = Softmax(scores)
+        o = MatMul(p, q)
+        back = Transpose<perm = [0, 2, 1, 3]>(o)
+        size = Shape(x)
+        joined = Reshape(back, size)
+        gated = HardSigmoid(joined)
+        y = LayerNormalization(gated, Gain)
+    }"""
+    return model_of(
+        text, Words=normal(50, 32), Places=normal(40, 32), W=normal(32, 32) / 8, Gain=normal(32)
+    )
+
+
+def ids_of(*shape):
+    return RANDOM.integers(-50, 50, shape)
+
+
+def test_symbolic_axes_and_external_data_compile_once(tmp_path):
+    model = encoder()
+    stored = onnx.load_from_string(model.SerializeToString())
+    onnx.save(stored, tmp_path / "model.onnx", save_as_external_data=True, location="data")
+    run = lw.from_onnx(tmp_path / "model.onnx", threads=2)
+    for shape in (1, 9), (3, 40), (2, 1):
+        check(model, run, ids=ids_of(*shape))
+    assert len(run._variants) == 1
+    with pytest.raises(lw.Error, match="do not broadcast"):
+        run(ids_of(1, 41))
+    with pytest.raises(lw.Error, match="bounds"):
+        run(ids_of(1, 4) + 100)
+    (tmp_path / "data").unlink()
+    with pytest.raises(lw.Error, match="cannot read the weight 'Words'"):
+        lw.from_onnx(tmp_path / "model.onnx")
+
+
+def test_a_shape_may_be_an_input():
+    model = model_of(
+        "(float[n, 6] x, int64[2] to) => (float[a, b] y) { r = Reshape(x, to)\n y = Softmax(r) }"
+    )
+    run = lw.from_onnx(model)
+    for rows, to in (2, [3, 4]), (2, [4, -1]), (4, [4, -1]), (0, [0, 6]):
+        if rows:
+            check(model, run, x=normal(rows, 6), to=np.array(to))
+        else:
+            assert run(normal(0, 6), np.array(to))[0].shape == (0, 6)
+
+
+def test_a_symbolic_axis_may_broadcast():
+    model = model_of("(float[a] x, float[b] z) => (float[c] y) { y = Sub(x, z) }")
+    run = lw.from_onnx(model)
+    for a, b in (3, 3), (1, 4), (5, 1), (6, 6):
+        check(model, run, x=normal(a), z=normal(b))
+
+
+def test_an_image_of_any_size():
+    text = """(float[1, 3, h, w] x) => (float[1, 10] y) {
+        c = Conv<pads = [1, 1, 1, 1], strides = [2, 2]>(x, W, B)
+        r = Relu(c)
+        p = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(r)
+        m = GlobalAveragePool(p)
+        y = Flatten(m)
+    }"""
+    model = model_of(text, W=normal(10, 3, 3, 3), B=normal(10))
+    run = lw.from_onnx(model)
+    for size in (12, 9), (5, 21):
+        check(model, run, x=normal(1, 3, *size))
+    assert len(run._variants) == 1
+
+
+def test_what_is_wrong_is_named(tmp_path):
+    with pytest.raises(lw.Error, match="lack: Det, NonZero"):
+        lw.from_onnx(model_of("(float[2, 2] x) => (int64[0, n] y) { d = Det(x)\n y = NonZero(d) }"))
+    (tmp_path / "text.onnx").write_text("not a model")
+    for name in "text.onnx", "absent.onnx":
+        with pytest.raises(lw.Error, match=name):
+            lw.from_onnx(tmp_path / name)
+    run = lw.from_onnx(encoder())
+    with pytest.raises(lw.Error, match=r"takes \['ids'\], not \['tokens'\]"):
+        run(tokens=ids_of(1, 2))
+    with pytest.raises(lw.Error, match="'ids' must be int64.*not float32"):
+        run(normal(1, 2))
+
+
+def test_a_model_exports_as_c_with_its_weights_in_a_file(tmp_path):
+    model, ids = encoder(), ids_of(1, 3)
+    function = lw.from_onnx(model).function(ids)
+    lw.export(function, "cpu", tmp_path, schedule="auto", sizes={"batch": 1}, weights_file=True)
+    (tmp_path / "main.c").write_text(f"""
+        #include <stdio.h>
+        #include "model.h"
+        int main(int count, char** arguments) {{
+          const int64_t ids[] = {{{", ".join(map(str, ids[0]))}}};
+          float* y; int64_t* size; void* storage;
+          if (model(ids, 1, 3, &y, &size, &storage) != 2) return 3;
+          if (model_load(arguments[1]) || model(ids, 1, 3, &y, &size, &storage))
+            return puts(model_error()), 1;
+          for (int at = 0; at < 96; ++at) printf("%.9g ", y[at]);
+          model_free(storage);
+        }}""")
+    subprocess.run(["cc", "-O1", "main.c", "model.c", "-lm", "-pthread"], cwd=tmp_path, check=True)
+
+    def run(weights):
+        return subprocess.run(["./a.out", weights], cwd=tmp_path, capture_output=True, text=True)
+
+    expected = ReferenceEvaluator(model).run(None, {"ids": ids})[0].ravel()
+    np.testing.assert_allclose(
+        np.array(run("model.weights").stdout.split(), float), expected, atol=1e-4
+    )
+    (tmp_path / "other").write_bytes(bytes((tmp_path / "model.weights").stat().st_size))
+    assert "not the one" in run("other").stdout

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -82,6 +83,10 @@ struct SimArgument {
   std::string name = {};
   /// Whether reading an element before the kernel has written it is a fault.
   bool uninitialized = false;
+  /// If not empty, the tensor is passed as a CUtensorMap, whose copies move a box of this shape.
+  std::vector<int64_t> box = {};
+  /// The swizzle of that map: 0, 32, 64 or 128.
+  int swizzle_bytes = 0;
 };
 
 struct SimLaunch {
@@ -91,6 +96,8 @@ struct SimLaunch {
   std::vector<SimArgument> arguments = {};
   /// What reports call the PTX.
   std::string file = "PTX";
+  /// The blocks of a cluster. By default those that the kernel declares, or one.
+  std::optional<std::array<int64_t, 3>> cluster = {};
 };
 
 /// A GPU in software, which executes PTX and checks it as it runs.
@@ -110,8 +117,9 @@ class Simulator {
   KernelProfile run(std::string_view ptx, const SimLaunch& launch) const;
 
   /// The report of the latest driver call that failed. A fault has ErrorCode::fault, and its
-  /// message says "race", "out of bounds", "uninitialized", "misaligned", "barrier", "step budget"
-  /// or "assertion". PTX that cannot be run has ErrorCode::syntax or ErrorCode::unsupported.
+  /// message says "race", "out of bounds", "uninitialized", "misaligned", "barrier", "deadlock",
+  /// "byte count", "parity", "proxy fence", "invalid", "step budget" or "assertion". PTX that
+  /// cannot be run has ErrorCode::syntax or ErrorCode::unsupported.
   std::optional<Error> last_error() const;
 
   /// A profile for each kernel name, in the order of their first launches.

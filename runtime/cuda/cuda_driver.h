@@ -58,6 +58,36 @@ using CuMemPool = struct CuMemPoolTag*;
 using CuDevice = int;
 using CuDevicePtr = unsigned long long;  // NOLINT(google-runtime-int): the driver's own type
 
+/// Describes a tensor in global memory, and the box of it that one bulk copy moves.
+struct alignas(128) CuTensorMap {
+  uint64_t opaque[16];
+};
+enum class CuTensorMapDataType : int {
+  // clang-format off
+  uint8, uint16, uint32, int32, uint64, int64, float16, float32, float64, bfloat16,
+  float32_ftz, tfloat32, tfloat32_ftz,
+  // clang-format on
+};
+enum class CuTensorMapInterleave : int { none, bytes16, bytes32 };
+enum class CuTensorMapSwizzle : int { none, bytes32, bytes64, bytes128 };
+enum class CuTensorMapPromotion : int { none, bytes64, bytes128, bytes256 };
+/// What a load gives for elements outside the tensor.
+enum class CuTensorMapFill : int { zero, nan };
+
+enum class CuLaunchAttributeId : int { cluster_dimension = 4 };
+struct CuLaunchAttribute {
+  CuLaunchAttributeId id;
+  alignas(8) unsigned value[16];  ///< For a cluster, its blocks in x, y and z.
+};
+struct CuLaunchConfig {
+  unsigned grid[3];
+  unsigned block[3];
+  unsigned shared_bytes;
+  CudaStream stream;
+  CuLaunchAttribute* attributes;
+  unsigned attribute_count;
+};
+
 /// The functions of the CUDA driver API that the launcher uses. Each has the arguments, the
 /// contract and the error codes of its namesake: `mem_alloc_async` is cuMemAllocAsync. The real
 /// driver and the simulator both implement it. No function throws, and any thread may call them.
@@ -90,6 +120,14 @@ class CudaDriver {
                                  unsigned grid_z, unsigned block_x, unsigned block_y,
                                  unsigned block_z, unsigned shared_bytes, CudaStream stream,
                                  void** params, void** extra) = 0;
+  virtual CuResult launch_kernel_ex(const CuLaunchConfig* config, CuFunction function,
+                                    void** params, void** extra) = 0;
+  /// Dimension 0 is the contiguous one, and `strides` are the bytes of the others.
+  virtual CuResult tensor_map_encode_tiled(
+      CuTensorMap* map, CuTensorMapDataType type, uint32_t rank, void* address,
+      const uint64_t* extents, const uint64_t* strides, const uint32_t* box,
+      const uint32_t* element_strides, CuTensorMapInterleave interleave, CuTensorMapSwizzle swizzle,
+      CuTensorMapPromotion promotion, CuTensorMapFill fill) = 0;
 
   virtual CuResult mem_alloc(CuDevicePtr* pointer, size_t bytes) = 0;
   virtual CuResult mem_free(CuDevicePtr pointer) = 0;

@@ -27,6 +27,13 @@
   X(launch_kernel, cuLaunchKernel, 4000, \
     (CuFunction a, unsigned b, unsigned c, unsigned d, unsigned e, unsigned f, unsigned g, \
      unsigned h, CudaStream i, void** j, void** k), (a, b, c, d, e, f, g, h, i, j, k)) \
+  X(launch_kernel_ex, cuLaunchKernelEx, 11060, \
+    (const CuLaunchConfig* a, CuFunction b, void** c, void** d), (a, b, c, d)) \
+  X(tensor_map_encode_tiled, cuTensorMapEncodeTiled, 12000, \
+    (CuTensorMap* a, CuTensorMapDataType b, uint32_t c, void* d, const uint64_t* e, \
+     const uint64_t* f, const uint32_t* g, const uint32_t* h, CuTensorMapInterleave i, \
+     CuTensorMapSwizzle j, CuTensorMapPromotion k, CuTensorMapFill l), \
+    (a, b, c, d, e, f, g, h, i, j, k, l)) \
   X(mem_alloc, cuMemAlloc, 3020, (CuDevicePtr* a, size_t b), (a, b)) \
   X(mem_free, cuMemFree, 3020, (CuDevicePtr a), (a)) \
   X(mem_alloc_async, cuMemAllocAsync, 11020, (CuDevicePtr* a, size_t b, CudaStream c), (a, b, c)) \

@@ -200,10 +200,10 @@ CuResult Driver::module_load_data(CuModule* module, const void* image) {
       refuse(CuResult::invalid_image, "the simulator runs PTX, and is given machine code");
     }
     Ptx ptx = read_ptx(text, "PTX");
-    if (ptx.architecture > device_.options.compute_capability) {
+    if (!ptx.runs_on(device_.options.compute_capability)) {
       refuse(CuResult::no_binary_for_gpu,
-             fmt::format("the PTX is for sm_{}, and the device is sm_{}", ptx.architecture,
-                         device_.options.compute_capability));
+             fmt::format("the PTX is for sm_{}{}, and the device is sm_{}", ptx.architecture,
+                         ptx.specific ? "a" : "", device_.options.compute_capability));
     }
     auto loaded = std::make_unique<Module>(std::move(ptx), device_.memory);
     result = new_handle<CuModule>();
@@ -254,10 +254,14 @@ CuResult Driver::launch_kernel(CuFunction function, unsigned grid_x, unsigned gr
                                unsigned grid_z, unsigned block_x, unsigned block_y,
                                unsigned block_z, unsigned shared_bytes, CudaStream stream,
                                void** params, void** extra) {
+  return launch(function, {{{grid_x, grid_y, grid_z}}, {{block_x, block_y, block_z}}, shared_bytes},
+                stream, params, extra);
+}
+
+CuResult Driver::launch(CuFunction function, const LaunchShape& shape, CudaStream stream,
+                        void** params, void** extra) {
   return call(Needs::context, [&] {
     if (extra != nullptr) refuse(CuResult::not_supported, "`extra` is not supported");
-    const LaunchShape shape = {
-        {{grid_x, grid_y, grid_z}}, {{block_x, block_y, block_z}}, shared_bytes};
     device_.launch(look_up(kernels_, function, "kernel").kernel, shape, stream_id(stream), params);
   });
 }

@@ -44,6 +44,13 @@ class Driver final : public CudaDriver {
                          unsigned block_x, unsigned block_y, unsigned block_z,
                          unsigned shared_bytes, CudaStream stream, void** params,
                          void** extra) override;
+  CuResult launch_kernel_ex(const CuLaunchConfig* config, CuFunction function, void** params,
+                            void** extra) override;
+  CuResult tensor_map_encode_tiled(CuTensorMap* map, CuTensorMapDataType type, uint32_t rank,
+                                   void* address, const uint64_t* extents, const uint64_t* strides,
+                                   const uint32_t* box, const uint32_t* element_strides,
+                                   CuTensorMapInterleave interleave, CuTensorMapSwizzle swizzle,
+                                   CuTensorMapPromotion promotion, CuTensorMapFill fill) override;
   CuResult mem_alloc(CuDevicePtr* pointer, size_t bytes) override;
   CuResult mem_free(CuDevicePtr pointer) override;
   CuResult mem_alloc_async(CuDevicePtr* pointer, size_t bytes, CudaStream stream) override;
@@ -103,6 +110,8 @@ class Driver final : public CudaDriver {
     return reinterpret_cast<Handle>(++handles_);
   }
   uint64_t stream_id(CudaStream stream);
+  CuResult launch(CuFunction function, const LaunchShape& shape, CudaStream stream, void** params,
+                  void** extra);
   Region& allocate(size_t bytes);
   Region& allocation_at(CuDevicePtr pointer);
   void free(Region& region);

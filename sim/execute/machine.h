@@ -31,10 +31,13 @@ struct Dim3 {
 };
 
 struct LaunchShape {
+  static constexpr Dim3 kNoCluster = {{0, 0, 0}};
+
   Dim3 grid;
   Dim3 block;
   uint64_t dynamic_shared_bytes = 0;
   uint64_t grid_barrier = 0;  ///< The address of 8 zero bytes, if the launch is cooperative.
+  Dim3 cluster = kNoCluster;  ///< In blocks, if the launch gives it.
 };
 
 class Launch {

@@ -116,10 +116,14 @@ struct Routine {
 struct Ptx {
   std::shared_ptr<const std::string> file;  ///< What messages call the text itself.
   int architecture = 0;                     ///< 80 for `.target sm_80`.
+  bool specific = false;  ///< For `.target sm_90a`, which no later architecture runs.
   std::map<int, std::shared_ptr<const std::string>> source_files;
   NameMap<Variable> variables;
   NameMap<Routine> routines;
 
+  bool runs_on(int device) const {
+    return specific ? device == architecture : device >= architecture;
+  }
   /// The source line of `statement` if it has one, else its line in the PTX.
   Location locate(const Statement& statement) const;
 };

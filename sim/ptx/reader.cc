@@ -65,6 +65,7 @@ class Reader {
       const std::string name = in_.word();
       if (name.starts_with("sm_")) {
         std::from_chars(name.data() + 3, name.data() + name.size(), ptx_.architecture);
+        ptx_.specific = name.ends_with('a');
       }
     } while (in_.accept(","));
   }

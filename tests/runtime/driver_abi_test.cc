@@ -42,6 +42,13 @@ SAME_AS(CuMemPoolTag, CUmemPoolHandle_st);
 SAME_AS(CuDeviceAttribute, CUdevice_attribute);
 SAME_AS(CuFunctionAttribute, CUfunction_attribute);
 SAME_AS(CuMemPoolAttribute, CUmemPool_attribute);
+SAME_AS(const CuLaunchConfig, const CUlaunchConfig);
+SAME_AS(CuTensorMap, CUtensorMap);
+SAME_AS(CuTensorMapDataType, CUtensorMapDataType);
+SAME_AS(CuTensorMapInterleave, CUtensorMapInterleave);
+SAME_AS(CuTensorMapSwizzle, CUtensorMapSwizzle);
+SAME_AS(CuTensorMapPromotion, CUtensorMapL2promotion);
+SAME_AS(CuTensorMapFill, CUtensorMapFloatOOBfill);
 
 template <class Pointer, class... Params>
 bool matches(CuResult (CudaDriver::* /*method*/)(Params...)) {
@@ -88,6 +95,25 @@ TEST(DriverAbi, ConstantsAreTheToolkits) {
   SAME(CuFunctionAttribute::max_dynamic_shared_size_bytes,
        CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
   SAME(CuMemPoolAttribute::release_threshold, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD);
+}
+
+TEST(DriverAbi, TensorMapsAndClustersAreTheToolkits) {
+  SAME(sizeof(CuTensorMap), sizeof(CUtensorMap));
+  SAME(CuTensorMapDataType::int64, CU_TENSOR_MAP_DATA_TYPE_INT64);
+  SAME(CuTensorMapDataType::float16, CU_TENSOR_MAP_DATA_TYPE_FLOAT16);
+  SAME(CuTensorMapDataType::float32, CU_TENSOR_MAP_DATA_TYPE_FLOAT32);
+  SAME(CuTensorMapDataType::bfloat16, CU_TENSOR_MAP_DATA_TYPE_BFLOAT16);
+  SAME(CuTensorMapDataType::tfloat32_ftz, CU_TENSOR_MAP_DATA_TYPE_TFLOAT32_FTZ);
+  SAME(CuTensorMapInterleave::bytes32, CU_TENSOR_MAP_INTERLEAVE_32B);
+  SAME(CuTensorMapSwizzle::bytes128, CU_TENSOR_MAP_SWIZZLE_128B);
+  SAME(CuTensorMapPromotion::bytes256, CU_TENSOR_MAP_L2_PROMOTION_L2_256B);
+  SAME(CuTensorMapFill::nan, CU_TENSOR_MAP_FLOAT_OOB_FILL_NAN_REQUEST_ZERO_FMA);
+  SAME(CuLaunchAttributeId::cluster_dimension, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
+  SAME(sizeof(CuLaunchAttribute), sizeof(CUlaunchAttribute));
+  SAME(offsetof(CuLaunchAttribute, value), offsetof(CUlaunchAttribute, value));
+  SAME(sizeof(CuLaunchConfig), sizeof(CUlaunchConfig));
+  SAME(offsetof(CuLaunchConfig, stream), offsetof(CUlaunchConfig, hStream));
+  SAME(offsetof(CuLaunchConfig, attribute_count), offsetof(CUlaunchConfig, numAttrs));
 }
 
 #else

@@ -31,12 +31,12 @@ std::array<int64_t, 3> parse_extents(const char* flag, const std::vector<std::st
   return extents;
 }
 
-int parse_architecture(const std::string& text) {
-  int number = 0;
-  if (!text.starts_with("sm_") || !absl::SimpleAtoi(text.substr(3), &number)) {
-    throw UsageError{fmt::format("--arch takes a name such as sm_80, not \"{}\"", text)};
+GpuMachine parse_architecture(const std::string& text) {
+  try {
+    return GpuMachine::of(text);
+  } catch (const Error&) {
+    throw UsageError{fmt::format("--arch takes a name such as sm_80 or sm_90a, not \"{}\"", text)};
   }
-  return number;
 }
 
 /// Reads "f32" as well as "float32".
@@ -95,33 +95,35 @@ Argument parse_argument(const std::string& text) {
 
 /// nvcc gives its arguments to a shell, so it sees only names of ours.
 std::string compile_with_nvcc(const std::string& nvcc, const std::string& source,
-                              const NvrtcOptions& options, const fs::path& includes) {
+                              const std::string& name, const GpuMachine& machine,
+                              const fs::path& includes) {
   const TemporaryFolder work;
   fs::create_directory_symlink(includes, work / "includes");
   write_file(work / "source.cu",
-             fmt::format("#line 1 \"{}\"\n{}", absl::Utf8SafeCEscape(options.name), source));
+             fmt::format("#line 1 \"{}\"\n{}", absl::Utf8SafeCEscape(name), source));
   const ProcessResult result = run_process(
-      {nvcc, "-ptx", "-lineinfo", fmt::format("-arch=compute_{}", options.compute_capability),
+      {nvcc, "-ptx", "-lineinfo", "-arch=compute_" + machine.arch().substr(std::size("sm")),
        "-I" + work / "includes", work / "source.cu", "-o", work / "source.ptx"});
   if (!result.succeeded) {
-    throw Error(ErrorCode::compile, "nvcc cannot compile " + options.name)
-        .with_witness(result.output);
+    throw Error(ErrorCode::compile, "nvcc cannot compile " + name).with_witness(result.output);
   }
   return read_file(work / "source.ptx");
 }
 
 /// NVRTC is quicker, but only nvcc takes host code and the host's headers.
-std::string compile_source(const std::string& path, std::string source, int architecture) {
+std::string compile_source(const std::string& path, std::string source, const GpuMachine& machine) {
   if (source.starts_with("\xEF\xBB\xBF")) source.erase(0, 3);
   const fs::path folder = fs::absolute(path).parent_path();
-  const NvrtcOptions options = {
-      .compute_capability = architecture, .name = path, .flags = {"-I" + folder.string()}};
+  const NvrtcOptions options = {.compute_capability = machine.compute_capability,
+                                .suffix = machine.suffix,
+                                .name = path,
+                                .flags = {"-I" + folder.string()}};
   try {
     return compile_cuda(source, options).image;
   } catch (const Error&) {
     for (const char* name : {"nvcc", "/usr/local/cuda/bin/nvcc"}) {
       if (const auto nvcc = find_program(name))
-        return compile_with_nvcc(*nvcc, source, options, folder);
+        return compile_with_nvcc(*nvcc, source, path, machine, folder);
     }
     throw;
   }
@@ -144,7 +146,8 @@ void print_counts(const KernelProfile& profile, const SimOptions& options) {
 }  // namespace
 
 void sim_command(const SimOptions& options) {
-  SimulatorOptions device = {.compute_capability = parse_architecture(options.arch)};
+  const GpuMachine machine = parse_architecture(options.arch);
+  SimulatorOptions device = {.compute_capability = machine.compute_capability};
   if (options.max_steps != 0) device.step_budget = options.max_steps;
   if (options.json) device.print = [](std::string_view text) { fmt::print(stderr, "{}", text); };
   SimLaunch launch = {
@@ -165,7 +168,7 @@ void sim_command(const SimOptions& options) {
 
   std::string ptx = read_file(options.path, kMaxSourceBytes);
   if (options.path.ends_with(".cu")) {
-    ptx = compile_source(options.path, std::move(ptx), device.compute_capability);
+    ptx = compile_source(options.path, std::move(ptx), machine);
     launch.file = "the PTX of " + options.path;
   }
   for (SimArgument& argument : launch.arguments) {

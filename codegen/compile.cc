@@ -8,11 +8,7 @@
 
 namespace loopwright {
 
-Target default_target() {
-  return CudaDevice::available()
-             ? Target::cuda("sm_" + std::to_string(CudaDevice::open().compute_capability()))
-             : Target::cpu();
-}
+Target default_target() { return CudaDevice::can_compile() ? Target::cuda() : Target::cpu(); }
 
 Kernel compile(const Function& function, const Target& target, const CompileOptions& options) {
   verify(function);

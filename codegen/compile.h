@@ -23,7 +23,7 @@ struct CompileOptions {
   std::optional<Simulator> simulator = {};
 };
 
-/// `cuda` where a GPU answers, and otherwise `cpu`.
+/// `cuda` where a GPU answers that an installed NVRTC can compile for, and otherwise `cpu`.
 Target default_target();
 
 /// Verifies, lowers and builds `function`. What the C compiler and NVRTC make is kept in a cache on

@@ -17,7 +17,7 @@ namespace loopwright {
 
 struct CallOptions {
   /// The stream that a GPU's work is queued on. If every tensor is on the device, the call returns
-  /// without waiting for it.
+  /// without waiting for it, and one of many kernels that repeats is queued as one CUDA graph.
   CudaStream stream = nullptr;
   /// How many threads parallel loops may use. Zero keeps the number given to compile().
   int threads = 0;
@@ -60,6 +60,7 @@ class Kernel {
 
   /// The function as it was given to compile().
   const Function& function() const;
+  /// What it was lowered for: the target that was given, unless the GPU has less than that.
   const Target& target() const;
   /// What the passes could not do while lowering it, and why.
   const std::vector<Remark>& remarks() const;

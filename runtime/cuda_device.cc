@@ -4,11 +4,22 @@
 
 #include <utility>
 
-#include "runtime/cuda/cuda_context.h"
+#include "runtime/cuda/primary_context.h"
 #include "runtime/error.h"
 #include "runtime/nvrtc.h"
 
 namespace loopwright {
+namespace {
+
+std::optional<DeviceFacts> facts_of(int ordinal) {
+  try {
+    return DeviceFacts(load_cuda_driver(), ordinal);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace
 
 CudaDevice CudaDevice::open(int ordinal) {
   try {
@@ -21,15 +32,16 @@ CudaDevice CudaDevice::open(int ordinal) {
   }
 }
 
-bool CudaDevice::available() {
-  try {
-    const std::shared_ptr<CudaDriver> driver = load_cuda_driver();
-    int count = 0;
-    return driver->init(0) == CuResult::success &&
-           driver->device_get_count(&count) == CuResult::success && count > 0;
-  } catch (const Error&) {
-    return false;
-  }
+bool CudaDevice::available() { return facts_of(0).has_value(); }
+
+std::optional<GpuMachine> CudaDevice::describe(int ordinal) {
+  const std::optional<DeviceFacts> facts = facts_of(ordinal);
+  return facts ? std::optional(facts->machine) : std::nullopt;
+}
+
+bool CudaDevice::can_compile() {
+  const std::optional<DeviceFacts> facts = facts_of(0);
+  return facts && !code_choices(facts->consumer(0), nvrtc_releases()).empty();
 }
 
 Device CudaDevice::device() const { return context_->device(); }
@@ -41,7 +53,7 @@ Tensor CudaDevice::empty(DType dtype, Tensor::Shape shape) const {
   // A kernel updates a packed element through the 32-bit word that holds it.
   const CuDevicePtr pointer =
       context_->allocate(is_packed(dtype) ? (bytes + 3) / 4 * 4 : bytes, "", nullptr);
-  std::shared_ptr<const void> owner = context_->adopt(pointer);
+  std::shared_ptr<const void> owner = context_->adopt(pointer, nullptr);
   // From here on the memory may be used on any stream.
   synchronize();
   return Tensor::wrap(reinterpret_cast<void*>(pointer), dtype, std::move(shape), {}, device(),

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "machine.h"
@@ -35,6 +36,10 @@ class CudaDevice {
   static CudaDevice open(int ordinal = 0);
   /// True if `open` would succeed.
   static bool available();
+  /// What machine() would give, without opening it. Nothing if there is no such GPU.
+  static std::optional<GpuMachine> describe(int ordinal = 0);
+  /// True if a GPU answers, and an installed NVRTC can compile for it and its driver.
+  static bool can_compile();
 
   Device device() const;
   const std::string& name() const;

@@ -68,10 +68,20 @@ struct GpuMachine {
 
   int compute_capability = 80;                                 ///< As 80 for sm_80.
   int64_t shared_bytes = shared_bytes_of(compute_capability);  ///< The most that a block may have.
-  /// Tiles shrink, and sums are split, until all have work. The default is an A100's or an H100's.
+  /// Tiles shrink, and sums are split, until all have work. The default is an A100's or an H100's;
+  /// Target::cuda() asks the driver.
   int multiprocessors = compute_capability < 90 ? 108 : 132;
   int vector_bytes = kWidestAccess;  ///< The widest access that lowering makes.
   char suffix = 0;  ///< The `a` of sm_90a or the `f` of sm_100f, if its name has one.
+
+  /// Whether code may use wgmma, TMA and the rest of what only sm_90a has.
+  constexpr bool has_wgmma() const { return compute_capability == 90 && suffix == 'a'; }
+  /// Whether a device like this one has every instruction that code for `target` may use.
+  constexpr bool runs_code_for(const GpuMachine& target) const {
+    if (target.suffix == 'a') return compute_capability == target.compute_capability;
+    return compute_capability >= target.compute_capability &&
+           (target.suffix != 'f' || compute_capability / 10 == target.compute_capability / 10);
+  }
 
   /// What of() reads.
   std::string arch() const;

@@ -7,26 +7,40 @@
 #include <vector>
 
 #include "ir/buffer.h"
+#include "runtime/cuda_device.h"
 #include "runtime/error.h"
 
 namespace loopwright {
 namespace {
 
-Machine this_processor(std::string_view /*arch*/) { return CpuMachine::host(); }
-Machine gpu_named(std::string_view arch) { return GpuMachine::of(arch); }
+constexpr std::string_view kUsualArch = "sm_80";
+
+Machine this_processor(std::optional<std::string_view> /*arch*/) { return CpuMachine::host(); }
+Machine gpu_named(std::optional<std::string_view> arch) {
+  return GpuMachine::of(arch.value_or(kUsualArch));
+}
+
+Machine gpu_of_this_machine(std::optional<std::string_view> arch) {
+  const GpuMachine named = GpuMachine::of(arch.value_or(kUsualArch));
+  static const std::optional<GpuMachine> here = CudaDevice::describe();
+  if (!here || (arch && named.compute_capability != here->compute_capability)) return named;
+  GpuMachine machine = *here;
+  machine.suffix = arch ? named.suffix : machine.compute_capability == 90 ? 'a' : '\0';
+  return machine;
+}
 
 struct TargetRow {
   std::string_view name;
-  Machine (*machine)(std::string_view arch);
-  std::string_view default_arch = {};  ///< Empty if the name takes none.
+  Machine (*machine)(std::optional<std::string_view> arch);
+  bool takes_arch = false;
 };
 
 /// In the order of Target::Kind.
 constexpr TargetRow kTargets[] = {
     {"interp", this_processor},
     {"cpu", this_processor},
-    {"cuda", gpu_named, "sm_80"},
-    {"sim", gpu_named, "sm_80"},
+    {"cuda", gpu_of_this_machine, true},
+    {"sim", gpu_named, true},
 };
 
 constexpr std::string_view kGpuScope = "shared";
@@ -41,7 +55,8 @@ void check_vector_bytes(int bytes) {
 
 Target Target::interp() { return {Kind::interp, CpuMachine::host()}; }
 Target Target::cpu() { return {Kind::cpu, CpuMachine::host()}; }
-Target Target::cuda(std::string_view arch) { return {Kind::cuda, GpuMachine::of(arch)}; }
+Target Target::cuda() { return {Kind::cuda, gpu_of_this_machine(std::nullopt)}; }
+Target Target::cuda(std::string_view arch) { return {Kind::cuda, gpu_of_this_machine(arch)}; }
 Target Target::sim(std::string_view arch) { return {Kind::sim, GpuMachine::of(arch)}; }
 
 Target Target::parse(std::string_view text) {
@@ -49,12 +64,11 @@ Target Target::parse(std::string_view text) {
   std::vector<std::string> known;
   for (const TargetRow& row : kTargets) {
     const auto kind = static_cast<Kind>(&row - kTargets);
-    const bool takes_arch = !row.default_arch.empty();
-    if (text == row.name) return {kind, row.machine(row.default_arch)};
-    if (takes_arch && text.substr(0, colon) == row.name)
+    if (text == row.name) return {kind, row.machine(std::nullopt)};
+    if (row.takes_arch && text.substr(0, colon) == row.name)
       return {kind, row.machine(text.substr(colon + 1))};
-    known.push_back(takes_arch ? fmt::format("{}[:{}]", row.name, row.default_arch)
-                               : std::string(row.name));
+    known.push_back(row.takes_arch ? fmt::format("{}[:{}]", row.name, kUsualArch)
+                                   : std::string(row.name));
   }
   throw Error(ErrorCode::invalid_argument, fmt::format("unknown target \"{}\"", text))
       .with_help(fmt::format("the targets are {} and {}",
@@ -77,7 +91,7 @@ Target Target::with_machine(const Machine& machine) const {
   target.machine_ = machine;
   check_vector_bytes(target.vector_bytes());
   // A saved kernel names its target, and must open again.
-  parse(to_string(target));
+  if (target.is_gpu()) GpuMachine::of(target.arch());
   return target;
 }
 

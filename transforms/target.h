@@ -20,8 +20,12 @@ class Target {
   static Target interp();
   /// This machine's processor.
   static Target cpu();
-  /// An NVIDIA GPU. Throws unless `arch` is like "sm_80" or "sm_90a".
-  static Target cuda(std::string_view arch = "sm_80");
+  /// This machine's first NVIDIA GPU, as its driver describes it, with all that it can do: an H100
+  /// is sm_90a. Where none answers, it is sm_80.
+  static Target cuda();
+  /// A GPU of that architecture: this machine's, if it is one. Throws unless `arch` is like "sm_80"
+  /// or "sm_90a".
+  static Target cuda(std::string_view arch);
   /// The same code as cuda(arch), run on the simulator.
   static Target sim(std::string_view arch = "sm_80");
   /// Reads "interp", "cpu", "cuda", "sim:sm_80" and so on; throws on anything else.

@@ -116,6 +116,20 @@ void CEmitter::copy(const Copy& copy) {
   names().close();
 }
 
+void CEmitter::tensor_map(const TensorMap& map, const std::string& name) {
+  std::string shape =
+      fmt::format("{}, {}, {}", map.extents.size(), map.element_bytes, map.swizzle_bytes);
+  for (size_t at = 0; at < map.extents.size(); ++at) {
+    shape += fmt::format(", {}, {}, {}", expression(map.extents[at]).text,
+                         expression(at == 0 ? map.element_bytes : map.strides.at(at - 1)).text,
+                         map.box.at(at));
+  }
+  const Code first = infix({name_of(map.buffer)}, "+", expression(map.offset));
+  line(fmt::format("const int64_t {}_shape[] = {{{}}};", name, shape));
+  line(fmt::format("uint64_t {}[{}];", name, DeviceKernel::kTensorMapBytes / sizeof(uint64_t)));
+  line(fmt::format("if (rt->tensor_map(rt, {0}, {1}, {0}_shape)) return 1;", name, first.text));
+}
+
 void CEmitter::launch(const Stmt& stmt, const Launch& launch) {
   if (options_.device == nullptr)
     throw Error(ErrorCode::unsupported,
@@ -134,6 +148,10 @@ void CEmitter::launch(const Stmt& stmt, const Launch& launch) {
   open("");
   line(fmt::format("const int64_t dims[] = {{{}}};", absl::StrJoin(dims, ", ")));
   std::vector<std::string> last;
+  for (const TensorMap& map : kernel.tensor_maps) {
+    last.push_back(fmt::format("lw_map{}", last.size()));
+    tensor_map(map, last.back());
+  }
   if (!kernel.sites.empty()) {
     line("void* lw_faults = rt->device_faults(rt);");
     line("if (!lw_faults) return 1;");

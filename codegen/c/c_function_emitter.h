@@ -109,6 +109,8 @@ class CEmitter final : public CVectorEmitter {
   /// One transfer for each run of elements that is contiguous on both sides.
   void copy(const Copy& copy);
   void launch(const Stmt& stmt, const Launch& launch);
+  /// Declares `name`, an array that holds the map.
+  void tensor_map(const TensorMap& map, const std::string& name);
 
   // ---- Extern functions.
   Code extern_call(const Expr& call) override;

@@ -29,8 +29,8 @@ struct ExportForm {
 };
 
 /// All that differs between targets once a function is scheduled: the passes, the emitter and the
-/// loader. Compiling calls lower(), generate(), open(), build() and load(); `emit` and `export`
-/// stop after the second. A back end has no state, and lives as long as the process.
+/// loader. Compiling calls open(), fit(), lower(), generate(), build() and load(); `emit` and
+/// `export` only lower and generate. A back end has no state, and lives as long as the process.
 class Backend {
  public:
   static const Backend& of(const Target& target);
@@ -49,6 +49,8 @@ class Backend {
   virtual ExportForm export_form(const Target& target, const std::string& symbol) const;
 
   virtual Processor open(const Target& target, const CompileOptions& options) const = 0;
+  /// The nearest target to `wanted` whose code runs on `processor`.
+  virtual Target fit(const Target& wanted, const Processor& /*processor*/) const { return wanted; }
   /// Runs the compilers.
   virtual Binaries build(const GeneratedCode& code, const Externs& externs,
                          const Processor& processor) const = 0;

@@ -22,9 +22,14 @@ class Native final : public Executable {
         library_(load_library(binaries.host)),
         sites_(std::make_shared<const CheckSites>(check_sites(code.lowered.root))) {
     const std::shared_ptr<CuModuleTag> module =
-        code.device.kernels.empty() ? nullptr : device->load_module(binaries.device);
-    for (const DeviceKernel& kernel : code.device.kernels)
+        code.device.kernels.empty()
+            ? nullptr
+            : device->load_module(binaries.device, cuda_source_of(code.device));
+    for (const DeviceKernel& kernel : code.device.kernels) {
       kernels_.push_back(device->find_kernel(module, kernel.name));
+      kernels_.back().argument_bytes = kernel.argument_bytes();
+    }
+    if (module && only_queues_work(code.lowered)) graphs_ = std::make_unique<LaunchGraphs>(*device);
     entry_ = library_.find<EntryPoint>(kEntrySymbol);
     // The user's own C may hold a lock, or memory.
     if (std::ranges::all_of(externs.sources(), &Externs::Source::is_cuda))
@@ -55,7 +60,8 @@ class Native final : public Executable {
                                      kernels_,
                                      invocation.stream,
                                      invocation.times,
-                                     abandonable_};
+                                     abandonable_,
+                                     graphs_.get()};
     CallContext context(resources);
     Small<void*> addresses;
     if (!results_.empty()) addresses.resize(2 * results_.size());
@@ -135,6 +141,7 @@ class Native final : public Executable {
   const CudaContext* device_;
   std::vector<void*> constants_;
   std::vector<CudaKernel> kernels_;
+  std::unique_ptr<LaunchGraphs> graphs_;
   SharedLibrary library_;
   std::shared_ptr<const CheckSites> sites_;
   EntryPoint entry_ = nullptr;
@@ -148,6 +155,10 @@ class Native final : public Executable {
 };
 
 }  // namespace
+
+CudaSource cuda_source_of(const DeviceModule& device) {
+  return {device.source, device.kernels[0].name + ".cu", device.suffix};
+}
 
 std::string compile_with_externs(std::string source, const Externs& externs) {
   std::vector<CSource> sources = {{std::move(source), ""}};

@@ -40,6 +40,9 @@ struct Binaries {
   std::string device;
 };
 
+/// `device` must have a kernel, and outlive the result.
+CudaSource cuda_source_of(const DeviceModule& device);
+
 /// A shared library of `source` and of the C sources of `externs`.
 std::string compile_with_externs(std::string source, const Externs& externs);
 

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "codegen/call/packed_values.h"
-#include "ir/traverse.h"
 #include "runtime/cache/kernel_cache.h"
 #include "runtime/cpu/host.h"
 #include "runtime/cpu/thread_pool.h"
@@ -33,48 +32,44 @@ bool is_misaligned_on_device(const ParamValue& argument) {
              0;
 }
 
-/// `aligned` says that each of them starts where the widest access may.
-Function with_params_on_device(Function function, const std::vector<bool>& on_device,
-                               bool aligned) {
-  for (size_t i = 0; i < on_device.size(); ++i) {
-    if (!on_device[i]) continue;
-    const Buffer old = function.params[i].buffer;
-    BufferInfo info = old.info();
-    info.scope = Scope(Scope::Role::on_device);
-    if (aligned) info.alignment = std::max(info.alignment, GpuMachine::kWidestAccess);
-    const Buffer moved(std::move(info));
-    function.params[i] = moved;
-    function.root = replace_buffer(function.root, old, moved);
-    std::replace(function.results.begin(), function.results.end(), old, moved);
-  }
-  return function;
-}
-
 }  // namespace
 
-Kernel::State::State(Function given, Target wanted, CompileOptions chosen,
+Kernel::State::State(Function given, const Target& wanted, CompileOptions chosen,
                      const std::optional<Prebuilt>& prebuilt)
     : function(gpu::without_role(std::move(given), Scope::Role::on_device)),
-      target(std::move(wanted)),
       options(std::move(chosen)),
-      backend(Backend::of(target)),
-      processor(backend.open(target, options)),
+      backend(Backend::of(wanted)),
+      processor(backend.open(wanted, options)),
+      target(backend.fit(wanted, processor)),
       safe_(make_safe(function, target)),
       signature_(safe_.function,
                  processor.device ? std::optional(processor.device->device()) : std::nullopt,
                  safe_.needs),
       threads_(checked_threads(options.threads, CpuMachine::host().threads)) {
-  const bool serves = prebuilt && (prebuilt->is_safe || safe_.function.root.same_as(function.root));
+  const bool serves =
+      prebuilt && (prebuilt->is_safe || safe_.function.root.same_as(function.root)) &&
+      (target == wanted ||
+       (target.arch() == wanted.arch() && prebuilt->made_for.ends_with(device_key())));
   lowered_ = serves ? prebuilt->lowered : backend.lower(safe_.function, target, options, &remarks_);
+  if (target.arch() != wanted.arch()) {
+    remarks_.push_back(
+        {.pass = "compile",
+         .message = fmt::format("lowered for {}, since {} with the installed NVRTC cannot run code "
+                                "for {}",
+                                target.arch(), processor.name, wanted.arch())});
+  }
   for_host_tensors_ = build(lowered_, prebuilt);
 }
 
 std::string Kernel::State::binary_key(const GeneratedCode& code) const {
   std::string sources = code.host.source + code.device.source;
   for (const Externs::Source& source : options.externs.sources()) sources += source.text;
-  return fmt::format("{:016x} {:016x} {} {}", checksum(sources), checksum(host_fingerprint()),
-                     CpuMachine::host().isa,
-                     processor.device ? processor.device->compute_capability() : 0);
+  return fmt::format("{:016x} {:016x} {}{}", checksum(sources), checksum(host_fingerprint()),
+                     CpuMachine::host().isa, device_key());
+}
+
+std::string Kernel::State::device_key() const {
+  return fmt::format(" {}", processor.device ? processor.device->compute_capability() : 0);
 }
 
 std::vector<Tensor> Kernel::State::call(ParamValues arguments, const CallOptions& how,

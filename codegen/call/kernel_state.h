@@ -22,7 +22,7 @@ struct Prebuilt {
 class Kernel::State {
  public:
   /// The binaries of `prebuilt` are used if they suit this machine.
-  State(Function given, Target wanted, CompileOptions chosen,
+  State(Function given, const Target& wanted, CompileOptions chosen,
         const std::optional<Prebuilt>& prebuilt = std::nullopt);
 
   static Kernel kernel(std::shared_ptr<State> state) { return Kernel(std::move(state)); }
@@ -37,12 +37,14 @@ class Kernel::State {
   const Signature& signature() const { return signature_; }
 
   const Function function;
-  const Target target;
   const CompileOptions options;
   const Backend& backend;
   const Processor processor;
+  const Target target;  ///< The one that was wanted, fitted to the processor.
 
  private:
+  /// The end of binary_key().
+  std::string device_key() const;
   /// A host program moves the data of the tensors that are on the host, so there is one for each
   /// choice of which those are. The others are built when a call first needs them.
   const Executable& executable_for(ParamValues arguments);

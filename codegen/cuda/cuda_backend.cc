@@ -3,6 +3,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "codegen/c/extern_types.h"
 #include "codegen/c/standalone_runtime.h"
 #include "codegen/call/backend.h"
@@ -54,6 +56,7 @@ class CudaBackend : public Backend {
       if (file.is_cuda()) linked.push_back(file.text);
     }
     code.device = emit_cuda(emitted, linked);
+    code.device.suffix = target.gpu_machine()->suffix;
     CEmitOptions host = host_options(target, externs, standalone);
     host.device = &code.device;
     code.host = emit_c(emitted, host);
@@ -75,13 +78,21 @@ class CudaBackend : public Backend {
     return {.name = device.name(), .device = device};
   }
 
+  Target fit(const Target& wanted, const Processor& processor) const override {
+    GpuMachine machine = *wanted.gpu_machine();
+    if (!processor.device->machine().runs_code_for(machine)) machine.suffix = 0;
+    const GpuMachine reached = CudaContext::of(*processor.device).compiled_machine(machine.suffix);
+    machine.compute_capability = std::min(machine.compute_capability, reached.compute_capability);
+    machine.suffix = reached.suffix;
+    const Target fitted = machine.arch() == wanted.arch() ? wanted : wanted.with_machine(machine);
+    return fitted.with_capacity("shared", std::min(machine.shared_bytes, reached.shared_bytes));
+  }
+
   Binaries build(const GeneratedCode& code, const Externs& /*externs*/,
                  const Processor& processor) const override {
     Binaries binaries = {compile_library({{code.host.source, ""}}), ""};
-    if (!code.device.kernels.empty()) {
-      binaries.device = CudaContext::of(*processor.device)
-                            .compile(code.device.source, code.device.kernels[0].name + ".cu");
-    }
+    if (!code.device.kernels.empty())
+      binaries.device = CudaContext::of(*processor.device).compile(cuda_source_of(code.device));
     return binaries;
   }
 };

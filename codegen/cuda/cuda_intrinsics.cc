@@ -18,9 +18,9 @@ std::string operand_list(int first, int count) {
 }
 
 /// As `"r"(a[0]), "r"(a[1])`.
-std::string register_list(std::string_view constraint, char array, int count) {
+std::string register_list(std::string_view constraint, char array, int first, int count) {
   std::vector<std::string> registers;
-  for (int at = 0; at < count; ++at)
+  for (int at = first; at < first + count; ++at)
     registers.push_back(fmt::format("\"{}\"({}[{}])", constraint, array, at));
   return absl::StrJoin(registers, ", ");
 }
@@ -36,14 +36,43 @@ constexpr std::string_view kRoundSums = R"(    #pragma unroll
       asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(c[at]) : "f"(s[2 * at + 1]), "f"(s[2 * at]));
 )";
 
+/// The instructions for one half of a product, cut into `row_parts` along m and `depth_parts` along
+/// k. A lane's registers of `a` go down the rows first, so each part takes neighbouring ones.
+std::string product_instructions(const IntrinsicInfo::Product& product, int row_parts,
+                                 int depth_parts) {
+  constexpr int kHalves = IntrinsicInfo::Product::kHalves;
+  const auto& [c, a, b, ptx_types] = product;
+  const bool widens = c.dtype == bf16;
+  const int sums = (widens ? c.lane_elements() : c.lane_registers()) / kHalves / row_parts;
+  const int lhs = a.lane_registers() / row_parts / depth_parts;
+  const int rhs = b.lane_registers() / kHalves / depth_parts;
+  std::string text;
+  for (int part = 0; part < row_parts * depth_parts; ++part) {
+    text += fmt::format(
+        R"(    asm volatile("mma.sync.aligned.m{0}n{1}k{2}.row.col.{3} "
+                 "{4}, {5}, {6}, {4};"
+                 : {7}
+                 : {8}, {9});
+)",
+        c.rows / row_parts, c.columns / kHalves, a.columns / depth_parts, ptx_types,
+        operand_list(0, sums), operand_list(sums, lhs), operand_list(sums + lhs, rhs),
+        register_list(widens || c.dtype == f32 ? "+f" : "+r", widens ? 's' : 'c',
+                      part % row_parts * sums, sums),
+        register_list("r", 'a', part * lhs, lhs),
+        register_list("r", 'b', part / row_parts * rhs, rhs));
+  }
+  return widens ? fmt::format("{}{}{}", kWidenSums, text, kRoundSums) : text;
+}
+
 std::string product_definition(const IntrinsicInfo& intrinsic) {
   constexpr int kHalves = IntrinsicInfo::Product::kHalves;
-  const auto& [c, a, b, ptx_types] = *intrinsic.product;
-  const bool widens = c.dtype == bf16;
-  const int held = c.lane_registers() / kHalves;
-  const int sums = widens ? c.lane_elements() / kHalves : held;
-  const int lhs = a.lane_registers();
-  const int rhs = b.lane_registers() / kHalves;
+  const IntrinsicInfo::Product& product = *intrinsic.product;
+  std::string instructions = product_instructions(product, 1, 1);
+  // Turing's are half as deep, and those of integers half as tall too.
+  if (intrinsic.first_capability < 80) {
+    instructions = fmt::format("#if __CUDA_ARCH__ >= 800\n{}#else\n{}#endif\n", instructions,
+                               product_instructions(product, is_float(product.a.dtype) ? 1 : 2, 2));
+  }
   return fmt::format(
       R"(static __device__ __forceinline__ void {0}(void* sums, const void* lhs, const void* rhs) {{
   {1}* c = ({1}*)sums;
@@ -51,19 +80,12 @@ std::string product_definition(const IntrinsicInfo& intrinsic) {
   const uint32_t* b = (const uint32_t*)rhs;
   #pragma unroll
   for (int half = 0; half < {2}; ++half, b += {3}, c += {4}) {{
-{15}    asm volatile("mma.sync.aligned.m{5}n{6}k{7}.row.col.{8} "
-                 "{9}, {10}, {11}, {9};"
-                 : {12}
-                 : {13}, {14});
-{16}  }}
+{5}  }}
 }}
 )",
-      cuda_function(intrinsic), c_type(size_of(c.dtype) < size_of(u32) ? u32 : c.dtype), kHalves,
-      rhs, held, c.rows, c.columns / kHalves, a.columns, ptx_types, operand_list(0, sums),
-      operand_list(sums, lhs), operand_list(sums + lhs, rhs),
-      register_list(widens || c.dtype == f32 ? "+f" : "+r", widens ? 's' : 'c', sums),
-      register_list("r", 'a', lhs), register_list("r", 'b', rhs), widens ? kWidenSums : "",
-      widens ? kRoundSums : "");
+      cuda_function(intrinsic),
+      c_type(size_of(product.c.dtype) < size_of(u32) ? u32 : product.c.dtype), kHalves,
+      product.b.lane_registers() / kHalves, product.c.lane_registers() / kHalves, instructions);
 }
 
 /// Each is also there with an `f` at the end.

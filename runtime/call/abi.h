@@ -43,6 +43,10 @@ struct RuntimeAbi {
   /// Where the next kernel is to note such an index: three int64_t on the device. Unless the first
   /// is 0, it is the site plus 1, and the others are the index and the extent.
   void* (*device_faults)(const RuntimeAbi* rt);
+  /// Writes the 128 bytes of a tensor map. `shape` holds the rank, the bytes of an element and
+  /// those of the swizzle. An extent, a stride in bytes and the box's extent follow for each
+  /// dimension, from the innermost. A tensor with no elements gives zeros.
+  int (*tensor_map)(const RuntimeAbi* rt, void* map, const void* first, const int64_t* shape);
 };
 
 /// The one symbol of a generated library. `args` holds each buffer parameter's address and a
@@ -67,6 +71,7 @@ struct lw_runtime {
   int workers;
   void (*fail)(const lw_runtime* rt, int site, int64_t index, int64_t extent);
   void* (*device_faults)(const lw_runtime* rt);
+  int (*tensor_map)(const lw_runtime* rt, void* map, const void* first, const int64_t* shape);
 };
 )";
 

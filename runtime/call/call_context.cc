@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstring>
 #include <limits>
 #include <utility>
 
@@ -23,15 +24,13 @@ CallContext::CallContext(const CallResources& resources) : resources_(resources)
   };
   device_alloc = [](const RuntimeAbi* rt, int64_t bytes, const char* name) -> void* {
     CallContext& context = self(rt);
-    const auto allocate = [&] {
-      context.device_blocks_.push_back(
-          context.resources_.device->allocate(bytes, name, context.resources_.stream));
-    };
-    return context.guarded(allocate) != 0 ? nullptr
-                                          : reinterpret_cast<void*>(context.device_blocks_.back());
+    CuDevicePtr pointer = 0;
+    context.guarded([&] { pointer = context.allocate_on_device(bytes, name); });
+    return reinterpret_cast<void*>(pointer);
   };
   device_free = [](const RuntimeAbi* rt, void* pointer) {
     CallContext& context = self(rt);
+    if (context.replay_) return;
     std::erase(context.device_blocks_, device_address(pointer));
     context.resources_.device->free(device_address(pointer), context.resources_.stream);
   };
@@ -63,12 +62,20 @@ CallContext::CallContext(const CallResources& resources) : resources_(resources)
     if (!context.faults_ && context.guarded(take) != 0) return nullptr;
     return reinterpret_cast<void*>(context.faults_->address);
   };
+  tensor_map = [](const RuntimeAbi* rt, void* map, const void* first, const int64_t* shape) {
+    return self(rt).guarded([&] {
+      const CuTensorMap made = self(rt).resources_.device->tensor_map(first, shape);
+      std::memcpy(map, &made, sizeof made);
+    });
+  };
 }
 
 CallContext::~CallContext() {
+  if (resources_.device == nullptr) return;
   if (faults_) resources_.device->leave_record(*std::move(faults_));
   for (const CuDevicePtr pointer : device_blocks_)
     resources_.device->free(pointer, resources_.stream);
+  resources_.device->follow(resources_.stream);
 }
 
 CallContext& CallContext::self(const RuntimeAbi* rt) {
@@ -76,7 +83,13 @@ CallContext& CallContext::self(const RuntimeAbi* rt) {
 }
 
 void CallContext::run(EntryPoint entry, void* const* args, void** results) {
-  run_abandonable(interruptible_, resources_.abandonable, [&] { entry(this, args, results); });
+  if (resources_.graphs != nullptr) consider_replay(entry, args, results);
+  const bool is_whole =
+      run_abandonable(interruptible_, resources_.abandonable, [&] { entry(this, args, results); });
+  if (replay_ && is_whole && !error_) {
+    timed(&DeviceTimes::kernels,
+          [&] { resources_.graphs->launch(std::move(replay_->launches), resources_.stream); });
+  }
   if (reads_host_memory_ || !intervals_.empty()) guarded([&] { synchronize(); });
   if (interruptible_ != nullptr) check_interrupt();
   if (error_) std::rethrow_exception(error_);
@@ -87,7 +100,7 @@ void CallContext::run(EntryPoint entry, void* const* args, void** results) {
 std::shared_ptr<const void> CallContext::release(void* pointer, bool on_device) {
   if (on_device) {
     std::erase(device_blocks_, device_address(pointer));
-    return resources_.device->adopt(device_address(pointer));
+    return resources_.device->adopt(device_address(pointer), resources_.stream);
   }
   blocks_.remove(pointer);
   return {pointer, HostHeap::destroy};
@@ -102,6 +115,27 @@ int CallContext::guarded(Callback<void()> action) noexcept {
     if (!error_) error_ = std::current_exception();
     return 1;
   }
+}
+
+void CallContext::consider_replay(EntryPoint entry, void* const* args, void** results) {
+  std::optional<Rehearsal> plan =
+      Rehearsal::of(entry, args, results, resources_.kernels, LaunchGraphs::kMostLaunches);
+  if (!plan || plan->launches.size() < LaunchGraphs::kLeastLaunches ||
+      resources_.device->is_capturing(resources_.stream) ||
+      !resources_.graphs->repeats(plan->launches, resources_.stream)) {
+    return;
+  }
+  const CuDevicePtr workspace =
+      plan->workspace_bytes == 0 ? 0 : allocate_on_device(plan->workspace_bytes, "the temporaries");
+  replay_ = {*std::move(plan), workspace};
+}
+
+CuDevicePtr CallContext::allocate_on_device(int64_t bytes, const char* name) {
+  if (replay_) {
+    const int64_t offset = replay_->plan.offsets.at(replay_->allocations++);
+    if (offset != Rehearsal::kOutlives) return replay_->workspace + offset;
+  }
+  return device_blocks_.emplace_back(resources_.device->allocate(bytes, name, resources_.stream));
 }
 
 void* CallContext::allocate_on_host(int64_t bytes, const char* name) {
@@ -176,9 +210,13 @@ void CallContext::transfer(void* to, const void* from, size_t bytes, int directi
 void CallContext::start_kernel(int kernel, const int64_t* dims, int64_t shared_bytes, void** args) {
   const LaunchConfig config = {
       {dims[0], dims[1], dims[2]}, {dims[3], dims[4], dims[5]}, shared_bytes};
-  timed(&DeviceTimes::kernels, [&] {
-    resources_.device->launch(resources_.kernels[kernel], config, args, resources_.stream);
-  });
+  if (!replay_) {
+    timed(&DeviceTimes::kernels, [&] {
+      resources_.device->launch(resources_.kernels[kernel], config, args, resources_.stream);
+    });
+  } else if (*std::min_element(dims, dims + 6) > 0) {
+    replay_->launches.emplace_back(resources_.kernels[kernel], config, args);
+  }
   if (std::find(running_.begin(), running_.end(), kernel) == running_.end())
     running_.push_back(kernel);
 }

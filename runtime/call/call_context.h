@@ -9,9 +9,10 @@
 #include <vector>
 
 #include "runtime/call/abi.h"
+#include "runtime/call/rehearsal.h"
 #include "runtime/callback.h"
 #include "runtime/cpu/host_heap.h"
-#include "runtime/cuda/cuda_context.h"
+#include "runtime/cuda/launch_graph.h"
 #include "runtime/os/interruption.h"
 
 namespace loopwright {
@@ -34,6 +35,8 @@ struct CallResources {
   CudaStream stream = nullptr;
   DeviceTimes* times = nullptr;  ///< If set, each launch and transfer is timed with events.
   CodeRange abandonable = {};    ///< The generated code, if an interruption may cut it short.
+  /// If set, the host program only queues work, and a call that repeats is queued as one graph.
+  LaunchGraphs* graphs = nullptr;
 };
 
 /// The runtime's side of one call of generated code. It frees what is still allocated when it is
@@ -58,12 +61,22 @@ class CallContext : private RuntimeAbi {
     double* total;
   };
 
+  /// A call that becomes a graph. Its temporaries are all in one allocation.
+  struct Replay {
+    Rehearsal plan;
+    CuDevicePtr workspace = 0;
+    size_t allocations = 0;
+    std::vector<RecordedLaunch> launches = {};
+  };
+
   static CallContext& self(const RuntimeAbi* rt);
   /// Runs `action`, and keeps its exception from unwinding through C. Returns 1 if there was one.
   int guarded(Callback<void()> action) noexcept;
   void timed(double DeviceTimes::*total, Callback<void()> enqueue);
   void synchronize();
 
+  void consider_replay(EntryPoint entry, void* const* args, void** results);
+  CuDevicePtr allocate_on_device(int64_t bytes, const char* name);
   void* allocate_on_host(int64_t bytes, const char* name);
   void free_on_host(void* pointer);
   int run_in_parallel(int64_t count, Task task, void* closure);
@@ -78,6 +91,7 @@ class CallContext : private RuntimeAbi {
   std::exception_ptr error_;
   std::vector<CuDevicePtr> device_blocks_;
   std::optional<FaultRecord> faults_;  ///< Of the kernels launched since the last synchronization.
+  std::optional<Replay> replay_;
   std::vector<Interval> intervals_;
   std::vector<int> running_;        ///< The kernels launched since the last synchronization.
   bool reads_host_memory_ = false;  ///< A queued copy may.

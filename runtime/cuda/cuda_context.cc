@@ -3,14 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <limits>
-#include <map>
-#include <mutex>
-#include <unordered_map>
 #include <utility>
 
-#include "runtime/error.h"
-#include "runtime/nvrtc.h"
+#include "runtime/cuda/primary_context.h"
 
 namespace loopwright {
 namespace {
@@ -23,165 +18,26 @@ struct Fault {
 };
 constexpr Fault kNoFault = {};
 
-bool is_fault(CuResult result) {
-  return result >= CuResult::illegal_address && result <= CuResult::launch_failed &&
-         result != CuResult::launch_out_of_resources;
+using Current = PrimaryContext::Current;
+
+std::string compile_as(NvrtcOptions choice, const CudaSource& source) {
+  choice.name = source.name;
+  choice.cache = true;
+  return compile_cuda(source.text, choice).image;
+}
+
+std::shared_ptr<CuModuleTag> own_module(const std::shared_ptr<PrimaryContext>& primary,
+                                        CuModule module) {
+  return {module, [primary](CuModule loaded) {
+            primary->forget(loaded);
+            Current(*primary)->module_unload(loaded);
+          }};
 }
 
 }  // namespace
 
-/// The retained primary context, and what is known about its device.
-class CudaContext::Primary {
- public:
-  Primary(std::shared_ptr<CudaDriver> given, int number)
-      : driver(std::move(given)), ordinal(number) {
-    check(driver->init(0), "starting the CUDA driver");
-    check(driver->device_get(&device, ordinal), "opening GPU {}", ordinal);
-    std::array<char, 256> text{};
-    check(driver->device_get_name(text.data(), text.size() - 1, device), "asking the GPU's name");
-    name = text.data();
-    machine = {.compute_capability = 10 * attribute(CuDeviceAttribute::compute_capability_major) +
-                                     attribute(CuDeviceAttribute::compute_capability_minor),
-               .shared_bytes = attribute(CuDeviceAttribute::max_shared_memory_per_block_optin),
-               .multiprocessors = attribute(CuDeviceAttribute::multiprocessor_count)};
-    has_pool = attribute(CuDeviceAttribute::memory_pools_supported) != 0;
-    check(driver->device_primary_ctx_retain(&context, device), "opening GPU {}", ordinal);
-  }
-  Primary(const Primary&) = delete;
-  Primary& operator=(const Primary&) = delete;
-  ~Primary();
-
-  /// All handles of a device share one, so that any of them can report what another's kernel did.
-  static std::shared_ptr<Primary> of(const std::shared_ptr<CudaDriver>& driver, int ordinal) {
-    static std::mutex mutex;
-    static std::map<std::pair<const CudaDriver*, int>, std::weak_ptr<Primary>> opened;
-    const std::lock_guard lock(mutex);
-    std::erase_if(opened, [](const auto& entry) { return entry.second.expired(); });
-    std::weak_ptr<Primary>& known = opened[{driver.get(), ordinal}];
-    std::shared_ptr<Primary> primary = known.lock();
-    if (!primary) known = primary = std::make_shared<Primary>(driver, ordinal);
-    return primary;
-  }
-
-  template <class... Args>
-  void check(CuResult result, fmt::format_string<const Args&...> action,
-             const Args&... args) const {
-    if (result == CuResult::success) return;
-    throw Error(
-        is_fault(result) ? ErrorCode::fault : ErrorCode::device,
-        fmt::format("{} failed: {}", fmt::format(action, args...), driver->error_text(result)));
-  }
-
-  void check_limits(const CudaKernel& kernel, const LaunchConfig& config) const {
-    const auto at_most = [&](int64_t value, int64_t limit, std::string_view what, char axis) {
-      if (value <= limit) return;
-      throw Error(ErrorCode::limit,
-                  fmt::format("kernel \"{}\" needs {} {}{}, and {} allows {}", kernel.name, value,
-                              what, axis == 0 ? "" : fmt::format(" in {}", axis), name, limit));
-    };
-    for (int axis = 0; axis < 3; ++axis) {
-      at_most(config.grid[axis], GpuMachine::kMaxGrid[axis], "blocks", "xyz"[axis]);
-      at_most(config.block[axis], GpuMachine::kMaxBlock[axis], "threads", "xyz"[axis]);
-    }
-    at_most(config.block[0] * config.block[1] * config.block[2], GpuMachine::kMaxThreads,
-            "threads a block", 0);
-    at_most(config.shared_bytes, machine.shared_bytes, "bytes of shared memory", 0);
-  }
-
-  /// Static and dynamic shared memory may pass 48 KB together only by request. The allowance is
-  /// never lowered, because another thread may be about to launch with more.
-  void allow_shared(const CudaKernel& kernel, int64_t bytes) {
-    const std::lock_guard lock(mutex_);
-    int64_t& allowed = allowances_[kernel.module.get()][kernel.function];
-    if (bytes <= allowed) return;
-    check(driver->func_set_attribute(kernel.function,
-                                     CuFunctionAttribute::max_dynamic_shared_size_bytes,
-                                     static_cast<int>(bytes)),
-          "giving kernel \"{}\" {} bytes of shared memory", kernel.name, bytes);
-    allowed = bytes;
-  }
-
-  void forget(CuModule module) {
-    const std::lock_guard lock(mutex_);
-    allowances_.erase(module);
-  }
-
-  void leave(FaultRecord record) {
-    const std::lock_guard lock(mutex_);
-    records_.push_back(std::move(record));
-  }
-
-  /// Removes the records of `stream`, or one of them that is for `sites` if that is not null.
-  std::vector<FaultRecord> take(CudaStream stream, const CheckSites* sites) {
-    const std::lock_guard lock(mutex_);
-    std::vector<FaultRecord> taken;
-    std::erase_if(records_, [&](const FaultRecord& record) {
-      const bool fits = record.stream == stream &&
-                        (sites == nullptr || (record.sites.get() == sites && taken.empty()));
-      if (fits) taken.push_back(record);
-      return fits;
-    });
-    return taken;
-  }
-
-  const std::shared_ptr<CudaDriver> driver;
-  const int ordinal;
-  CuDevice device = 0;
-  CuContext context = nullptr;
-  std::string name;
-  GpuMachine machine;
-  bool has_pool = false;
-
- private:
-  int attribute(CuDeviceAttribute which) const {
-    int value = 0;
-    check(driver->device_get_attribute(&value, which, device), "asking the GPU's limits");
-    return value;
-  }
-
-  std::mutex mutex_;
-  std::unordered_map<CuModule, std::unordered_map<CuFunction, int64_t>> allowances_;
-  std::vector<FaultRecord> records_;
-};
-
-/// Makes the context current while it lives. If that fails, the call made under it fails too.
-class CudaContext::Scope {
- public:
-  explicit Scope(const Primary& context)
-      : driver_(*context.driver),
-        pushed_(driver_.ctx_push_current(context.context) == CuResult::success) {}
-  Scope(const Scope&) = delete;
-  Scope& operator=(const Scope&) = delete;
-  ~Scope() {
-    CuContext popped = nullptr;
-    if (pushed_) driver_.ctx_pop_current(&popped);
-  }
-  CudaDriver* operator->() const { return &driver_; }
-
- private:
-  CudaDriver& driver_;
-  bool pushed_;
-};
-
-CudaContext::Primary::~Primary() {
-  for (const FaultRecord& record : records_) {
-    // Its stream may be gone, so this waits for all.
-    Scope { *this } -> mem_free(record.address);
-  }
-  driver->device_primary_ctx_release(device);
-}
-
 CudaContext::CudaContext(const std::shared_ptr<CudaDriver>& driver, int ordinal)
-    : primary_(Primary::of(driver, ordinal)) {
-  // The pool would otherwise give its memory back at every synchronization.
-  const Scope cuda(*primary_);
-  CuMemPool pool = nullptr;
-  uint64_t keep_all = std::numeric_limits<uint64_t>::max();
-  if (primary_->has_pool &&
-      cuda->device_get_default_mem_pool(&pool, primary_->device) == CuResult::success) {
-    cuda->mem_pool_set_attribute(pool, CuMemPoolAttribute::release_threshold, &keep_all);
-  }
-}
+    : primary_(PrimaryContext::of(driver, ordinal)) {}
 
 CudaDevice CudaContext::open(const std::shared_ptr<CudaDriver>& driver, int ordinal) {
   return CudaDevice(std::make_shared<const CudaContext>(CudaContext(driver, ordinal)));
@@ -191,92 +47,161 @@ Device CudaContext::device() const { return Device::cuda(primary_->ordinal); }
 const std::string& CudaContext::name() const { return primary_->name; }
 const GpuMachine& CudaContext::machine() const { return primary_->machine; }
 
+GpuMachine CudaContext::compiled_machine(char suffix) const {
+  GpuMachine compiled = machine();
+  compiled.suffix = suffix;
+  const std::vector<NvrtcOptions> choices =
+      code_choices(primary_->consumer(suffix), nvrtc_releases());
+  if (choices.empty()) return compiled;
+  compiled.compute_capability = choices[0].compute_capability;
+  compiled.suffix = choices[0].suffix;
+  return compiled;
+}
+
 CuDevicePtr CudaContext::allocate(size_t bytes, std::string_view name, CudaStream stream) const {
-  const Scope cuda(*primary_);
-  const size_t size = std::max<size_t>(bytes, 1);
+  const Current cuda(*primary_);
   CuDevicePtr pointer = 0;
-  primary_->check(primary_->has_pool ? cuda->mem_alloc_async(&pointer, size, stream)
-                                     : cuda->mem_alloc(&pointer, size),
+  primary_->check(primary_->heap().allocate(&pointer, std::max<size_t>(bytes, 1), stream),
                   "allocating {} bytes on the GPU for {}", bytes, name.empty() ? "a tensor" : name);
   if (!name.empty()) cuda->name_allocation(pointer, name);
   return pointer;
 }
 
 void CudaContext::free(CuDevicePtr pointer, CudaStream stream) const noexcept {
-  // A free fails only after a fault, which the next synchronization reports.
-  const Scope cuda(*primary_);
-  primary_->has_pool ? cuda->mem_free_async(pointer, stream) : cuda->mem_free(pointer);
+  const Current cuda(*primary_);
+  primary_->heap().free(pointer, stream);
 }
 
-std::shared_ptr<const void> CudaContext::adopt(CuDevicePtr pointer) const {
-  return {reinterpret_cast<const void*>(pointer),
-          [self = *this](const void* owned) { self.free(device_address(owned), nullptr); }};
+std::shared_ptr<const void> CudaContext::adopt(CuDevicePtr pointer, CudaStream maker) const {
+  return {reinterpret_cast<const void*>(pointer), [primary = primary_, maker](const void* owned) {
+            const Current cuda(*primary);
+            primary->heap().drop(device_address(owned), maker);
+          }};
+}
+
+void CudaContext::follow(CudaStream stream) const noexcept {
+  // What is captured runs when the user says, who must keep its tensors until then.
+  if (stream == nullptr || is_capturing(stream)) return;
+  const Current cuda(*primary_);
+  primary_->heap().follow(stream);
+}
+
+bool CudaContext::is_capturing(CudaStream stream) const noexcept {
+  CuCaptureStatus status = CuCaptureStatus::none;
+  if (stream != nullptr) Current(*primary_)->stream_is_capturing(stream, &status);
+  return status != CuCaptureStatus::none;
 }
 
 void CudaContext::copy_to_device(CuDevicePtr to, const void* from, size_t bytes,
                                  CudaStream stream) const {
   if (bytes == 0) return;
-  const Scope cuda(*primary_);
+  const Current cuda(*primary_);
   primary_->check(cuda->memcpy_htod_async(to, from, bytes, stream), "copying to the GPU");
 }
 
 void CudaContext::copy_to_host(void* to, CuDevicePtr from, size_t bytes, CudaStream stream) const {
   if (bytes == 0) return;
-  const Scope cuda(*primary_);
+  const Current cuda(*primary_);
   primary_->check(cuda->memcpy_dtoh_async(to, from, bytes, stream), "copying from the GPU");
 }
 
 void CudaContext::copy_on_device(CuDevicePtr to, CuDevicePtr from, size_t bytes,
                                  CudaStream stream) const {
   if (bytes == 0) return;
-  const Scope cuda(*primary_);
+  const Current cuda(*primary_);
   primary_->check(cuda->memcpy_dtod_async(to, from, bytes, stream), "copying on the GPU");
 }
 
 std::shared_ptr<CuModuleTag> CudaContext::load_module(const std::string& image) const {
-  const Scope cuda(*primary_);
+  const Current cuda(*primary_);
   CuModule module = nullptr;
   primary_->check(cuda->module_load_data(&module, image.c_str()), "loading a module");
-  return {module, [context = primary_](CuModule loaded) {
-            context->forget(loaded);
-            Scope { *context } -> module_unload(loaded);
-          }};
+  return own_module(primary_, module);
 }
 
-std::string CudaContext::compile(std::string_view source, const std::string& name) const {
-  return compile_cuda(source, {.compute_capability = machine().compute_capability,
-                               .cubin = !primary_->driver->is_simulator(),
-                               .name = name,
-                               .cache = true})
-      .image;
+std::string CudaContext::compile(const CudaSource& source) const {
+  const CodeConsumer consumer = primary_->consumer(source.suffix);
+  const std::vector<NvrtcOptions> choices = code_choices(consumer, nvrtc_releases());
+  if (choices.empty()) throw no_code_choice(consumer, nvrtc_releases());
+  return compile_as(choices[0], source);
+}
+
+std::shared_ptr<CuModuleTag> CudaContext::load_module(const std::string& image,
+                                                      const CudaSource& source) const {
+  const Current cuda(*primary_);
+  CuModule module = nullptr;
+  CuResult result = cuda->module_load_data(&module, image.c_str());
+  const auto is_refused = [&] {
+    return result == CuResult::invalid_image || result == CuResult::no_binary_for_gpu ||
+           result == CuResult::unsupported_ptx_version;
+  };
+  if (is_refused()) {
+    for (const NvrtcOptions& choice :
+         code_choices(primary_->consumer(source.suffix), nvrtc_releases())) {
+      const std::string other = compile_as(choice, source);
+      if (other != image) result = cuda->module_load_data(&module, other.c_str());
+      if (!is_refused()) break;
+    }
+  }
+  primary_->check(result, "loading a module");
+  return own_module(primary_, module);
 }
 
 CudaKernel CudaContext::find_kernel(std::shared_ptr<CuModuleTag> module,
                                     const std::string& name) const {
-  const Scope cuda(*primary_);
+  const Current cuda(*primary_);
   CuFunction function = nullptr;
   primary_->check(cuda->module_get_function(&function, module.get(), name.c_str()),
                   "finding kernel \"{}\"", name);
   return {name, function, std::move(module)};
 }
 
+CuTensorMap CudaContext::tensor_map(const void* first, const int64_t* shape) const {
+  constexpr size_t kMapRank = 5;
+  const auto rank = static_cast<uint32_t>(shape[0]);
+  std::array<uint64_t, kMapRank> extents{};
+  std::array<uint64_t, kMapRank> strides{};
+  std::array<uint32_t, kMapRank> box{};
+  constexpr std::array<uint32_t, kMapRank> kEveryElement = {1, 1, 1, 1, 1};
+  CuTensorMap map{};
+  for (size_t at = 0; at < rank; ++at) {
+    const int64_t* dimension = shape + 3 + 3 * at;
+    if (dimension[0] <= 0) return map;
+    extents.at(at) = dimension[0];
+    strides[at] = dimension[1];
+    box[at] = static_cast<uint32_t>(dimension[2]);
+  }
+  using enum CuTensorMapDataType;
+  const auto type = shape[1] == 1   ? uint8
+                    : shape[1] == 2 ? uint16
+                    : shape[1] == 4 ? uint32
+                                    : uint64;
+  const auto swizzle = static_cast<CuTensorMapSwizzle>(shape[2] == 128 ? 3 : shape[2] / 32);
+  primary_->check(Current(*primary_)->tensor_map_encode_tiled(
+                      &map, type, rank, const_cast<void*>(first), extents.data(), &strides[1],
+                      box.data(), kEveryElement.data(), CuTensorMapInterleave::none, swizzle,
+                      CuTensorMapPromotion::bytes128, CuTensorMapFill::zero),
+                  "making a tensor map");
+  return map;
+}
+
 void CudaContext::launch(const CudaKernel& kernel, const LaunchConfig& config, void** args,
                          CudaStream stream) const {
-  const auto& [grid, block, shared] = config;
-  if (std::min({grid[0], grid[1], grid[2], block[0], block[1], block[2]}) <= 0) return;
-  primary_->check_limits(kernel, config);
-  const Scope cuda(*primary_);
-  if (shared > 0) primary_->allow_shared(kernel, shared);
-  const auto narrow = [](int64_t value) { return static_cast<unsigned>(value); };
-  primary_->check(cuda->launch_kernel(kernel.function, narrow(grid[0]), narrow(grid[1]),
-                                      narrow(grid[2]), narrow(block[0]), narrow(block[1]),
-                                      narrow(block[2]), narrow(shared), stream, args, nullptr),
+  if (std::min(std::ranges::min(config.grid), std::ranges::min(config.block)) <= 0) return;
+  const Current cuda(*primary_);
+  const CuKernelNodeParams shape = primary_->prepare(kernel, config, args);
+  primary_->check(cuda->launch_kernel(kernel.function, shape.grid[0], shape.grid[1], shape.grid[2],
+                                      shape.block[0], shape.block[1], shape.block[2],
+                                      shape.shared_bytes, stream, args, nullptr),
                   "kernel \"{}\"", kernel.name);
 }
 
 void CudaContext::synchronize(CudaStream stream, std::string_view work) const {
-  const Scope cuda(*primary_);
+  const Current cuda(*primary_);
   primary_->check(cuda->stream_synchronize(stream), "{}", work);
+  primary_->heap().note_idle(stream);
+  if (const auto failure = primary_->heap().take_failure())
+    throw DeviceFacts::failure(failure->first, "freeing memory on the GPU", failure->second);
   std::exception_ptr first;
   for (const FaultRecord& record : primary_->take(stream, nullptr)) {
     try {
@@ -303,23 +228,23 @@ void CudaContext::report(const FaultRecord& record) const {
   Fault fault = kNoFault;
   copy_to_host(&fault, record.address, sizeof(fault), record.stream);
   free(record.address, record.stream);
-  primary_->check(Scope(*primary_)->stream_synchronize(record.stream), "reading a kernel's faults");
+  primary_->check(Current(*primary_)->stream_synchronize(record.stream),
+                  "reading a kernel's faults");
   if (fault.site != 0) throw record.sites->at(fault.site - 1).error(fault.index, fault.extent);
 }
 
 std::shared_ptr<CuEventTag> CudaContext::record(CudaStream stream) const {
-  const Scope cuda(*primary_);
+  const Current cuda(*primary_);
   CuEvent created = nullptr;
   primary_->check(cuda->event_create(&created, 0), "creating an event");
-  std::shared_ptr<CuEventTag> event(created, [context = primary_](CuEvent done) {
-    Scope { *context } -> event_destroy(done);
-  });
+  std::shared_ptr<CuEventTag> event(
+      created, [context = primary_](CuEvent done) { Current(*context)->event_destroy(done); });
   primary_->check(cuda->event_record(created, stream), "recording an event");
   return event;
 }
 
 double CudaContext::seconds_between(CuEvent start, CuEvent end) const {
-  const Scope cuda(*primary_);
+  const Current cuda(*primary_);
   float milliseconds = 0;
   primary_->check(cuda->event_synchronize(end), "waiting for an event");
   primary_->check(cuda->event_elapsed_time(&milliseconds, start, end), "reading the GPU's clock");

@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "runtime/call/check_site.h"
 #include "runtime/cuda/cuda_driver.h"
@@ -20,7 +21,17 @@ struct CudaKernel {
   std::string name;
   CuFunction function = nullptr;
   std::shared_ptr<CuModuleTag> module;
+  std::vector<int> argument_bytes = {};  ///< Only a graph needs them.
 };
+
+/// CUDA source, for an architecture with that suffix.
+struct CudaSource {
+  std::string_view text;
+  std::string name = "kernel.cu";
+  char suffix = 0;
+};
+
+class PrimaryContext;
 
 /// Where the kernels of one function, on one stream, note an index that is out of bounds.
 /// RuntimeAbi::device_faults gives its layout.
@@ -40,12 +51,21 @@ class CudaContext {
   Device device() const;
   const std::string& name() const;
   const GpuMachine& machine() const;
+  /// The same, with the architecture that code gets if it asks for `suffix`. That is an earlier
+  /// one, or has no suffix, if no installed NVRTC knows the device's.
+  GpuMachine compiled_machine(char suffix) const;
+  PrimaryContext& primary() const { return *primary_; }
 
   /// Memory in stream order. Even zero bytes get an address of their own.
   CuDevicePtr allocate(size_t bytes, std::string_view name, CudaStream stream) const;
   void free(CuDevicePtr pointer, CudaStream stream) const noexcept;
-  /// An owner for Tensor::wrap, which frees `pointer` in the order of the default stream.
-  std::shared_ptr<const void> adopt(CuDevicePtr pointer) const;
+  /// An owner for Tensor::wrap. It frees `pointer` behind the work of `maker`, of the default
+  /// stream, and of every stream that was followed.
+  std::shared_ptr<const void> adopt(CuDevicePtr pointer, CudaStream maker) const;
+  /// For a call that leaves work on `stream`.
+  void follow(CudaStream stream) const noexcept;
+  /// Whether the user is recording a graph of its own on `stream`.
+  bool is_capturing(CudaStream stream) const noexcept;
   /// Copies in stream order. They are complete only after `synchronize`.
   void copy_to_device(CuDevicePtr to, const void* from, size_t bytes, CudaStream stream) const;
   void copy_to_host(void* to, CuDevicePtr from, size_t bytes, CudaStream stream) const;
@@ -53,9 +73,15 @@ class CudaContext {
 
   /// Loads a cubin, or PTX.
   std::shared_ptr<CuModuleTag> load_module(const std::string& image) const;
-  /// Compiles CUDA source, through the kernel cache, to what this device runs.
-  std::string compile(std::string_view source, const std::string& name = "kernel.cu") const;
+  /// Compiles, through the kernel cache, to what this device runs.
+  std::string compile(const CudaSource& source) const;
+  /// Loads `image`, which was made of `source`. If the driver refuses it, the source is compiled in
+  /// each other way, as to PTX.
+  std::shared_ptr<CuModuleTag> load_module(const std::string& image,
+                                           const CudaSource& source) const;
   CudaKernel find_kernel(std::shared_ptr<CuModuleTag> module, const std::string& name) const;
+  /// `shape` is that of RuntimeAbi::tensor_map.
+  CuTensorMap tensor_map(const void* first, const int64_t* shape) const;
   /// Queues a launch; an empty grid or block does nothing. `args` points at each argument.
   void launch(const CudaKernel& kernel, const LaunchConfig& config, void** args,
               CudaStream stream = nullptr) const;
@@ -76,11 +102,9 @@ class CudaContext {
   double seconds_between(CuEvent start, CuEvent end) const;
 
  private:
-  class Primary;
-  class Scope;
   CudaContext(const std::shared_ptr<CudaDriver>& driver, int ordinal);
 
-  std::shared_ptr<Primary> primary_;
+  std::shared_ptr<PrimaryContext> primary_;
 };
 
 }  // namespace loopwright

@@ -65,7 +65,9 @@ std::shared_ptr<CudaDriver> load_cuda_driver() {
     throw Error(ErrorCode::device, "the NVIDIA driver (libcuda.so.1) is not installed");
   const auto get = library->find<GetProcAddress>("cuGetProcAddress");
   if (get == nullptr) throw Error(ErrorCode::device, "the NVIDIA driver is older than CUDA 11.3");
-  return std::make_shared<RealDriver>(get);
+  // One for the process, so that the handles of a device share its context and its heap.
+  static const auto* const driver = new std::shared_ptr<CudaDriver>(new RealDriver(get));
+  return *driver;
 }
 
 }  // namespace loopwright

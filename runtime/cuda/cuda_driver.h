@@ -22,6 +22,7 @@ enum class CuResult : int {
   invalid_context = 201,
   no_binary_for_gpu = 209,
   invalid_ptx = 218,
+  unsupported_ptx_version = 222,
   invalid_handle = 400,
   not_found = 500,
   not_ready = 600,
@@ -55,8 +56,35 @@ using CuModule = struct CuModuleTag*;
 using CuFunction = struct CuFunctionTag*;
 using CuEvent = struct CuEventTag*;
 using CuMemPool = struct CuMemPoolTag*;
+using CuGraph = struct CuGraphTag*;
+using CuGraphNode = struct CuGraphNodeTag*;
+using CuGraphExec = struct CuGraphExecTag*;
 using CuDevice = int;
-using CuDevicePtr = unsigned long long;  // NOLINT(google-runtime-int): the driver's own type
+using CuDevicePtr = unsigned long long;   // NOLINT(google-runtime-int): the driver's own type
+using CuGraphFlags = unsigned long long;  // NOLINT(google-runtime-int): likewise
+
+inline constexpr unsigned kCuStreamNonBlocking = 1;
+inline constexpr unsigned kCuEventDisableTiming = 2;
+enum class CuCaptureStatus : int { none = 0, active = 1 };
+
+/// CUmemPoolProps, for plain memory of one device.
+struct CuMemPoolProps {
+  int allocation_type = 1;
+  int handle_types = 0;
+  int location_type = 1;
+  int ordinal = 0;
+  uint64_t unused[9] = {};
+};
+
+/// CUDA_KERNEL_NODE_PARAMS, as of CUDA 12.
+struct CuKernelNodeParams {
+  CuFunction function = nullptr;
+  unsigned grid[3] = {};
+  unsigned block[3] = {};
+  unsigned shared_bytes = 0;
+  void** params = nullptr;
+  void* unused[3] = {};
+};
 
 /// Describes a tensor in global memory, and the box of it that one bulk copy moves.
 struct alignas(128) CuTensorMap {
@@ -96,12 +124,14 @@ class CudaDriver {
   virtual ~CudaDriver() = default;
 
   virtual CuResult init(unsigned flags) = 0;
+  virtual CuResult driver_get_version(int* version) = 0;
   virtual CuResult device_get_count(int* count) = 0;
   virtual CuResult device_get(CuDevice* device, int ordinal) = 0;
   virtual CuResult device_get_name(char* name, int length, CuDevice device) = 0;
   virtual CuResult device_get_attribute(int* value, CuDeviceAttribute attribute,
                                         CuDevice device) = 0;
-  virtual CuResult device_get_default_mem_pool(CuMemPool* pool, CuDevice device) = 0;
+  virtual CuResult mem_pool_create(CuMemPool* pool, const CuMemPoolProps* properties) = 0;
+  virtual CuResult mem_pool_destroy(CuMemPool pool) = 0;
   virtual CuResult mem_pool_set_attribute(CuMemPool pool, CuMemPoolAttribute attribute,
                                           void* value) = 0;
 
@@ -109,6 +139,7 @@ class CudaDriver {
   virtual CuResult device_primary_ctx_release(CuDevice device) = 0;
   virtual CuResult ctx_push_current(CuContext context) = 0;
   virtual CuResult ctx_pop_current(CuContext* context) = 0;
+  virtual CuResult ctx_synchronize() = 0;
 
   /// `image` is a cubin, or PTX that ends in a zero byte.
   virtual CuResult module_load_data(CuModule* module, const void* image) = 0;
@@ -132,6 +163,8 @@ class CudaDriver {
   virtual CuResult mem_alloc(CuDevicePtr* pointer, size_t bytes) = 0;
   virtual CuResult mem_free(CuDevicePtr pointer) = 0;
   virtual CuResult mem_alloc_async(CuDevicePtr* pointer, size_t bytes, CudaStream stream) = 0;
+  virtual CuResult mem_alloc_from_pool_async(CuDevicePtr* pointer, size_t bytes, CuMemPool pool,
+                                             CudaStream stream) = 0;
   virtual CuResult mem_free_async(CuDevicePtr pointer, CudaStream stream) = 0;
   virtual CuResult memcpy_htod_async(CuDevicePtr to, const void* from, size_t bytes,
                                      CudaStream stream) = 0;
@@ -143,6 +176,20 @@ class CudaDriver {
   virtual CuResult stream_create(CudaStream* stream, unsigned flags) = 0;
   virtual CuResult stream_destroy(CudaStream stream) = 0;
   virtual CuResult stream_synchronize(CudaStream stream) = 0;
+  virtual CuResult stream_wait_event(CudaStream stream, CuEvent event, unsigned flags) = 0;
+  virtual CuResult stream_is_capturing(CudaStream stream, CuCaptureStatus* status) = 0;
+
+  virtual CuResult graph_create(CuGraph* graph, unsigned flags) = 0;
+  virtual CuResult graph_destroy(CuGraph graph) = 0;
+  virtual CuResult graph_add_kernel_node(CuGraphNode* node, CuGraph graph,
+                                         const CuGraphNode* dependencies, size_t count,
+                                         const CuKernelNodeParams* params) = 0;
+  /// cuGraphInstantiateWithFlags.
+  virtual CuResult graph_instantiate(CuGraphExec* exec, CuGraph graph, CuGraphFlags flags) = 0;
+  virtual CuResult graph_exec_destroy(CuGraphExec exec) = 0;
+  virtual CuResult graph_exec_kernel_node_set_params(CuGraphExec exec, CuGraphNode node,
+                                                     const CuKernelNodeParams* params) = 0;
+  virtual CuResult graph_launch(CuGraphExec exec, CudaStream stream) = 0;
 
   virtual CuResult event_create(CuEvent* event, unsigned flags) = 0;
   virtual CuResult event_destroy(CuEvent event) = 0;

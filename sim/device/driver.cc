@@ -10,12 +10,9 @@
 namespace loopwright::sim {
 namespace {
 
-constexpr unsigned kStreamNonBlocking = 1;
-constexpr unsigned kEventDisableTiming = 2;
 constexpr uintptr_t kLegacyStream = 1;
-constexpr uintptr_t kPoolHandle = 3;
-
-uint64_t id_of(const void* handle) { return reinterpret_cast<uintptr_t>(handle); }
+/// It reads the PTX of every release.
+constexpr int kSimulatedDriverVersion = 99000;
 
 CuResult result_of(const Error& error) {
   if (error.code() == ErrorCode::invalid_argument) return CuResult::invalid_value;
@@ -67,21 +64,6 @@ void Driver::check_device(CuDevice device) {
   if (device != 0) refuse(CuResult::invalid_device, fmt::format("there is no device {}", device));
 }
 
-template <class T>
-T& Driver::output(T* pointer) {
-  if (pointer == nullptr) refuse(CuResult::invalid_value, "an argument is null");
-  return *pointer;
-}
-
-template <class Table>
-auto& Driver::look_up(Table& table, const void* handle, std::string_view what) {
-  const auto found = table.find(id_of(handle));
-  if (found == table.end()) {
-    refuse(CuResult::invalid_handle, fmt::format("the {} does not exist, or no longer", what));
-  }
-  return found->second;
-}
-
 uint64_t Driver::stream_id(CudaStream stream) {
   return id_of(stream) <= kLegacyStream ? StreamOrder::kDefault
                                         : look_up(streams_, stream, "stream");
@@ -92,6 +74,10 @@ CuResult Driver::init(unsigned flags) {
     if (flags != 0) refuse(CuResult::invalid_value, "the flags must be 0");
     initialized_ = true;
   });
+}
+
+CuResult Driver::driver_get_version(int* version) {
+  return call(Needs::nothing, [&] { output(version) = kSimulatedDriverVersion; });
 }
 
 CuResult Driver::device_get_count(int* count) {
@@ -130,19 +116,26 @@ CuResult Driver::device_get_attribute(int* value, CuDeviceAttribute attribute, C
   });
 }
 
-CuResult Driver::device_get_default_mem_pool(CuMemPool* pool, CuDevice device) {
+CuResult Driver::mem_pool_create(CuMemPool* pool, const CuMemPoolProps* properties) {
   return call(Needs::init, [&] {
-    check_device(device);
-    output(pool) = reinterpret_cast<CuMemPool>(kPoolHandle);
+    check_device(output(properties).ordinal);
+    output(pool) = new_handle<CuMemPool>();
+    pools_[id_of(*pool)] = 0;
+  });
+}
+
+CuResult Driver::mem_pool_destroy(CuMemPool pool) {
+  return call(Needs::init, [&] {
+    look_up(pools_, pool, "pool");
+    pools_.erase(id_of(pool));
   });
 }
 
 CuResult Driver::mem_pool_set_attribute(CuMemPool pool, CuMemPoolAttribute attribute, void* value) {
   return call(Needs::init, [&] {
-    if (id_of(pool) != kPoolHandle || attribute != CuMemPoolAttribute::release_threshold ||
-        value == nullptr) {
-      refuse(CuResult::invalid_value, "a wrong pool, attribute or value");
-    }
+    if (attribute != CuMemPoolAttribute::release_threshold)
+      refuse(CuResult::invalid_value, "an unknown attribute");
+    look_up(pools_, pool, "pool") = output(static_cast<uint64_t*>(value));
   });
 }
 
@@ -171,6 +164,8 @@ void Driver::destroy_context() {
   modules_.clear();
   streams_.clear();
   events_.clear();
+  graphs_.clear();
+  executable_graphs_.clear();
   context_ = nullptr;
 }
 
@@ -190,6 +185,10 @@ CuResult Driver::ctx_pop_current(CuContext* context) {
     if (context != nullptr) *context = stack.back();
     stack.pop_back();
   });
+}
+
+CuResult Driver::ctx_synchronize() {
+  return call(Needs::context, [&] { device_.streams.wait_for_all(); });
 }
 
 CuResult Driver::module_load_data(CuModule* module, const void* image) {
@@ -302,15 +301,25 @@ CuResult Driver::mem_free(CuDevicePtr pointer) {
   });
 }
 
+void Driver::allocate_in_order(CuDevicePtr* pointer, size_t bytes, CudaStream stream) {
+  const uint64_t id = stream_id(stream);
+  output(pointer) = 0;
+  if (bytes == 0) return;
+  Region& region = allocate(bytes);
+  device_.streams.enqueue(id);
+  device_.streams.use(id, region, {0, bytes}, true, "an allocation");
+  *pointer = region.base;
+}
+
 CuResult Driver::mem_alloc_async(CuDevicePtr* pointer, size_t bytes, CudaStream stream) {
+  return call(Needs::context, [&] { allocate_in_order(pointer, bytes, stream); });
+}
+
+CuResult Driver::mem_alloc_from_pool_async(CuDevicePtr* pointer, size_t bytes, CuMemPool pool,
+                                           CudaStream stream) {
   return call(Needs::context, [&] {
-    const uint64_t id = stream_id(stream);
-    output(pointer) = 0;
-    if (bytes == 0) return;
-    Region& region = allocate(bytes);
-    device_.streams.enqueue(id);
-    device_.streams.use(id, region, {0, bytes}, true, "an allocation");
-    *pointer = region.base;
+    look_up(pools_, pool, "pool");
+    allocate_in_order(pointer, bytes, stream);
   });
 }
 
@@ -342,7 +351,7 @@ CuResult Driver::memcpy_dtod_async(CuDevicePtr to, CuDevicePtr from, size_t byte
 CuResult Driver::stream_create(CudaStream* stream, unsigned flags) {
   return call(Needs::context, [&] {
     output(stream) = new_handle<CudaStream>();
-    streams_[id_of(*stream)] = device_.streams.create((flags & kStreamNonBlocking) == 0);
+    streams_[id_of(*stream)] = device_.streams.create((flags & kCuStreamNonBlocking) == 0);
   });
 }
 
@@ -358,10 +367,26 @@ CuResult Driver::stream_synchronize(CudaStream stream) {
               [&] { device_.streams.wait(device_.streams.enqueue(stream_id(stream))); });
 }
 
+CuResult Driver::stream_wait_event(CudaStream stream, CuEvent event, unsigned flags) {
+  return call(Needs::context, [&] {
+    if (flags != 0) refuse(CuResult::invalid_value, "the flags must be 0");
+    const uint64_t id = stream_id(stream);
+    if (const auto& point = look_up(events_, event, "event").point)
+      device_.streams.hold(id, *point);
+  });
+}
+
+CuResult Driver::stream_is_capturing(CudaStream stream, CuCaptureStatus* status) {
+  return call(Needs::context, [&] {
+    stream_id(stream);
+    output(status) = CuCaptureStatus::none;
+  });
+}
+
 CuResult Driver::event_create(CuEvent* event, unsigned flags) {
   return call(Needs::context, [&] {
     output(event) = new_handle<CuEvent>();
-    events_[id_of(*event)].timed = (flags & kEventDisableTiming) == 0;
+    events_[id_of(*event)].timed = (flags & kCuEventDisableTiming) == 0;
   });
 }
 
@@ -437,6 +462,7 @@ std::vector<std::string> Driver::context_resources() const {
   found.insert(found.end(), modules_.size(), "a module");
   found.insert(found.end(), streams_.size(), "a stream");
   found.insert(found.end(), events_.size(), "an event");
+  found.insert(found.end(), graphs_.size() + executable_graphs_.size(), "a graph");
   return found;
 }
 
@@ -444,6 +470,7 @@ std::vector<std::string> Driver::leaks() {
   const std::lock_guard lock(mutex_);
   std::vector<std::string> found = abandoned_;
   for (std::string& leak : context_resources()) found.push_back(std::move(leak));
+  found.insert(found.end(), pools_.size(), "a memory pool");
   if (retains_ > 0) found.emplace_back("the primary context");
   for (const auto& [id, thread] : threads_) {
     found.insert(found.end(), thread.contexts.size(), "a context that is still current");

@@ -24,17 +24,20 @@ class Driver final : public CudaDriver {
   static Driver& of(const Simulator& simulator) { return *simulator.driver_; }
 
   CuResult init(unsigned flags) override;
+  CuResult driver_get_version(int* version) override;
   CuResult device_get_count(int* count) override;
   CuResult device_get(CuDevice* device, int ordinal) override;
   CuResult device_get_name(char* name, int length, CuDevice device) override;
   CuResult device_get_attribute(int* value, CuDeviceAttribute attribute, CuDevice device) override;
-  CuResult device_get_default_mem_pool(CuMemPool* pool, CuDevice device) override;
+  CuResult mem_pool_create(CuMemPool* pool, const CuMemPoolProps* properties) override;
+  CuResult mem_pool_destroy(CuMemPool pool) override;
   CuResult mem_pool_set_attribute(CuMemPool pool, CuMemPoolAttribute attribute,
                                   void* value) override;
   CuResult device_primary_ctx_retain(CuContext* context, CuDevice device) override;
   CuResult device_primary_ctx_release(CuDevice device) override;
   CuResult ctx_push_current(CuContext context) override;
   CuResult ctx_pop_current(CuContext* context) override;
+  CuResult ctx_synchronize() override;
   CuResult module_load_data(CuModule* module, const void* image) override;
   CuResult module_unload(CuModule module) override;
   CuResult module_get_function(CuFunction* function, CuModule module, const char* name) override;
@@ -54,6 +57,8 @@ class Driver final : public CudaDriver {
   CuResult mem_alloc(CuDevicePtr* pointer, size_t bytes) override;
   CuResult mem_free(CuDevicePtr pointer) override;
   CuResult mem_alloc_async(CuDevicePtr* pointer, size_t bytes, CudaStream stream) override;
+  CuResult mem_alloc_from_pool_async(CuDevicePtr* pointer, size_t bytes, CuMemPool pool,
+                                     CudaStream stream) override;
   CuResult mem_free_async(CuDevicePtr pointer, CudaStream stream) override;
   CuResult memcpy_htod_async(CuDevicePtr to, const void* from, size_t bytes,
                              CudaStream stream) override;
@@ -63,6 +68,17 @@ class Driver final : public CudaDriver {
   CuResult stream_create(CudaStream* stream, unsigned flags) override;
   CuResult stream_destroy(CudaStream stream) override;
   CuResult stream_synchronize(CudaStream stream) override;
+  CuResult stream_wait_event(CudaStream stream, CuEvent event, unsigned flags) override;
+  CuResult stream_is_capturing(CudaStream stream, CuCaptureStatus* status) override;
+  CuResult graph_create(CuGraph* graph, unsigned flags) override;
+  CuResult graph_destroy(CuGraph graph) override;
+  CuResult graph_add_kernel_node(CuGraphNode* node, CuGraph graph, const CuGraphNode* dependencies,
+                                 size_t count, const CuKernelNodeParams* params) override;
+  CuResult graph_instantiate(CuGraphExec* exec, CuGraph graph, CuGraphFlags flags) override;
+  CuResult graph_exec_destroy(CuGraphExec exec) override;
+  CuResult graph_exec_kernel_node_set_params(CuGraphExec exec, CuGraphNode node,
+                                             const CuKernelNodeParams* params) override;
+  CuResult graph_launch(CuGraphExec exec, CudaStream stream) override;
   CuResult event_create(CuEvent* event, unsigned flags) override;
   CuResult event_destroy(CuEvent event) override;
   CuResult event_record(CuEvent event, CudaStream stream) override;
@@ -76,6 +92,7 @@ class Driver final : public CudaDriver {
   void with_device(Callback<void(Device&)> action);
   std::optional<Error> last_error();
   std::vector<std::string> leaks();
+  uint64_t graph_launches();
 
  private:
   enum class Needs : uint8_t { nothing, init, context };
@@ -91,6 +108,14 @@ class Driver final : public CudaDriver {
     std::chrono::steady_clock::time_point time;
   };
 
+  struct GraphNode {
+    CuFunction function = nullptr;
+    LaunchShape shape = {};
+    std::vector<std::string> values = {};
+  };
+  /// By their handles, which is the order that they run in.
+  using Graph = std::map<uint64_t, GraphNode>;
+
   struct ThreadState {
     std::vector<CuContext> contexts;
     std::optional<Error> error;
@@ -102,9 +127,21 @@ class Driver final : public CudaDriver {
   [[noreturn]] void refuse(CuResult result, std::string message);
   void check_device(CuDevice device);
   template <class T>
-  T& output(T* pointer);
+  T& output(T* pointer) {
+    if (pointer == nullptr) refuse(CuResult::invalid_value, "an argument is null");
+    return *pointer;
+  }
+  static uint64_t id_of(const void* handle) { return reinterpret_cast<uintptr_t>(handle); }
   template <class Table>
-  auto& look_up(Table& table, const void* handle, std::string_view what);
+  auto& look_up(Table& table, const void* handle, std::string_view what) {
+    const auto found = table.find(id_of(handle));
+    if (found == table.end())
+      refuse(CuResult::invalid_handle,
+             "the " + std::string(what) + " does not exist, or no longer");
+    return found->second;
+  }
+  GraphNode node_of(const CuKernelNodeParams* params);
+  void allocate_in_order(CuDevicePtr* pointer, size_t bytes, CudaStream stream);
   template <class Handle>
   Handle new_handle() {
     return reinterpret_cast<Handle>(++handles_);
@@ -130,6 +167,10 @@ class Driver final : public CudaDriver {
   std::map<uint64_t, LoadedKernel> kernels_;
   std::map<uint64_t, uint64_t> streams_;
   std::map<uint64_t, Event> events_;
+  std::map<uint64_t, uint64_t> pools_;  ///< With their release thresholds.
+  std::map<uint64_t, Graph> graphs_;
+  std::map<uint64_t, std::pair<uint64_t, Graph>> executable_graphs_;  ///< With their origins.
+  uint64_t graph_launches_ = 0;
   std::vector<std::string> abandoned_;  ///< What was left when a context was destroyed.
   std::optional<CuResult> refusal_;
   std::optional<Error> last_error_;

@@ -67,6 +67,10 @@ void StreamOrder::use(uint64_t stream, Region& region, Extent extent, bool write
   region.uses.push_back({stream, clock.at(stream), writes, extent});
 }
 
+void StreamOrder::hold(uint64_t stream, const StreamClock& point) {
+  merge(streams_.at(stream).clock, point);
+}
+
 void StreamOrder::wait(const StreamClock& point) { merge(complete_, point); }
 
 void StreamOrder::wait_for_all() {

@@ -2,7 +2,7 @@
 
 // Work runs as soon as it is queued, and the order that a real device would guarantee is checked
 // instead: two pieces of work that touch the same bytes, one writing, must be on one stream, or be
-// separated by the default stream or by a wait on the host.
+// separated by the default stream, by an event or by a wait on the host.
 
 #include <cstdint>
 #include <map>
@@ -25,6 +25,9 @@ class StreamOrder {
   const StreamClock& enqueue(uint64_t stream);
   /// Notes that the work last begun on `stream` touches `extent`. Throws Error(fault) for a race.
   void use(uint64_t stream, Region& region, Extent extent, bool writes, std::string_view work);
+
+  /// Later work on `stream` comes after `point`.
+  void hold(uint64_t stream, const StreamClock& point);
 
   /// The host waits.
   void wait(const StreamClock& point);

@@ -284,7 +284,8 @@ TEST_P(TensorCores, TensorizedFunctionRunsOnEveryTarget) {
   EXPECT_TRUE(same_results(function, fast));
   expect_right(function, build(fast));
   expect_right(function, compile(fast, Target::cpu()));
-  EXPECT_THAT(emit(fast, Target::cuda("sm_75")), Not(HasSubstr("asm volatile")));
+  EXPECT_THAT(emit(fast, Target::cuda("sm_70")), Not(HasSubstr("asm volatile")));
+  EXPECT_THAT(emit(fast, Target::cuda("sm_75")), HasSubstr("lw_mma_float16(&"));
   if (is_simulated()) expect_right(function, compile(fast, Target::sim("sm_75")));
 }
 

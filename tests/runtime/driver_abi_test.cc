@@ -39,6 +39,13 @@ SAME_AS(CuFunctionTag, CUfunc_st);
 SAME_AS(CUstream_st, CUstream_st);
 SAME_AS(CuEventTag, CUevent_st);
 SAME_AS(CuMemPoolTag, CUmemPoolHandle_st);
+SAME_AS(CuGraphTag, CUgraph_st);
+SAME_AS(CuGraphNodeTag, CUgraphNode_st);
+SAME_AS(CuGraphExecTag, CUgraphExec_st);
+SAME_AS(const CuGraphNode, const CUgraphNode);
+SAME_AS(const CuMemPoolProps, const CUmemPoolProps);
+SAME_AS(const CuKernelNodeParams, const CUDA_KERNEL_NODE_PARAMS_v2);
+SAME_AS(CuCaptureStatus, CUstreamCaptureStatus);
 SAME_AS(CuDeviceAttribute, CUdevice_attribute);
 SAME_AS(CuFunctionAttribute, CUfunction_attribute);
 SAME_AS(CuMemPoolAttribute, CUmemPool_attribute);
@@ -95,6 +102,17 @@ TEST(DriverAbi, ConstantsAreTheToolkits) {
   SAME(CuFunctionAttribute::max_dynamic_shared_size_bytes,
        CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
   SAME(CuMemPoolAttribute::release_threshold, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD);
+  SAME(unsupported_ptx_version, CUDA_ERROR_UNSUPPORTED_PTX_VERSION);
+  SAME(kCuStreamNonBlocking, CU_STREAM_NON_BLOCKING);
+  SAME(kCuEventDisableTiming, CU_EVENT_DISABLE_TIMING);
+  SAME(CuCaptureStatus::none, CU_STREAM_CAPTURE_STATUS_NONE);
+  SAME(CuMemPoolProps().allocation_type, CU_MEM_ALLOCATION_TYPE_PINNED);
+  SAME(CuMemPoolProps().location_type, CU_MEM_LOCATION_TYPE_DEVICE);
+  SAME(sizeof(CuMemPoolProps), sizeof(CUmemPoolProps));
+  SAME(offsetof(CuMemPoolProps, ordinal), offsetof(CUmemPoolProps, location.id));
+  SAME(sizeof(CuKernelNodeParams), sizeof(CUDA_KERNEL_NODE_PARAMS_v2));
+  SAME(offsetof(CuKernelNodeParams, block), offsetof(CUDA_KERNEL_NODE_PARAMS_v2, blockDimX));
+  SAME(offsetof(CuKernelNodeParams, params), offsetof(CUDA_KERNEL_NODE_PARAMS_v2, kernelParams));
 }
 
 TEST(DriverAbi, TensorMapsAndClustersAreTheToolkits) {

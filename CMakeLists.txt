@@ -35,7 +35,7 @@ loopwright_precompile(loopwright_headers USES absl::flat_hash_map
           absl/container/inlined_vector.h absl/algorithm/container.h)
 
 # Each folder may use only those before it; tools/layers.py checks the includes.
-set(LOOPWRIGHT_FOLDERS runtime sim ir arith schedule transforms codegen auto)
+set(LOOPWRIGHT_FOLDERS runtime sim ir arith schedule transforms codegen auto import)
 foreach(folder IN LISTS LOOPWRIGHT_FOLDERS)
   add_subdirectory(${folder})
 endforeach()

@@ -19,6 +19,7 @@
 #include "codegen/reference.h"
 #include "ir/attribute.h"
 #include "ir/buffer.h"
+#include "import/read.h"
 #include "ir/builder.h"
 #include "ir/closure.h"
 #include "ir/constant.h"

@@ -10,6 +10,7 @@
 
 #include "arith/region.h"
 #include "auto/auto_schedule.h"
+#include "import/read.h"
 #include "ir/text.h"
 #include "ir/traverse.h"
 #include "runtime/os/file.h"
@@ -110,7 +111,7 @@ Schedule load_program(const ProgramOptions& options, const Target& target) {
   if (options.path == "-" && options.schedule == "-") {
     throw UsageError{"the program and the schedule cannot both be standard input"};
   }
-  Module module = load_module(options.path);
+  Module module = read_module_file(options.path);
   for (const Function& function : module.functions) check_blocks(function);
   Schedule schedule(std::move(module), options.seed);
   if (!options.function.empty()) schedule.work_on(options.function);

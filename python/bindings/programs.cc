@@ -8,6 +8,7 @@
 
 #include "arith/region.h"
 #include "dlpack.h"
+#include "import/read.h"
 #include "ir/closure.h"
 #include "ir/equal.h"
 #include "ir/json.h"
@@ -210,13 +211,10 @@ void bind_programs(nb::module_& module) {
   bind_function(module);
   bind_module(module);
   module.def("parse_module", [](const std::string& text, const std::string& file) {
-    return read_checked([&] { return parse_module(text, file); });
-  });
-  module.def("module_from_json", [](const std::string& text, const std::string& file) {
-    return read_checked([&] { return module_from_json(text, file); });
+    return read_checked([&] { return read_module(text, file); });
   });
   module.def("load_module",
-             [](const FilePath& path) { return read_checked([&] { return load_module(path); }); });
+             [](const FilePath& path) { return read_checked([&] { return read_module_file(path); }); });
   module.def("parse_definitions",
              [](const std::string& text, const Closure& closure, const std::string& file) {
                return read_checked([&] { return parse_definitions(text, closure, file); });

@@ -9,16 +9,14 @@ from ._types import PathLike
 
 
 def parse_module(text: str, file: str = "<text>") -> Module:
-    """Reads every function of TVMScript or JSON, which is never run. `file` names it in errors."""
+    """Reads every function of TVMScript, JSON or MLIR, and runs none. Errors name `file`."""
     if not isinstance(text, str):
         raise Error(f"a program's text must be a string, not {type(text).__name__}")
-    is_json = text.lstrip("\ufeff \t\r\n").startswith("{")
-    read = _core.module_from_json if is_json else _core.parse_module
-    return read(text.encode(errors="replace").decode(), file)
+    return _core.parse_module(text.encode(errors="replace").decode(), file)
 
 
 def parse(text: str, file: str = "<text>", *, function: str | None = None) -> Function:
-    """Reads TVMScript or JSON, and gives the function of that name.
+    """Reads TVMScript, JSON or MLIR, and gives the function of that name.
 
     By default that is "main", or else the only function that no other calls.
     """

@@ -1,6 +1,6 @@
 # Each <name>_reader.cc is a libFuzzer target. Every build runs them on their seeds, as tests.
 set(corpus ${PROJECT_BINARY_DIR}/corpus)
-loopwright_add_program(reader_seeds SOURCES seeds.cc USES transforms schedule)
+loopwright_add_program(reader_seeds SOURCES seeds.cc USES transforms schedule import)
 loopwright_make_driver(reader_seeds)
 add_test(NAME reader_seeds COMMAND reader_seeds ${corpus} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 set_tests_properties(reader_seeds PROPERTIES FIXTURES_SETUP corpus)
@@ -32,6 +32,7 @@ endfunction()
 
 add_reader(text ir)
 add_reader(json ir)
+add_reader(mlir import)
 add_reader(schedule schedule)
 add_reader(npy runtime)
 add_reader(ptx sim)

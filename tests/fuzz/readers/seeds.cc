@@ -8,10 +8,12 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <regex>
 #include <set>
 #include <span>
 
 #include "fuzz/ptx_seed.h"
+#include "import/mlir/opt.h"
 #include "ir/json.h"
 #include "ir/random_ir.h"
 #include "ir/text.h"
@@ -73,6 +75,18 @@ void save_programs(const fs::path& folder) {
   }
 }
 
+/// The modules of the importer's tests. Without mlir-opt, only those in the generic form.
+void save_mlir(const fs::path& folder) {
+  for (const fs::path& path : fs::directory_iterator("tests/import")) {
+    for (const std::string& text : parts_between(read_file(path), "R\"mlir(", ")mlir\"")) {
+      const auto generic = unless_refused([&] { return mlir::generic_form(text, "seed"); });
+      // A place names a temporary file, and is a third of the text.
+      static const std::regex places(R"(( loc\(#loc\d*\))|( loc\("[^)]*\))|(#loc.*\n))");
+      save(folder, generic ? std::regex_replace(generic->text, places, "") : text);
+    }
+  }
+}
+
 void save_schedules(const fs::path& folder) {
   char number = 0;
   for (const PrimitiveExample& example : primitive_examples()) {
@@ -125,12 +139,14 @@ void save_dictionary(const fs::path& file, const std::vector<std::string>& prefi
 void save_all(const fs::path& folder, std::span<char*> ptx_files) {
   save_programs(folder);
   save_schedules(folder / "schedule");
+  save_mlir(folder / "mlir");
   save_arrays(folder / "npy");
   save(folder / "ptx", kPtxSeed);
   for (const char* path : ptx_files) save_kernels(folder / "ptx", read_file(path));
   save_dictionary(folder / "text.dict", {"ir/op", "ir/text/", "ir/python/", "runtime/dtype"});
   save_dictionary(folder / "json.dict", {"ir/op", "ir/json/", "runtime/dtype"});
   save_dictionary(folder / "schedule.dict", {"schedule/primitives/"});
+  save_dictionary(folder / "mlir.dict", {"import/mlir/"});
   save_dictionary(folder / "npy.dict", {"runtime/npy"});
   save_dictionary(folder / "ptx.dict", {"sim/"});
 }

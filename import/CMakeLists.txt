@@ -1,0 +1,1 @@
+loopwright_add_library(import USES ir)

@@ -1,0 +1,1 @@
+loopwright_add_tests(import USES import auto)

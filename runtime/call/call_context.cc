@@ -71,6 +71,7 @@ CallContext::CallContext(const CallResources& resources) : resources_(resources)
 }
 
 CallContext::~CallContext() {
+  if (arena_) resources_.heap.give_back(std::move(arena_));
   if (resources_.device == nullptr) return;
   if (faults_) resources_.device->leave_record(*std::move(faults_));
   for (const CuDevicePtr pointer : device_blocks_)
@@ -102,8 +103,7 @@ std::shared_ptr<const void> CallContext::release(void* pointer, bool on_device) 
     std::erase(device_blocks_, device_address(pointer));
     return resources_.device->adopt(device_address(pointer), resources_.stream);
   }
-  blocks_.remove(pointer);
-  return {pointer, HostHeap::destroy};
+  return arena_->release(pointer);
 }
 
 int CallContext::guarded(Callback<void()> action) noexcept {
@@ -139,27 +139,24 @@ CuDevicePtr CallContext::allocate_on_device(int64_t bytes, const char* name) {
 }
 
 void* CallContext::allocate_on_host(int64_t bytes, const char* name) {
-  void* pointer = resources_.heap.allocate(bytes);
-  if (pointer == nullptr) {
-    guarded([&] {
+  void* pointer = nullptr;
+  guarded([&] {
+    const std::lock_guard lock(mutex_);
+    if (!arena_) arena_ = resources_.heap.borrow();
+    pointer = arena_->allocate(bytes, name);
+    if (pointer == nullptr) {
       const bool overflowed = bytes == std::numeric_limits<int64_t>::max();
       throw Error(ErrorCode::limit, fmt::format("cannot allocate {}{} bytes for \"{}\"",
                                                 overflowed ? "over " : "", bytes, name));
-    });
-    return nullptr;
-  }
-  const std::lock_guard lock(mutex_);
-  blocks_.add(pointer);
+    }
+  });
   return pointer;
 }
 
 void CallContext::free_on_host(void* pointer) {
   if (reads_host_memory_) guarded([&] { synchronize(); });
-  {
-    const std::lock_guard lock(mutex_);
-    blocks_.remove(pointer);
-  }
-  resources_.heap.recycle(pointer);
+  const std::lock_guard lock(mutex_);
+  arena_->free(pointer);
 }
 
 int CallContext::run_in_parallel(int64_t count, Task task, void* closure) {

@@ -87,7 +87,7 @@ class CallContext : private RuntimeAbi {
   Interruptible::State* const interruptible_ = current_interruptible();
   std::atomic<bool> callback_threw_ = false;
   std::mutex mutex_;  ///< Guards the next two, which tasks reach too.
-  HostBlocks blocks_;
+  std::unique_ptr<HostArena> arena_;
   std::exception_ptr error_;
   std::vector<CuDevicePtr> device_blocks_;
   std::optional<FaultRecord> faults_;  ///< Of the kernels launched since the last synchronization.

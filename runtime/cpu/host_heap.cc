@@ -1,7 +1,7 @@
 #include "runtime/cpu/host_heap.h"
 
+#include <algorithm>
 #include <cstdlib>
-#include <new>
 
 #include "runtime/os/huge_pages.h"
 #include "runtime/tensor.h"
@@ -9,73 +9,79 @@
 namespace loopwright {
 namespace {
 
-/// Lies just before each allocation.
-struct Header {
-  void* start;  ///< What malloc gave.
-  int64_t bytes;
-  void* previous = nullptr;
-  void* next = nullptr;
-};
+constexpr auto kLineBytes = static_cast<int64_t>(Tensor::kAlignment);
 
-Header& header_of(void* pointer) { return static_cast<Header*>(pointer)[-1]; }
+char* at_line(char* memory) { return memory + -reinterpret_cast<uintptr_t>(memory) % kLineBytes; }
 
 }  // namespace
 
-void HostBlocks::add(void* pointer) {
-  Header& header = header_of(pointer);
-  header.previous = nullptr;
-  header.next = first_;
-  if (first_ != nullptr) header_of(first_).previous = pointer;
-  first_ = pointer;
-  total_bytes_ += header.bytes;
+void HostArena::Free::operator()(char* memory) const { std::free(memory); }
+
+HostArena::Memory HostArena::from_system(int64_t bytes) {
+  Memory memory(static_cast<char*>(std::malloc(bytes + kLineBytes)));
+  if (memory) prefer_huge_pages(memory.get(), bytes);
+  return memory;
 }
 
-void HostBlocks::remove(void* pointer) {
-  const Header& header = header_of(pointer);
-  (header.previous != nullptr ? header_of(header.previous).next : first_) = header.next;
-  if (header.next != nullptr) header_of(header.next).previous = header.previous;
-  total_bytes_ -= header.bytes;
-}
-
-void* HostBlocks::find(int64_t bytes) const {
-  void* pointer = first_;
-  while (pointer != nullptr && header_of(pointer).bytes != bytes) pointer = header_of(pointer).next;
-  return pointer;
-}
-
-void HostBlocks::clear() {
-  while (void* pointer = first_) {
-    remove(pointer);
-    HostHeap::destroy(pointer);
+void* HostArena::allocate(int64_t bytes, const void* site) {
+  constexpr int64_t kAddressable = int64_t{1} << 46;
+  if (bytes < 0 || bytes > kAddressable) return nullptr;
+  const int64_t room = (bytes / kLineBytes + 1) * kLineBytes;
+  Allocation made = {.site = site};
+  auto next = live_.begin();
+  for (; next != live_.end() && next->offset < made.offset + room; ++next) made.offset = next->end;
+  const bool has_place =
+      made.offset + room <= kMaxBytes && !std::ranges::binary_search(escaping_, site);
+  made.end = made.offset + (has_place ? room : 0);
+  if (has_place && made.end <= capacity_) {
+    if (!block_) block_ = from_system(capacity_);
+    if (!block_) return nullptr;
+    made.pointer = at_line(block_.get()) + made.offset;
+  } else {
+    made.own = from_system(bytes);
+    if (!made.own) return nullptr;
+    made.pointer = at_line(made.own.get());
   }
+  return live_.insert(next, std::move(made))->pointer;
 }
 
-void* HostHeap::allocate(int64_t bytes) {
-  constexpr int64_t kMaxBytes = int64_t{1} << 46;
-  if (bytes < 0 || bytes > kMaxBytes) return nullptr;
-  if (const std::unique_lock lock(mutex_, std::try_to_lock); lock) {
-    if (void* pointer = kept_.find(bytes)) {
-      kept_.remove(pointer);
-      return pointer;
-    }
-    kept_.clear();
-  }
-  auto* start = static_cast<char*>(std::malloc(bytes + sizeof(Header) + Tensor::kAlignment));
-  if (start == nullptr) return nullptr;
-  prefer_huge_pages(start, bytes);
-  char* pointer = start + sizeof(Header);
-  pointer += -reinterpret_cast<uintptr_t>(pointer) % Tensor::kAlignment;
-  new (&header_of(pointer)) Header{start, bytes};
-  return pointer;
+HostArena::Allocation HostArena::take(void* pointer) {
+  const auto found = std::ranges::find(live_, pointer, &Allocation::pointer);
+  Allocation taken = std::move(*found);
+  live_.erase(found);
+  return taken;
 }
 
-void HostHeap::recycle(void* pointer) {
+void HostArena::free(void* pointer) { wanted_ = std::max(wanted_, take(pointer).end); }
+
+std::shared_ptr<const void> HostArena::release(void* pointer) {
+  Allocation taken = take(pointer);
+  const auto place = std::ranges::lower_bound(escaping_, taken.site);
+  if (place == escaping_.end() || *place != taken.site) escaping_.insert(place, taken.site);
+  if (taken.own) return std::shared_ptr<char>(std::move(taken.own));
+  capacity_ = 0;  // The next call takes another block.
+  return block_;
+}
+
+void HostArena::finish() {
+  live_.clear();
+  if (wanted_ <= capacity_ && capacity_ > 0) return;
+  block_.reset();
+  capacity_ = wanted_;
+}
+
+std::unique_ptr<HostArena> HostHeap::borrow() {
   const std::unique_lock lock(mutex_, std::try_to_lock);
-  if (!lock || kept_.total_bytes() + header_of(pointer).bytes > kMaxKeptBytes)
-    return destroy(pointer);
-  kept_.add(pointer);
+  if (!lock || idle_.empty()) return std::make_unique<HostArena>();
+  std::unique_ptr<HostArena> arena = std::move(idle_.back());
+  idle_.pop_back();
+  return arena;
 }
 
-void HostHeap::destroy(void* pointer) { std::free(header_of(pointer).start); }
+void HostHeap::give_back(std::unique_ptr<HostArena> arena) {
+  arena->finish();
+  if (const std::unique_lock lock(mutex_, std::try_to_lock); lock)
+    idle_.push_back(std::move(arena));
+}
 
 }  // namespace loopwright

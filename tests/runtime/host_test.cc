@@ -187,14 +187,46 @@ TEST(CCompiler, NamesTheFileOrTheMissingFunction) {
       ErrorCode::compile, {"\"absent\"", "--link"}));
 }
 
-TEST(HostHeap, ReusesAFreedBlockOfTheSameSize) {
-  HostHeap heap;
-  void* first = heap.allocate(1000);
-  EXPECT_EQ(reinterpret_cast<uintptr_t>(first) % 64, 0);
-  heap.recycle(first);
-  EXPECT_EQ(heap.allocate(1000), first);
-  heap.recycle(first);
-  EXPECT_EQ(heap.allocate(INT64_MAX), nullptr);
+TEST(HostArena, HoldsAllOfTheNextCallInOneBlock) {
+  HostArena arena;
+  const auto call = [&] {
+    void* a = arena.allocate(1000, "a");
+    void* b = arena.allocate(0, "b");
+    void* c = arena.allocate(5000, "c");
+    arena.free(a);
+    void* d = arena.allocate(600, "d");
+    for (void* pointer : {b, c, d}) arena.free(pointer);
+    arena.finish();
+    std::vector<intptr_t> addresses;
+    for (void* pointer : {a, b, c, d}) addresses.push_back(reinterpret_cast<intptr_t>(pointer));
+    return addresses;
+  };
+  call();
+  const std::vector<intptr_t> at = call();
+  EXPECT_EQ(at[0] % 64, 0);
+  EXPECT_EQ(at, (std::vector{at[0], at[0] + 1024, at[0] + 1088, at[0]}));
+  EXPECT_EQ(call(), at);
+  EXPECT_EQ(arena.allocate(INT64_MAX, "e"), nullptr);
+}
+
+TEST(HostArena, AResultOutlivesLaterCalls) {
+  HostArena arena;
+  const char* const result = "result";
+  std::vector<std::pair<char*, std::shared_ptr<const void>>> results;
+  for (char call = 0; call < 5; ++call) {
+    // It is first asked for once there is a block, which it then takes along.
+    if (call > 0) {
+      auto* own = static_cast<char*>(arena.allocate(100, result));
+      *own = call;
+      results.emplace_back(own, nullptr);
+    }
+    auto* scratch = static_cast<char*>(arena.allocate(1000, "scratch"));
+    std::fill_n(scratch, 1000, -1);
+    arena.free(scratch);
+    if (call > 0) results.back().second = arena.release(results.back().first);
+    arena.finish();
+  }
+  for (size_t at = 0; at < results.size(); ++at) EXPECT_EQ(*results[at].first, at + 1);
 }
 
 TEST(Timer, SummarizesAfterTheWarmUp) {

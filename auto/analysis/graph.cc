@@ -113,6 +113,12 @@ void inline_operands(const Planner& planner) {
         !writes_temporaries(planner.schedule, pattern)) {
       continue;
     }
+    const auto mixes_elements = [&](const Operand& input) {
+      return input.source == Operand::Source::constant &&
+             std::ranges::count(pattern.inputs, input.buffer, &Operand::buffer) > 1;
+    };
+    // That is better done once.
+    if (std::ranges::any_of(pattern.inputs, mixes_elements)) continue;
     const std::vector<BlockRef> readers = consumers(planner.schedule, block);
     if (readers.size() != 1) continue;
     const Pattern reader = planner.classify(readers.front());

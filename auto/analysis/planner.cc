@@ -4,6 +4,14 @@
 
 namespace loopwright::automatic {
 
+Pattern Planner::classify(const BlockRef& block) const {
+  Pattern pattern = automatic::classify(schedule, block, hints);
+  for (Operand& input : pattern.inputs) {
+    if (precomputed.contains(input.buffer)) input.source = Operand::Source::constant;
+  }
+  return pattern;
+}
+
 bool Planner::attempt(const Pattern& pattern, const std::string& plan,
                       Callback<void()> steps) const {
   const size_t first = explanation.size();

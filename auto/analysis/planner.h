@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <unordered_set>
 
 #include "auto/analysis/pattern.h"
 #include "auto/explanation.h"
@@ -13,10 +14,10 @@ struct Planner {
   const Sizes& hints;
   Explanation& explanation;
   std::string function;
+  /// The temporaries that follow from constants alone. Patterns count them as constants.
+  std::unordered_set<Buffer> precomputed = {};
 
-  Pattern classify(const BlockRef& block) const {
-    return automatic::classify(schedule, block, hints);
-  }
+  Pattern classify(const BlockRef& block) const;
 
   /// Takes all of `steps`, or none if one is refused, and notes which for the pattern's block. What
   /// the steps note of their own choices stands only if they are taken.

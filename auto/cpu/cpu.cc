@@ -20,8 +20,25 @@ bool is_precomputed(const Cpu& cpu, const Pattern& pattern) {
     return input.source == Operand::Source::constant;
   };
   return !pattern.inputs.empty() && std::ranges::all_of(pattern.inputs, is_constant) &&
-         std::ranges::all_of(pattern.axes, &Axis::is_constant) && !pattern.reduces() &&
+         std::ranges::all_of(pattern.axes, &Axis::is_constant) &&
          writes_temporaries(cpu.schedule, pattern);
+}
+
+Cpu with_precomputed(Cpu cpu) {
+  if (cpu.schedule.function().constants.empty()) return cpu;
+  for (const BlockRef& block : top_blocks(cpu.schedule)) {
+    const Pattern pattern = cpu.classify(block);
+    const bool is_ahead =
+        is_precomputed(cpu, pattern) && !pattern.nested && (pattern.has_init || !pattern.reduces());
+    for (const Operand& output : pattern.outputs) {
+      if (is_ahead) {
+        cpu.precomputed.insert(output.buffer);
+      } else {
+        cpu.precomputed.erase(output.buffer);
+      }
+    }
+  }
+  return cpu;
 }
 
 /// A block that an earlier one has taken into its loops is no longer a plain nest of its own.
@@ -46,7 +63,8 @@ void tile(const Cpu& cpu, const Pattern& pattern) {
 }
 
 void schedule_with_producers(const Cpu& cpu, const Pattern& last) {
-  if (is_precomputed(cpu, last)) return cpu.note(last, "computing it once, when it is compiled");
+  if (is_precomputed(cpu, last) && !last.reduces())
+    return cpu.note(last, "computing it once, when it is compiled");
   for (const bool may_slide : {true, false}) {
     const Group group = best_group(cpu, last, may_slide);
     if (group.members.size() == 1) break;
@@ -114,13 +132,14 @@ void spread_unknown_nests(const Cpu& cpu) {
 
 }  // namespace
 
-void schedule_for_cpu(const Cpu& cpu) {
-  separate_stages(cpu);
-  fuse_chains(cpu);
-  for_each_free(cpu, Direction::forwards, expand_window);
-  for_each_free(cpu, Direction::forwards, inline_padding);
-  inline_cheap_blocks(cpu);
-  inline_operands(cpu);
+void schedule_for_cpu(const Cpu& plain) {
+  separate_stages(plain);
+  fuse_chains(plain);
+  for_each_free(plain, Direction::forwards, expand_window);
+  for_each_free(plain, Direction::forwards, inline_padding);
+  inline_cheap_blocks(plain);
+  inline_operands(plain);
+  const Cpu cpu = with_precomputed(plain);
   spread_irregular_blocks(cpu);
   split_packed_axes(cpu);
   for_each_free(cpu, Direction::forwards, arrange_axes);

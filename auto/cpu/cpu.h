@@ -22,7 +22,7 @@ struct Cpu : Planner {
   const CpuMachine& machine;
 };
 
-void schedule_for_cpu(const Cpu& cpu);
+void schedule_for_cpu(const Cpu& plain);
 
 constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 

@@ -55,7 +55,9 @@ std::vector<Stage> joinable_stages(const Cpu& cpu, const Pattern& last) {
       const Pattern& pattern = stage.member.pattern;
       if (pattern.kind == Kind::unknown || pattern.kind == Kind::transpose || pattern.nested ||
           pattern.scatters || pattern.axes.empty() || (pattern.reduces() && !pattern.has_init) ||
-          !writes_temporaries(cpu.schedule, pattern)) {
+          !writes_temporaries(cpu.schedule, pattern) ||
+          (cpu.precomputed.contains(pattern.output().buffer) &&
+           !cpu.precomputed.contains(last.output().buffer))) {
         continue;
       }
       for (const BlockRef& reader : consumers(cpu.schedule, block))

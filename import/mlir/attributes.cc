@@ -25,7 +25,8 @@ constexpr size_t kBlobHeaderBytes = 4;
 template <class Number, class... Base>
 Number whole_text_as(std::string_view text, Base... base) {
   Number number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number, base...);
+  const auto [end, error] =
+      std::from_chars(text.data(), text.data() + text.size(), number, base...);
   if (error != std::errc() || end != text.data() + text.size()) not_understood("number", text);
   return number;
 }
@@ -36,9 +37,10 @@ std::string_view without_type(std::string_view text) {
 
 DType element_type(std::string_view text) {
   constexpr std::pair<std::string_view, DType> kTypes[] = {
-      {"i1", boolean}, {"i8", i8},   {"i16", i16},   {"i32", i32},  {"i64", i64},  {"si8", i8},
-      {"si16", i16},   {"si32", i32}, {"si64", i64}, {"ui8", u8},   {"ui16", u16}, {"ui32", u32},
-      {"ui64", u64},   {"f16", f16}, {"bf16", bf16}, {"f32", f32},  {"f64", f64},  {"index", DType::index}};
+      {"i1", boolean}, {"i8", i8},    {"i16", i16},           {"i32", i32},  {"i64", i64},
+      {"si8", i8},     {"si16", i16}, {"si32", i32},          {"si64", i64}, {"ui8", u8},
+      {"ui16", u16},   {"ui32", u32}, {"ui64", u64},          {"f16", f16},  {"bf16", bf16},
+      {"f32", f32},    {"f64", f64},  {"index", DType::index}};
   for (const auto& [name, type] : kTypes) {
     if (name == text) return type;
   }
@@ -121,7 +123,8 @@ class AffineReader {
 ValueType parse_type(const Source& source, std::string_view text) {
   using enum ValueType::Kind;
   text = source.resolved(text);
-  if (!text.starts_with("tensor<") && !text.starts_with("memref<")) return {scalar, element_type(text)};
+  if (!text.starts_with("tensor<") && !text.starts_with("memref<"))
+    return {scalar, element_type(text)};
   ValueType type = {text.front() == 't' ? tensor : memref};
   const std::vector<std::string_view> parts = items_of(inside(text));
   std::string_view rest = parts.empty() ? "" : parts[0];
@@ -178,7 +181,8 @@ Tensor parse_elements(const Source& source, std::string_view text, const ValueTy
                 fmt::format("a constant has {} elements, and its type {}", count, expected));
   };
   if (is_resource || body.starts_with('"')) {
-    std::string bytes = bytes_of_hex(is_resource ? source.resource(body) : body.substr(1, body.size() - 2));
+    std::string bytes =
+        bytes_of_hex(is_resource ? source.resource(body) : body.substr(1, body.size() - 2));
     bytes.erase(0, is_resource ? kBlobHeaderBytes : 0);
     // A string packs bools eight to a byte.
     const bool is_packed = dtype == boolean && !is_resource;
@@ -186,7 +190,8 @@ Tensor parse_elements(const Source& source, std::string_view text, const ValueTy
                   : bytes.size() % size_of(dtype) != 0) {
       not_understood("constant", text);
     }
-    Tensor elements = Tensor::empty(dtype, is_packed ? type.shape : shape_for(bytes.size() / size_of(dtype)));
+    Tensor elements =
+        Tensor::empty(dtype, is_packed ? type.shape : shape_for(bytes.size() / size_of(dtype)));
     if (dtype != boolean) std::ranges::copy(bytes, static_cast<char*>(elements.raw_data()));
     for (int64_t at = 0; dtype == boolean && at < elements.size(); ++at) {
       const auto byte = static_cast<uint8_t>(bytes[is_packed ? at / 8 : at]);
@@ -206,7 +211,8 @@ Tensor parse_elements(const Source& source, std::string_view text, const ValueTy
 std::vector<Expr> apply_map(std::string_view text, std::span<const Expr> arguments) {
   const std::string_view map = inside(text);
   const size_t arrow = map.find("->");
-  if (!text.starts_with("affine_map<") || arrow == std::string_view::npos) not_understood("map", text);
+  if (!text.starts_with("affine_map<") || arrow == std::string_view::npos)
+    not_understood("map", text);
   std::vector<std::string_view> declared = items_of(inside(map));
   if (const size_t symbols = map.find('['); symbols < arrow)
     std::ranges::copy(items_of(inside(map.substr(symbols))), std::back_inserter(declared));

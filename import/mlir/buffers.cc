@@ -28,7 +28,9 @@ Value Importer::temporary(std::string_view name, DType type, const std::vector<E
   std::vector<Slice> used;
   for (const Expr& extent : shape) {
     room.push_back(room_for(extent));
-    if (!is_over_sizes(room.back())) throw Error(ErrorCode::unsupported, "a shape that follows data, or grows with a loop, is not supported");
+    if (!is_over_sizes(room.back()))
+      throw Error(ErrorCode::unsupported,
+                  "a shape that follows data, or grows with a loop, is not supported");
     used.push_back({0, extent});
   }
   const Value whole = {.buffer = builder_.temporary(fresh(name), type, room),
@@ -38,11 +40,15 @@ Value Importer::temporary(std::string_view name, DType type, const std::vector<E
 }
 
 Value Importer::uniform(const Expr& value, std::vector<Expr> shape) {
-  return {value.dtype() == DType::index ? cast(i64, value) : value, {}, std::move(shape), std::make_shared<Storage>()};
+  return {value.dtype() == DType::index ? cast(i64, value) : value,
+          {},
+          std::move(shape),
+          std::make_shared<Storage>()};
 }
 
 Buffer Importer::view_of(const Value& value) {
-  return value.window.empty() ? value.buffer : builder_.slice(fresh("slice"), value.buffer, value.window);
+  return value.window.empty() ? value.buffer
+                              : builder_.slice(fresh("slice"), value.buffer, value.window);
 }
 
 void Importer::put(const Value& to, std::span<const Expr> indices, const Expr& element) {
@@ -50,14 +56,17 @@ void Importer::put(const Value& to, std::span<const Expr> indices, const Expr& e
   builder_.store(to.buffer, to.place(indices), cast(to.buffer.dtype(), element), site());
 }
 
-void Importer::nest(std::string_view name, const std::vector<Expr>& extents, const std::vector<bool>& reduces,
+void Importer::nest(std::string_view name, const std::vector<Expr>& extents,
+                    const std::vector<bool>& reduces,
                     const std::function<void(BlockBuilder&, std::span<const Expr>)>& body) {
   const auto in_loops = [&](std::span<const Var> loops) {
     const auto in_block = [&](BlockBuilder& block) {
       std::vector<Expr> iterators;
       for (size_t at = 0; at < loops.size(); ++at) {
-        const IterKind kind = !reduces.empty() && reduces[at] ? IterKind::reduce : IterKind::spatial;
-        iterators.push_back(block.iterator(kind, fmt::format("d{}", at), {0, extents[at]}, loops[at]));
+        const IterKind kind =
+            !reduces.empty() && reduces[at] ? IterKind::reduce : IterKind::spatial;
+        iterators.push_back(
+            block.iterator(kind, fmt::format("d{}", at), {0, extents[at]}, loops[at]));
       }
       const auto outer = std::exchange(iterators_, iterators);
       body(block, iterators);
@@ -71,7 +80,9 @@ void Importer::nest(std::string_view name, const std::vector<Expr>& extents, con
 void Importer::write(std::string_view name, const Value& to, const Value& from) {
   if (from.is_at_place_of(to)) return;
   if (to.shape.empty()) return put(to, {}, from.at({}));
-  nest(name, to.shape, {}, [&](BlockBuilder& /*block*/, std::span<const Expr> indices) { put(to, indices, from.at(indices)); });
+  nest(name, to.shape, {}, [&](BlockBuilder& /*block*/, std::span<const Expr> indices) {
+    put(to, indices, from.at(indices));
+  });
 }
 
 Value Importer::copy_of(const Value& value) {
@@ -95,9 +106,11 @@ Value Importer::writable(const Value& value) {
 
 Value Importer::literal(std::string_view name, std::string_view text, const ValueType& type) {
   const Tensor data = parse_elements(source_, text, type);
-  Value value = uniform(data.size() == 1 ? Expr(data.get(0)) : loopwright::constant(data.dtype(), 0),
-                        {type.shape.begin(), type.shape.end()});
-  for (int64_t at = 0; type.shape.size() == 1 && type.shape[0] <= kMaxRank && at < type.shape[0]; ++at)
+  Value value =
+      uniform(data.size() == 1 ? Expr(data.get(0)) : loopwright::constant(data.dtype(), 0),
+              {type.shape.begin(), type.shape.end()});
+  for (int64_t at = 0; type.shape.size() == 1 && type.shape[0] <= kMaxRank && at < type.shape[0];
+       ++at)
     value.elements.emplace_back(data.get(data.size() == 1 ? 0 : at));
   if (data.size() <= 1) return value;
   value.buffer = builder_.constant(Constant::copy_of(fresh(name), data));
@@ -119,7 +132,8 @@ Values Importer::global(const Operation& op) {
   if (!definition.attributes.contains("constant"))
     throw Error(ErrorCode::unsupported, "a global that may change is not supported");
   if (!globals_.contains(name))
-    globals_[name] = literal(name.substr(1), source_.attribute(definition, "initial_value"), result_type(op));
+    globals_[name] =
+        literal(name.substr(1), source_.attribute(definition, "initial_value"), result_type(op));
   return {globals_[name]};
 }
 
@@ -129,7 +143,8 @@ Values Importer::allocate(const Operation& op) {
   size_t next = is_splat ? 1 : 0;
   std::vector<Expr> shape = with_operands(op, type.shape, next);
   if (type.kind == ValueType::Kind::memref) return {temporary("alloc", type.stored(), shape)};
-  return {uniform(is_splat ? scalar(op, 0) : loopwright::constant(type.stored(), 0), std::move(shape))};
+  return {
+      uniform(is_splat ? scalar(op, 0) : loopwright::constant(type.stored(), 0), std::move(shape))};
 }
 
 Values Importer::extent(const Operation& op) {
@@ -153,7 +168,8 @@ Values Importer::store(const Operation& op) {
   return {to};
 }
 
-Value Importer::part_of(const Operation& op, const Value& source, size_t next, ValueId typed) const {
+Value Importer::part_of(const Operation& op, const Value& source, size_t next,
+                        ValueId typed) const {
   const std::vector<int64_t> shape = type_of(typed).shape;
   const auto list = [&](const char* name) {
     std::vector<Expr> exprs = with_operands(op, parse_integers(source_.attribute(op, name)), next);
@@ -179,12 +195,15 @@ Values Importer::slice(const Operation& op) {
   const Value& source = shaped(op, 0);
   Value part = part_of(op, source, 1, op.results[0]);
   const auto overwrites_it = [&](const Operation& other) {
-    const auto same = [&](const char* name) { return source_.attribute(other, name) == source_.attribute(op, name); };
+    const auto same = [&](const char* name) {
+      return source_.attribute(other, name) == source_.attribute(op, name);
+    };
     return other.name == "tensor.insert_slice" && other.operands.size() == op.operands.size() + 1 &&
            std::ranges::equal(op.operands, std::span(other.operands).subspan(1)) &&
            same("static_offsets") && same("static_sizes") && same("static_strides");
   };
-  if (source.storage->depth == loops_ && source.storage->uses_left == 2 && std::ranges::any_of(later_, overwrites_it))
+  if (source.storage->depth == loops_ && source.storage->uses_left == 2 &&
+      std::ranges::any_of(later_, overwrites_it))
     part.storage = source.storage->lent = std::make_shared<Storage>(Storage{.depth = loops_});
   return {part};
 }
@@ -220,7 +239,10 @@ Values Importer::reshape(const Operation& op) {
   }
   if (source.is_uniform()) return {uniform(source.scalar, shape)};
   const auto as = [&](const Buffer& view) -> Values {
-    return {{.buffer = view, .shape = shape, .storage = source.storage, .is_dense = source.is_dense && source.window.empty()}};
+    return {{.buffer = view,
+             .shape = shape,
+             .storage = source.storage,
+             .is_dense = source.is_dense && source.window.empty()}};
   };
   try {
     return as(builder_.reshape(fresh("reshaped"), view_of(source), shape));
@@ -269,15 +291,18 @@ Values Importer::release(const Operation& op) {  // NOLINT(*-static): it is a Ru
 Values Importer::from_elements(const Operation& op) {
   const ValueType type = result_type(op);
   const std::vector<Expr> shape(type.shape.begin(), type.shape.end());
-  require_that(element_count(shape).is_constant(std::ssize(op.operands)), "it has the wrong number of elements");
+  require_that(element_count(shape).is_constant(std::ssize(op.operands)),
+               "it has the wrong number of elements");
   Value result = temporary("elements", type.stored(), shape);
   for (size_t at = 0; at < op.operands.size(); ++at) {
     std::vector<Expr> indices(shape.size());
     auto rest = static_cast<int64_t>(at);
-    for (size_t axis = shape.size(); axis-- > 0; rest /= type.shape[axis]) indices[axis] = rest % type.shape[axis];
+    for (size_t axis = shape.size(); axis-- > 0; rest /= type.shape[axis])
+      indices[axis] = rest % type.shape[axis];
     put(result, indices, scalar(op, at));
     const Expr element = scalar(op, at);
-    const bool is_size = element.op() == Op::cast && element.dtype() == i64 && element.operand(0).dtype() == DType::index;
+    const bool is_size = element.op() == Op::cast && element.dtype() == i64 &&
+                         element.operand(0).dtype() == DType::index;
     if (shape.size() == 1) result.elements.push_back(is_size ? element.operand(0) : element);
   }
   return {result};
@@ -288,20 +313,23 @@ Values Importer::concatenate(const Operation& op) {
   std::vector<Expr> shape = shaped(op, 0).shape;
   std::vector<Expr> starts = {0};
   for (size_t at = 0; at < op.operands.size(); ++at) {
-    require_that(axis < shape.size() && shaped(op, at).shape.size() == shape.size(), "its ranks do not agree");
+    require_that(axis < shape.size() && shaped(op, at).shape.size() == shape.size(),
+                 "its ranks do not agree");
     starts.push_back(starts.back() + shaped(op, at).shape[axis]);
   }
   shape[axis] = starts.back();
   const Value result = temporary("concat", result_type(op).stored(), shape);
   for (size_t at = 0; at < op.operands.size(); ++at) {
     for (size_t other = 0; other < shape.size(); ++other) {
-      if (other != axis && !identical(shape[other], shaped(op, at).shape[other])) assume(shape[other] == shaped(op, at).shape[other]);
+      if (other != axis && !identical(shape[other], shaped(op, at).shape[other]))
+        assume(shape[other] == shaped(op, at).shape[other]);
     }
-    nest("concat", shaped(op, at).shape, {}, [&](BlockBuilder& /*block*/, std::span<const Expr> indices) {
-      std::vector<Expr> moved(indices.begin(), indices.end());
-      moved[axis] = moved[axis] + starts[at];
-      put(result, moved, shaped(op, at).at(indices));
-    });
+    nest("concat", shaped(op, at).shape, {},
+         [&](BlockBuilder& /*block*/, std::span<const Expr> indices) {
+           std::vector<Expr> moved(indices.begin(), indices.end());
+           moved[axis] = moved[axis] + starts[at];
+           put(result, moved, shaped(op, at).at(indices));
+         });
   }
   return {result};
 }
@@ -309,9 +337,12 @@ Values Importer::concatenate(const Operation& op) {
 Values Importer::pad(const Operation& op) {
   const Value& source = shaped(op, 0);
   size_t next = 1;
-  const std::vector<Expr> low = with_operands(op, parse_integers(source_.attribute(op, "static_low")), next);
-  std::vector<Expr> shape = with_operands(op, parse_integers(source_.attribute(op, "static_high")), next);
-  require_that(low.size() == source.shape.size() && shape.size() == low.size(), "its ranks do not agree");
+  const std::vector<Expr> low =
+      with_operands(op, parse_integers(source_.attribute(op, "static_low")), next);
+  std::vector<Expr> shape =
+      with_operands(op, parse_integers(source_.attribute(op, "static_high")), next);
+  require_that(low.size() == source.shape.size() && shape.size() == low.size(),
+               "its ranks do not agree");
   for (size_t at = 0; at < shape.size(); ++at) shape[at] = low[at] + source.shape[at] + shape[at];
   const Value result = temporary("pad", result_type(op).stored(), shape);
   nest("pad", shape, {}, [&](BlockBuilder& /*block*/, std::span<const Expr> indices) {
@@ -321,18 +352,21 @@ Values Importer::pad(const Operation& op) {
     for (size_t at = 0; at < shape.size(); ++at) {
       arguments.push_back({indices[at]});
       moved.push_back(indices[at] - low[at]);
-      if (!identical(shape[at], source.shape[at])) is_inside = is_inside && in_range(indices[at], {low[at], source.shape[at]});
+      if (!identical(shape[at], source.shape[at]))
+        is_inside = is_inside && in_range(indices[at], {low[at], source.shape[at]});
     }
     const Values fill = region(op, 0, arguments);
     require_that(fill.size() == 1 && !fill[0].storage, "it must yield a scalar");
-    put(result, indices, if_then_else(is_inside, source.at(moved), cast(result.buffer.dtype(), fill[0].scalar)));
+    put(result, indices,
+        if_then_else(is_inside, source.at(moved), cast(result.buffer.dtype(), fill[0].scalar)));
   });
   return {result};
 }
 
 Values Importer::generate(const Operation& op) {
   size_t next = 0;
-  const Value result = temporary("generate", result_type(op).stored(), with_operands(op, result_type(op).shape, next));
+  const Value result = temporary("generate", result_type(op).stored(),
+                                 with_operands(op, result_type(op).shape, next));
   nest("generate", result.shape, {}, [&](BlockBuilder& /*block*/, std::span<const Expr> indices) {
     Values arguments;
     for (const Expr& index : indices) arguments.push_back({index});

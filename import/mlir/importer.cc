@@ -28,7 +28,8 @@ void add_callees(const Source& source, const Operation& op, std::set<std::string
 
 Module import_source(const Source& source) {
   const std::vector<Operation>* top = &source.operations();
-  while (top->size() == 1 && top->front().name == "builtin.module" && top->front().regions.size() == 1)
+  while (top->size() == 1 && top->front().name == "builtin.module" &&
+         top->front().regions.size() == 1)
     top = &top->front().regions[0].operations;
   Symbols symbols;
   std::set<std::string_view> called;
@@ -43,7 +44,8 @@ Module import_source(const Source& source) {
       module.functions.push_back(Importer(source, symbols, *op).run());
   }
   if (module.functions.empty())
-    throw Error(ErrorCode::invalid_program, "there is no func.func that no other calls").at(Location::in(*source.location_of({}).file));
+    throw Error(ErrorCode::invalid_program, "there is no func.func that no other calls")
+        .at(Location::in(*source.location_of({}).file));
   return module;
 }
 
@@ -78,7 +80,8 @@ Value Importer::parameter(const std::string& name, const ValueType& type) {
   const auto named = [&](const std::vector<int64_t>& numbers, std::string_view what) {
     std::vector<Expr> exprs;
     for (const int64_t number : numbers) {
-      if (number == kDynamic) sizes_.push_back(builder_.size(fmt::format("{}_{}{}", name, what, exprs.size())));
+      if (number == kDynamic)
+        sizes_.push_back(builder_.size(fmt::format("{}_{}{}", name, what, exprs.size())));
       exprs.push_back(number == kDynamic ? Expr(sizes_.back()) : Expr(number));
     }
     return exprs;
@@ -87,7 +90,10 @@ Value Importer::parameter(const std::string& name, const ValueType& type) {
                                         .dtype = type.stored(),
                                         .shape = named(type.shape, "dim"),
                                         .strides = named(type.strides, "stride")});
-  return {.buffer = buffer, .shape = buffer.shape(), .storage = std::make_shared<Storage>(), .is_dense = type.strides.empty()};
+  return {.buffer = buffer,
+          .shape = buffer.shape(),
+          .storage = std::make_shared<Storage>(),
+          .is_dense = type.strides.empty()};
 }
 
 void Importer::add_result(const std::string& name, const Value& value) {
@@ -100,7 +106,8 @@ void Importer::add_result(const std::string& name, const Value& value) {
 
 Values Importer::region(const Operation& op, size_t number, const Values& arguments) {
   if (number >= op.regions.size()) malformed("it lacks a region");
-  if (++nesting_ > kMaxNesting) throw Error(ErrorCode::limit, "regions and calls are nested too deeply");
+  if (++nesting_ > kMaxNesting)
+    throw Error(ErrorCode::limit, "regions and calls are nested too deeply");
   const Region& body = op.regions[number];
   bind(body.arguments, arguments);
   const Location outer = place_;
@@ -109,9 +116,11 @@ Values Importer::region(const Operation& op, size_t number, const Values& argume
     place_ = source_.location_of(inner);
     later_ = std::span(body.operations).subspan(&inner - body.operations.data() + 1);
     try {
-      if (++operations_ > kMaxOperations) throw Error(ErrorCode::limit, "there are too many operations");
+      if (++operations_ > kMaxOperations)
+        throw Error(ErrorCode::limit, "there are too many operations");
       const bool ends = inner.name.ends_with(".yield") || inner.name == "func.return";
-      for (size_t at = 0; ends && at < inner.operands.size(); ++at) yielded.push_back(operand(inner, at));
+      for (size_t at = 0; ends && at < inner.operands.size(); ++at)
+        yielded.push_back(operand(inner, at));
       const Values results = ends ? Values() : dispatch(inner);
       for (size_t at = asks_for_extent(inner) ? 1 : 0; at < inner.operands.size(); ++at) {
         if (const auto& storage = operand(inner, at).storage) --storage->uses_left;
@@ -137,39 +146,41 @@ Values Importer::dispatch(const Operation& op) {
       {"tensor.extract", &Importer::load},     {"memref.load", &Importer::load},
       {"scf.if", &Importer::branch},           {"scf.for", &Importer::loop},
       {"func.call", &Importer::call},          {"cf.assert", &Importer::assertion}};
-  static const auto* const kOthers = new std::map<std::string_view, Rule>{
-      {"linalg.generic", &Importer::generic},
-      {"linalg.map", &Importer::generic},
-      {"tensor.empty", &Importer::allocate},
-      {"memref.alloc", &Importer::allocate},
-      {"memref.alloca", &Importer::allocate},
-      {"memref.get_global", &Importer::global},
-      {"tensor.insert", &Importer::store},
-      {"memref.store", &Importer::store},
-      {"tensor.extract_slice", &Importer::slice},
-      {"memref.subview", &Importer::slice},
-      {"tensor.insert_slice", &Importer::insert_slice},
-      {"tensor.reshape", &Importer::reshape},
-      {"memref.reshape", &Importer::reshape},
-      {"tensor.expand_shape", &Importer::reshape},
-      {"memref.expand_shape", &Importer::reshape},
-      {"tensor.collapse_shape", &Importer::reshape},
-      {"memref.collapse_shape", &Importer::reshape},
-      {"tensor.cast", &Importer::same_elements},
-      {"memref.cast", &Importer::same_elements},
-      {"bufferization.clone", &Importer::clone},
-      {"memref.copy", &Importer::copy},
-      {"memref.dealloc", &Importer::release},
-      {"bufferization.dealloc", &Importer::release},
-      {"tensor.from_elements", &Importer::from_elements},
-      {"tensor.splat", &Importer::allocate},
-      {"tensor.concat", &Importer::concatenate},
-      {"tensor.pad", &Importer::pad},
-      {"tensor.generate", &Importer::generate}};
-  if (const auto found = kReading->find(op.name); found != kReading->end()) return (this->*found->second)(op);
+  static const auto* const kOthers =
+      new std::map<std::string_view, Rule>{{"linalg.generic", &Importer::generic},
+                                           {"linalg.map", &Importer::generic},
+                                           {"tensor.empty", &Importer::allocate},
+                                           {"memref.alloc", &Importer::allocate},
+                                           {"memref.alloca", &Importer::allocate},
+                                           {"memref.get_global", &Importer::global},
+                                           {"tensor.insert", &Importer::store},
+                                           {"memref.store", &Importer::store},
+                                           {"tensor.extract_slice", &Importer::slice},
+                                           {"memref.subview", &Importer::slice},
+                                           {"tensor.insert_slice", &Importer::insert_slice},
+                                           {"tensor.reshape", &Importer::reshape},
+                                           {"memref.reshape", &Importer::reshape},
+                                           {"tensor.expand_shape", &Importer::reshape},
+                                           {"memref.expand_shape", &Importer::reshape},
+                                           {"tensor.collapse_shape", &Importer::reshape},
+                                           {"memref.collapse_shape", &Importer::reshape},
+                                           {"tensor.cast", &Importer::same_elements},
+                                           {"memref.cast", &Importer::same_elements},
+                                           {"bufferization.clone", &Importer::clone},
+                                           {"memref.copy", &Importer::copy},
+                                           {"memref.dealloc", &Importer::release},
+                                           {"bufferization.dealloc", &Importer::release},
+                                           {"tensor.from_elements", &Importer::from_elements},
+                                           {"tensor.splat", &Importer::allocate},
+                                           {"tensor.concat", &Importer::concatenate},
+                                           {"tensor.pad", &Importer::pad},
+                                           {"tensor.generate", &Importer::generate}};
+  if (const auto found = kReading->find(op.name); found != kReading->end())
+    return (this->*found->second)(op);
   const auto found = kOthers->find(op.name);
   if (found == kOthers->end()) return elementwise(op);
-  if (iterators_) throw Error(ErrorCode::unsupported, "it is not supported in the body of another operation");
+  if (iterators_)
+    throw Error(ErrorCode::unsupported, "it is not supported in the body of another operation");
   return (this->*found->second)(op);
 }
 
@@ -186,7 +197,8 @@ void Importer::bind(std::span<const ValueId> ids, const Values& values) {
     if (value.storage) {
       value.storage->uses_left += source_.uses_of(ids[at]);
     } else {
-      value.scalar = type.element == DType::index ? to_index(value.scalar) : cast(type.element, value.scalar);
+      value.scalar =
+          type.element == DType::index ? to_index(value.scalar) : cast(type.element, value.scalar);
     }
     values_[ids[at]] = std::move(value);
   }
@@ -211,7 +223,8 @@ Values Importer::call(const Operation& op) {
 }
 
 Value Importer::cell_for(const ValueType& type, const std::vector<Expr>& shape) {
-  if (type.kind == ValueType::Kind::memref || std::ranges::any_of(shape, [](const Expr& x) { return x.is_constant(kDynamic); }))
+  if (type.kind == ValueType::Kind::memref ||
+      std::ranges::any_of(shape, [](const Expr& x) { return x.is_constant(kDynamic); }))
     throw Error(ErrorCode::unsupported, "yielding a memref or a dynamic shape is not supported");
   return temporary("yielded", type.stored(), shape);
 }
@@ -219,7 +232,9 @@ Value Importer::cell_for(const ValueType& type, const std::vector<Expr>& shape) 
 void Importer::assign(const Values& cells, Values values) {
   if (cells.size() != values.size()) malformed("it yields the wrong number of values");
   for (size_t at = 0; at < cells.size(); ++at) {
-    const auto is_overwritten = [&](const Value& cell) { return cell.storage == values[at].storage || cell.buffer == values[at].buffer; };
+    const auto is_overwritten = [&](const Value& cell) {
+      return cell.storage == values[at].storage || cell.buffer == values[at].buffer;
+    };
     if (!values[at].is_at_place_of(cells[at]) && std::ranges::any_of(cells, is_overwritten))
       values[at] = copy_of(values[at]);
   }
@@ -229,7 +244,8 @@ void Importer::assign(const Values& cells, Values values) {
 Values Importer::contents(const Values& cells, std::span<const ValueId> ids) {
   Values values = cells;
   for (size_t at = 0; at < std::min(ids.size(), cells.size()); ++at) {
-    if (type_of(ids[at]).kind == ValueType::Kind::scalar) values[at] = {builder_.let(fresh("value"), cells[at].at({}), site())};
+    if (type_of(ids[at]).kind == ValueType::Kind::scalar)
+      values[at] = {builder_.let(fresh("value"), cells[at].at({}), site())};
   }
   return values;
 }
@@ -238,7 +254,8 @@ Values Importer::loop(const Operation& op) {
   const Expr first = scalar(op, 0);
   const Expr step = to_index(scalar(op, 2));
   const Expr count = ceildiv(to_index(scalar(op, 1)) - to_index(first), step);
-  if (op.attributes.contains("unsignedCmp")) throw Error(ErrorCode::unsupported, "unsigned bounds are not supported");
+  if (op.attributes.contains("unsignedCmp"))
+    throw Error(ErrorCode::unsupported, "unsigned bounds are not supported");
   Values cells;
   for (size_t at = 3; at < op.operands.size(); ++at) {
     const ValueType type = type_of(op.operands[at]);
@@ -248,7 +265,8 @@ Values Importer::loop(const Operation& op) {
   }
   // Inside, they are new values that each iteration may update.
   std::vector<Storage> outside;
-  for (const Value& cell : cells) outside.push_back(std::exchange(*cell.storage, {.depth = loops_ + 1}));
+  for (const Value& cell : cells)
+    outside.push_back(std::exchange(*cell.storage, {.depth = loops_ + 1}));
   const auto iteration = [&](const Var& i) {
     ++loops_, ++conditions_;
     Values arguments = contents(cells, std::span(op.operands).subspan(3));
@@ -269,13 +287,15 @@ Values Importer::branch(const Operation& op) {
   }
   ++conditions_;
   builder_.when(
-      scalar(op, 0), [&] { assign(cells, region(op, 0, {})); }, [&] { assign(cells, region(op, 1, {})); }, site());
+      scalar(op, 0), [&] { assign(cells, region(op, 0, {})); },
+      [&] { assign(cells, region(op, 1, {})); }, site());
   --conditions_;
   return contents(cells, op.results);
 }
 
 Values Importer::assertion(const Operation& op) {
-  if (!assume(scalar(op, 0))) throw Error(ErrorCode::unsupported, "only conditions on sizes are supported");
+  if (!assume(scalar(op, 0)))
+    throw Error(ErrorCode::unsupported, "only conditions on sizes are supported");
   return {};
 }
 
@@ -297,13 +317,16 @@ const Value& Importer::shaped(const Operation& op, size_t at) const {
 
 std::vector<Expr> Importer::indices_from(const Operation& op, size_t first) const {
   std::vector<Expr> indices;
-  for (size_t at = first; at < op.operands.size(); ++at) indices.push_back(to_index(scalar(op, at)));
+  for (size_t at = first; at < op.operands.size(); ++at)
+    indices.push_back(to_index(scalar(op, at)));
   return indices;
 }
 
-std::vector<Expr> Importer::with_operands(const Operation& op, std::span<const int64_t> numbers, size_t& next) const {
+std::vector<Expr> Importer::with_operands(const Operation& op, std::span<const int64_t> numbers,
+                                          size_t& next) const {
   std::vector<Expr> exprs;
-  for (const int64_t number : numbers) exprs.push_back(number == kDynamic ? to_index(scalar(op, next++)) : Expr(number));
+  for (const int64_t number : numbers)
+    exprs.push_back(number == kDynamic ? to_index(scalar(op, next++)) : Expr(number));
   return exprs;
 }
 
@@ -313,8 +336,10 @@ ValueType Importer::result_type(const Operation& op) const {
 }
 
 const Operation& Importer::symbol(std::string_view reference, std::string_view kind) const {
-  const auto found = reference.starts_with('@') ? symbols_.find(reference.substr(1)) : symbols_.end();
-  if (found == symbols_.end() || found->second->name != kind) malformed(fmt::format("there is no {} {}", kind, reference));
+  const auto found =
+      reference.starts_with('@') ? symbols_.find(reference.substr(1)) : symbols_.end();
+  if (found == symbols_.end() || found->second->name != kind)
+    malformed(fmt::format("there is no {} {}", kind, reference));
   return *found->second;
 }
 
@@ -345,7 +370,8 @@ bool Importer::assume(const Expr& condition) {
 }
 
 Expr Importer::kept(const Expr& load, const ValueType& type) {
-  const Expr value = iterators_ || load.is_pure() ? load : builder_.let(fresh("value"), load, site());
+  const Expr value =
+      iterators_ || load.is_pure() ? load : builder_.let(fresh("value"), load, site());
   return type.element == DType::index ? to_index(value) : value;
 }
 

@@ -43,7 +43,8 @@ class Importer {
   const Value& shaped(const Operation& op, size_t at) const;
   std::vector<Expr> indices_from(const Operation& op, size_t first) const;
   /// `numbers`, with the operands from `next` on in place of those that are dynamic.
-  std::vector<Expr> with_operands(const Operation& op, std::span<const int64_t> numbers, size_t& next) const;
+  std::vector<Expr> with_operands(const Operation& op, std::span<const int64_t> numbers,
+                                  size_t& next) const;
   ValueType type_of(ValueId value) const { return parse_type(source_, source_.type_of(value)); }
   ValueType result_type(const Operation& op) const;
   const Operation& symbol(std::string_view reference, std::string_view kind) const;
@@ -72,7 +73,8 @@ class Importer {
   Buffer view_of(const Value& value);
   void put(const Value& to, std::span<const Expr> indices, const Expr& element);
   /// A block with an iterator for each extent. `reduces` may be empty.
-  void nest(std::string_view name, const std::vector<Expr>& extents, const std::vector<bool>& reduces,
+  void nest(std::string_view name, const std::vector<Expr>& extents,
+            const std::vector<bool>& reduces,
             const std::function<void(BlockBuilder&, std::span<const Expr>)>& body);
   void write(std::string_view name, const Value& to, const Value& from);
   Value copy_of(const Value& value);
@@ -117,7 +119,8 @@ class Importer {
   std::unordered_map<std::string, int> names_;
   std::unordered_map<std::string, int> block_names_;
   std::vector<Var> sizes_;
-  std::span<const Operation> later_;  ///< What follows the operation that is being read, in its region.
+  std::span<const Operation>
+      later_;  ///< What follows the operation that is being read, in its region.
   Location place_;
   int loops_ = 0;
   int conditions_ = 0;  ///< Regions around that may not run.

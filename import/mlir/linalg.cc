@@ -13,7 +13,8 @@ struct Importer::Generic {
   std::vector<std::string_view> maps;  ///< None stands for the identity.
 
   std::vector<Expr> indices(size_t operand, std::span<const Expr> iterators) const {
-    return maps.empty() ? std::vector(iterators.begin(), iterators.end()) : apply_map(maps[operand], iterators);
+    return maps.empty() ? std::vector(iterators.begin(), iterators.end())
+                        : apply_map(maps[operand], iterators);
   }
 
   std::vector<Expr> stand_ins() const {
@@ -57,23 +58,27 @@ std::vector<Expr> Importer::extents_of(const Operation& op, const Generic& gener
   for (size_t k = op.operands.size(); k-- > 0;) {
     const std::vector<Expr> indices = generic.indices(k, vars);
     const std::vector<Expr>& shape = operand(op, k).shape;
-    if (indices.size() != shape.size()) throw Error(ErrorCode::invalid_program, "a map does not fit its operand's rank");
+    if (indices.size() != shape.size())
+      throw Error(ErrorCode::invalid_program, "a map does not fit its operand's rank");
     for (size_t at = 0; at < indices.size(); ++at) {
-      const auto var = std::ranges::find_if(vars, [&](const Expr& one) { return one.same_as(indices[at]); });
+      const auto var =
+          std::ranges::find_if(vars, [&](const Expr& one) { return one.same_as(indices[at]); });
       if (var == vars.end()) continue;
       Expr& extent = extents[var - vars.begin()];
       if (extent.defined() && !identical(extent, shape[at])) assume(extent == shape[at]);
       if (!extent.defined()) extent = shape[at];
     }
   }
-  if (!std::ranges::all_of(extents, &Expr::defined)) throw Error(ErrorCode::invalid_program, "no operand gives the extent of a loop");
+  if (!std::ranges::all_of(extents, &Expr::defined))
+    throw Error(ErrorCode::invalid_program, "no operand gives the extent of a loop");
   return extents;
 }
 
 Values Importer::generic(const Operation& op) {
   const Generic generic = read_generic(op);
   const std::vector<Expr> extents = extents_of(op, generic);
-  if (op.regions.size() != 1 || op.regions[0].operations.empty()) throw Error(ErrorCode::invalid_program, "it lacks a body");
+  if (op.regions.size() != 1 || op.regions[0].operations.empty())
+    throw Error(ErrorCode::invalid_program, "it lacks a body");
   const Region& body = op.regions[0];
   const size_t count = op.operands.size();
   const bool reduces = std::ranges::count(generic.reduces, true) > 0;
@@ -81,25 +86,30 @@ Values Importer::generic(const Operation& op) {
 
   // A fill needs no buffer until something updates it.
   const auto is_scalar = [&](ValueId id) { return !values_.at(id).storage; };
-  if (on_tensors && count == 2 && generic.inputs == 1 && !reduces && generic.is_covered(1) && is_scalar(op.operands[0]) &&
-      body.operations.size() == 1 && !body.arguments.empty() && body.operations[0].operands == std::vector{body.arguments[0]}) {
+  if (on_tensors && count == 2 && generic.inputs == 1 && !reduces && generic.is_covered(1) &&
+      is_scalar(op.operands[0]) && body.operations.size() == 1 && !body.arguments.empty() &&
+      body.operations[0].operands == std::vector{body.arguments[0]}) {
     return {uniform(scalar(op, 0), shaped(op, 1).shape)};
   }
 
   // An output whose old elements are known is not read, but gets a new buffer.
   const auto is_fresh = [&](size_t k) {
-    const bool is_read = reduces || (k < body.arguments.size() && source_.uses_of(body.arguments[k]) > 0);
+    const bool is_read =
+        reduces || (k < body.arguments.size() && source_.uses_of(body.arguments[k]) > 0);
     const bool is_lent = !shaped(op, k).window.empty() && is_last_use(shaped(op, k));
-    return on_tensors && generic.is_covered(k) && (shaped(op, k).is_uniform() || (!is_read && !is_lent));
+    return on_tensors && generic.is_covered(k) &&
+           (shaped(op, k).is_uniform() || (!is_read && !is_lent));
   };
   const std::string_view name = source_.written_name(op);
   Values operands;
   for (size_t k = 0; k < count; ++k) {
     const Value& given = k < generic.inputs ? operand(op, k) : shaped(op, k);
     operands.push_back(k < generic.inputs || !on_tensors ? given
-                       : is_fresh(k) ? temporary(name, type_of(op.operands[k]).stored(), given.shape)
-                                     : writable(given));
-    if (k >= generic.inputs && !operands.back().buffer.defined()) throw Error(ErrorCode::invalid_program, "it writes a constant");
+                       : is_fresh(k)
+                           ? temporary(name, type_of(op.operands[k]).stored(), given.shape)
+                           : writable(given));
+    if (k >= generic.inputs && !operands.back().buffer.defined())
+      throw Error(ErrorCode::invalid_program, "it writes a constant");
   }
   nest(name, extents, generic.reduces, [&](BlockBuilder& block, std::span<const Expr> iterators) {
     const auto store_output = [&](size_t k, const Expr& value) {
@@ -113,22 +123,26 @@ Values Importer::generic(const Operation& op) {
     Values arguments;
     for (size_t k = 0; k < std::min(count, body.arguments.size()); ++k) {
       const bool is_old = k >= generic.inputs && !reduces && is_fresh(k);
-      arguments.push_back({(is_old ? operand(op, k) : operands[k]).at(generic.indices(k, iterators))});
+      arguments.push_back(
+          {(is_old ? operand(op, k) : operands[k]).at(generic.indices(k, iterators))});
     }
     Values yielded = region(op, 0, arguments);
-    if (yielded.size() != count - generic.inputs || std::ranges::any_of(yielded, [](const Value& one) { return one.storage != nullptr; }))
+    if (yielded.size() != count - generic.inputs ||
+        std::ranges::any_of(yielded, [](const Value& one) { return one.storage != nullptr; }))
       throw Error(ErrorCode::invalid_program, "it must yield a scalar for each output");
     for (Value& value : yielded) {
       if (yielded.size() > 1) value.scalar = builder_.let(fresh("value"), value.scalar, site());
     }
-    for (size_t k = generic.inputs; k < count; ++k) store_output(k, yielded[k - generic.inputs].scalar);
+    for (size_t k = generic.inputs; k < count; ++k)
+      store_output(k, yielded[k - generic.inputs].scalar);
   });
   return {operands.begin() + static_cast<ptrdiff_t>(generic.inputs), operands.end()};
 }
 
 Values Importer::position(const Operation& op) {
   const auto axis = static_cast<size_t>(parse_integer(source_.attribute(op, "dim")));
-  if (!iterators_ || axis >= iterators_->size()) throw Error(ErrorCode::invalid_program, "there is no such loop");
+  if (!iterators_ || axis >= iterators_->size())
+    throw Error(ErrorCode::invalid_program, "there is no such loop");
   return {{(*iterators_)[axis]}};
 }
 

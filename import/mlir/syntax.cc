@@ -29,7 +29,8 @@ std::string_view unquoted(std::string_view text) {
 /// The number that `text` starts with, which it then loses; 0 if there is none.
 int leading_number(std::string_view& text) {
   int number = 0;
-  text.remove_prefix(std::from_chars(text.data(), text.data() + text.size(), number).ptr - text.data());
+  text.remove_prefix(std::from_chars(text.data(), text.data() + text.size(), number).ptr -
+                     text.data());
   return number;
 }
 
@@ -163,7 +164,8 @@ class SourceReader {
     for (expect("("); !take(")"); take(",")) op.operands.push_back(operand());
     for (size_t at = asks_for_extent(op) ? 1 : 0; at < op.operands.size(); ++at)
       ++source_.values_[op.operands[at]].uses;
-    if (is_at("[")) fail(fmt::format("{} branches, which is not supported", op.name), ErrorCode::unsupported);
+    if (is_at("["))
+      fail(fmt::format("{} branches, which is not supported", op.name), ErrorCode::unsupported);
     if (take("<")) {
       add_entries(between("{", "}"), '=', op.attributes);
       expect(">");
@@ -175,7 +177,8 @@ class SourceReader {
     expect(":");
     between("(", ")");
     expect("->");
-    const std::vector<std::string_view> types = items_of(is_at("(") ? between("(", ")") : until(kBlanks));
+    const std::vector<std::string_view> types =
+        items_of(is_at("(") ? between("(", ")") : until(kBlanks));
     op.place = place();
     for (const auto& [name, count] : names) {
       if (count > types.size() - op.results.size()) fail("there are more results than types");
@@ -184,8 +187,8 @@ class SourceReader {
         op.results.push_back(value);
       }
     }
-    source_.has_named_linalg_ |=
-        op.name.starts_with("linalg.") && op.name != "linalg.generic" && op.name != "linalg.map" && !op.regions.empty();
+    source_.has_named_linalg_ |= op.name.starts_with("linalg.") && op.name != "linalg.generic" &&
+                                 op.name != "linalg.map" && !op.regions.empty();
     return op;
   }
 
@@ -223,14 +226,16 @@ class SourceReader {
 
 Source::Source(std::string text, std::string file, std::string stand_in, std::string_view written)
     : text_(std::move(text)), file_(std::move(file)), stand_in_(std::move(stand_in)) {
-  for (size_t at = 0; (at = text_.find('\n', at)) != std::string::npos;) line_starts_.push_back(++at);
+  for (size_t at = 0; (at = text_.find('\n', at)) != std::string::npos;)
+    line_starts_.push_back(++at);
   for (const auto line : absl::StrSplit(absl::string_view(written.data(), written.size()), '\n'))
     written_lines_.emplace_back(line.data(), line.size());
   SourceReader(*this).read();
 }
 
 std::string_view Source::resolved(std::string_view text) const {
-  for (int depth = 0; depth < kMaxNesting && aliases_.contains(text); ++depth) text = aliases_.at(text);
+  for (int depth = 0; depth < kMaxNesting && aliases_.contains(text); ++depth)
+    text = aliases_.at(text);
   return text;
 }
 
@@ -272,7 +277,9 @@ std::string_view Source::written_name(const Operation& operation) const {
   std::string_view name = operation.name;
   if (*place.file == file_ && place.line > 0 && place.line <= std::ssize(written_lines_)) {
     const std::string_view line = written_lines_[place.line - 1];
-    if (const size_t at = line.find(dialect, std::max(place.column - 1, 0)); at != std::string_view::npos) name = line.substr(at);
+    if (const size_t at = line.find(dialect, std::max(place.column - 1, 0));
+        at != std::string_view::npos)
+      name = line.substr(at);
   }
   name.remove_prefix(dialect.size());
   const auto is_in_name = [](char c) { return absl::ascii_isalnum(c) || c == '_'; };
@@ -289,7 +296,9 @@ std::string_view trimmed(std::string_view text) {
 }
 
 size_t balanced_length(std::string_view text, std::string_view stops) {
-  const auto is_among = [](char c, std::string_view all) { return all.find(c) != std::string_view::npos; };
+  const auto is_among = [](char c, std::string_view all) {
+    return all.find(c) != std::string_view::npos;
+  };
   size_t depth = 0;
   for (size_t at = 0; at < text.size(); ++at) {
     const char c = text[at];

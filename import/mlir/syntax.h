@@ -31,7 +31,7 @@ struct Operation {
   std::vector<ValueId> operands;
   std::map<std::string_view, std::string_view> attributes;  ///< And properties.
   std::vector<Region> regions;
-  size_t offset = 0;  ///< Where it starts in the text.
+  size_t offset = 0;       ///< Where it starts in the text.
   std::string_view place;  ///< What its `loc` holds.
 };
 
@@ -40,7 +40,8 @@ class Source {
  public:
   /// If mlir-opt made it from `written`, places in `stand_in` are there, in `file`. Throws
   /// Error(syntax) or Error(limit).
-  Source(std::string text, std::string file, std::string stand_in = "", std::string_view written = "");
+  Source(std::string text, std::string file, std::string stand_in = "",
+         std::string_view written = "");
   Source(const Source&) = delete;
   Source& operator=(const Source&) = delete;
 

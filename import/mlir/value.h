@@ -34,7 +34,9 @@ struct Value {
   bool is_uniform() const { return storage != nullptr && !buffer.defined(); }
   /// Where an element is in the buffer.
   std::vector<Expr> place(std::span<const Expr> indices) const;
-  Expr at(std::span<const Expr> indices) const { return buffer.defined() ? buffer.load(place(indices)) : scalar; }
+  Expr at(std::span<const Expr> indices) const {
+    return buffer.defined() ? buffer.load(place(indices)) : scalar;
+  }
   /// `slices` has one for each of its own dimensions.
   Value part(std::span<const Slice> slices) const;
   bool is_at_place_of(const Value& other) const;

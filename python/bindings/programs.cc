@@ -213,8 +213,9 @@ void bind_programs(nb::module_& module) {
   module.def("parse_module", [](const std::string& text, const std::string& file) {
     return read_checked([&] { return read_module(text, file); });
   });
-  module.def("load_module",
-             [](const FilePath& path) { return read_checked([&] { return read_module_file(path); }); });
+  module.def("load_module", [](const FilePath& path) {
+    return read_checked([&] { return read_module_file(path); });
+  });
   module.def("parse_definitions",
              [](const std::string& text, const Closure& closure, const std::string& file) {
                return read_checked([&] { return parse_definitions(text, closure, file); });

@@ -54,7 +54,8 @@ func.func @sums(%a: memref<2x1xf32>, %b: memref<1x3xf32>) -> memref<3xf32> {
   bufferization.dealloc (%sums : memref<3xf32>) if (%yes)
   return %own : memref<3xf32>
 })mlir";
-  expect_results(text, {floats({2, 1}, {1, 2}), floats({1, 3}, {1, 10, 100})}, {{3, 30, 300}}, {"interp", "cpu", "sim"});
+  expect_results(text, {floats({2, 1}, {1, 2}), floats({1, 3}, {1, 10, 100})}, {{3, 30, 300}},
+                 {"interp", "cpu", "sim"});
   const MemoryReport report = memory_report(imported(text));
   ASSERT_EQ(report.buffers.size(), 2);
   EXPECT_EQ(report.steps.at(report.buffers[0].last_step), "reduce");
@@ -75,7 +76,11 @@ func.func @f(%a: tensor<?x?xf32>, %x: tensor<?xf32>) -> tensor<?xf32> {
   expect_results(text, {floats({2, 2}, {1, 2, 3, 4}), floats({2}, {1, 10})}, {{21, 43}});
   expect_results(text, {floats({2, 0}, {}), floats({0}, {})}, {{0, 0}});
   const Kernel kernel = compile(imported(text), Target::parse("interp"));
-  EXPECT_TRUE(throws([&] { kernel(floats({1, 2}, {1, 2}), floats({3}, {1, 2, 3})); }, ErrorCode::invalid_argument));
+  EXPECT_TRUE(throws(
+      [&] {
+        kernel(floats({1, 2}, {1, 2}), floats({3}, {1, 2, 3}));
+      },
+      ErrorCode::invalid_argument));
 }
 
 TEST_F(Mlir, APaddedStridedConvolutionAndAPool) {
@@ -95,7 +100,8 @@ func.func @f(%x: tensor<1x1x1x4xf32>) -> (tensor<1x1x1x2xf32>, tensor<1x1x1x3xf3
   %top = linalg.pooling_nchw_max ins(%x, %window : tensor<1x1x1x4xf32>, tensor<1x2xf32>) outs(%least : tensor<1x1x1x3xf32>) -> tensor<1x1x1x3xf32>
   return %y, %top : tensor<1x1x1x2xf32>, tensor<1x1x1x3xf32>
 })mlir",
-                 {floats({1, 1, 1, 4}, {1, 4, 3, 2})}, {{410, 234}, {4, 4, 3}}, {"interp", "cpu", "sim"});
+                 {floats({1, 1, 1, 4}, {1, 4, 3, 2})}, {{410, 234}, {4, 4, 3}},
+                 {"interp", "cpu", "sim"});
 }
 
 TEST_F(Mlir, AGenericMayHaveSeveralResultsAndReadItsIndex) {

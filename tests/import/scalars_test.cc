@@ -14,7 +14,8 @@ struct ScalarCase {
 class MlirScalars : public Mlir {
  protected:
   /// One function gives a result for each case.
-  static void expect_cases(std::string_view type, const Tensor& a, const Tensor& b, const std::vector<ScalarCase>& cases) {
+  static void expect_cases(std::string_view type, const Tensor& a, const Tensor& b,
+                           const std::vector<ScalarCase>& cases) {
     std::string body;
     std::string names;
     std::string types;
@@ -23,13 +24,18 @@ class MlirScalars : public Mlir {
       const std::string result = fmt::format("tensor<{}x{}>", a.size(), one.type);
       const std::string_view operation = one.operation;
       const bool converts = operation.ends_with(" to");
-      body += fmt::format("%r{} = {} : !t {}\n", expected.size(), operation.substr(0, operation.size() - (converts ? 3 : 0)), converts ? "to " + result : "");
+      body += fmt::format("%r{} = {} : !t {}\n", expected.size(),
+                          operation.substr(0, operation.size() - (converts ? 3 : 0)),
+                          converts ? "to " + result : "");
       names += fmt::format("{}%r{}", names.empty() ? "" : ", ", expected.size());
       types += (types.empty() ? "" : ", ") + result;
       expected.push_back(one.expected);
     }
-    expect_results(fmt::format("!t = tensor<{}x{}>\nfunc.func @f(%a: !t, %b: !t) -> ({}) {{\n{}return {} : {}\n}}", a.size(), type, types, body, names, types),
-                   {a, b}, expected);
+    expect_results(
+        fmt::format(
+            "!t = tensor<{}x{}>\nfunc.func @f(%a: !t, %b: !t) -> ({}) {{\n{}return {} : {}\n}}",
+            a.size(), type, types, body, names, types),
+        {a, b}, expected);
   }
 };
 

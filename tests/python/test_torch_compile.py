@@ -45,6 +45,15 @@ def compilations(monkeypatch):
     return seen
 
 
+@pytest.mark.parametrize(("shape", "padding"), [((1, 48, 13, 16), 1), ((3, 64, 9, 10), (0, 2))])
+def test_a_convolution_with_fewer_products_keeps_a_nan_to_its_window(shape, padding):
+    layer = nn.Conv2d(shape[1], 50, 3, padding=padding)
+    x = torch.randn(shape)
+    x[0, 3, 4, 5], x[0, 0, 0, 0] = float("nan"), 1e4
+    assert "(4, 4, " in lw.from_torch(layer, x).to_text()
+    agree(compiled(layer)(x), layer(x), 1e-4)
+
+
 SPECIAL = [
     0.0,
     -0.0,

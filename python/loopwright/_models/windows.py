@@ -10,6 +10,7 @@ from typing import Any
 from .. import _core
 from .._errors import Error
 from .._script import T
+from . import winograd
 from .elementwise import apply, cast, full, wide
 from .graph import FLOATS, INTEGERS, Graph, Index, Value, convert, factors_of
 from .reductions import affine, for_channels, nans_of, reduce, with_nans
@@ -63,6 +64,12 @@ def convolution(
     outputs, inputs = w.shape[:2]
     if not g.sizes.equal(x.shape[1], inputs * groups) or outputs % groups:
         raise Error(f"weights of {list(w.shape)} in {groups} groups do not fit {list(x.shape)}")
+    if groups == 1 and {*window.strides, *window.dilations, *(gaps or ())} == {1}:
+        spans = zip(x.shape[2:], window.margins, strict=True)
+        counts = [plain(n + low + high - 2) for n, (low, high) in spans]
+        if winograd.pays(g, x, w, counts):
+            result = winograd.convolution(g, x, w, window.margins, counts)
+            return affine(g, result, None, for_channels(g, result, bias)[0], x.dtype)
     order, dtype = channels_last(x.rank), wide(x.dtype)
     padded = pad(g, g.stored(x) if has_margins(window.margins) else x, window.margins, gaps=gaps)
     padded = g.dense(padded, order) if padded.depth else padded

@@ -6,15 +6,12 @@
 #include <bit>
 #include <cstring>
 
+#include "sim/check/crowds.h"
+
 namespace loopwright::sim {
 namespace {
 
 using Kind = Access::Kind;
-
-const char* verb(bool writes, bool atomic) {
-  if (atomic) return writes ? "atomically writes" : "atomically reads";
-  return writes ? "writes" : "reads";
-}
 
 /// `report()` makes the Error, which is costly and mostly not needed.
 template <class Report>
@@ -31,11 +28,15 @@ void note_unwritten(Warp& warp, const Access& access, uint32_t lane, uint32_t by
 }
 
 /// Checks one instruction's accesses to shared or to global memory, a lane at a time.
-template <bool kShared>
+template <bool kShared, bool kAsync = false>
 class Checker {
  public:
-  Checker(Warp& warp, const Access& access, uint32_t site)
+  /// Shared addresses are those of `owner`.
+  Checker(Warp& warp, Block& owner, const Access& access, uint32_t site,
+          AsyncOperation* operation = nullptr)
       : warp_(warp),
+        owner_(owner),
+        operation_(operation),
         access_(access),
         timeline_(warp.launch.timeline),
         order_(warp.block.order),
@@ -46,7 +47,7 @@ class Checker {
     address_ = address;
     length_ = length;
     thread_ = warp_.thread(lane);
-    region_ = kShared ? warp_.block.find_shared(static_cast<uint32_t>(address))
+    region_ = kShared ? owner_.find_shared(static_cast<uint32_t>(address))
                       : warp_.launch.memory.find(address);
     if (region_ == nullptr || !region_->holds(address - region_->base, length)) {
       fail("out of bounds");
@@ -60,7 +61,7 @@ class Checker {
     if (!kShared) {
       note_use(offset);
     } else if (access_.writes()) {
-      warp_.block.quiet_reads(*region_).before_write(timeline_, order_, *region_);
+      owner_.quiet_reads(*region_).before_write(timeline_, order_, *region_);
     }
     check_history(offset);
     uint8_t* states = region_->states() + offset;
@@ -70,7 +71,9 @@ class Checker {
   }
 
  private:
-  Stamp stamp() const { return {timeline_.now(), thread_, site_}; }
+  Stamp stamp() const {
+    return kAsync ? operation_->stamp : Stamp{timeline_.now(), thread_, site_};
+  }
   const std::byte* data() const { return (*access_.data)[lane_].data(); }
 
   void note_use(uint64_t offset) {
@@ -102,7 +105,7 @@ class Checker {
     if (access_.atomic && page.atomic.empty()) page.atomic.resize(page.plain.size());
     for (uint64_t cell = first; cell < end; ++cell) {
       PlainHistory& plain = page.plain[cell];
-      if (kShared && access_.data != nullptr && plain.write.site == site_ && repeat(plain)) {
+      if (kShared && access_.data != nullptr && plain.write.site == site_ && repeat(page, cell)) {
         continue;
       }
       require_order(plain.write, true, false);
@@ -110,62 +113,96 @@ class Checker {
         for (const Stamp read : plain.reads) {
           require_order(read, read.site == plain.write.site, false);
         }
+        if (page.crowded) check_crowd(page, cell, kReads);
       }
-      if (!page.atomic.empty()) check_atomics(page.atomic[cell]);
+      if (!page.atomic.empty()) check_atomics(page, cell);
       if (access_.atomic) continue;
       if (access_.writes()) {
         plain = {stamp()};
       } else {
-        timeline_.remember<kShared>(order_, plain.reads, stamp());
+        remember<kShared>(timeline_, order_, page, cell, kReads, stamp());
       }
     }
   }
 
   /// Compilers let all the threads that hold a copy of a value store it to shared memory, with one
   /// instruction. Any order gives the same, so the later stores count only as reads of the first.
-  bool repeat(PlainHistory& plain) {
-    if (access_.atomic || timeline_.plainly_ordered<kShared>(order_, plain.write, thread_) ||
-        std::memcmp(region_->bytes() + (address_ - region_->base), data(), length_) != 0) {
+  bool repeat(ShadowPage& page, size_t cell) {
+    const Stamp write = page.plain[cell].write;
+    if (access_.atomic || timeline_.plainly_ordered<kShared>(order_, write, thread_) ||
+        std::memcmp(region_->bytes() + (address_ - region_->base), data(), length_) != 0 ||
+        timeline_.knows(order_.threads[thread_].known, write, false)) {
       return false;
     }
-    timeline_.remember<kShared>(order_, plain.reads, stamp());
+    remember<kShared>(timeline_, order_, page, cell, kReads, stamp());
     return true;
   }
 
-  [[gnu::noinline]] void check_atomics(AtomicHistory& history) {
+  [[gnu::noinline]] void check_atomics(ShadowPage& page, size_t cell) {
     if (access_.atomic) {
-      return timeline_.remember<kShared>(order_, access_.writes() ? history.writes : history.reads,
-                                         stamp());
+      return remember<kShared>(timeline_, order_, page, cell,
+                               access_.writes() ? kAtomicWrites : kAtomicReads, stamp());
     }
+    AtomicHistory& history = page.atomic[cell];
     for (const Stamp write : history.writes) require_order(write, true, true);
+    check_crowd(page, cell, kAtomicWrites);
     if (!access_.writes()) return;
     for (const Stamp read : history.reads) require_order(read, false, true);
+    check_crowd(page, cell, kAtomicReads);
     history = {};
   }
 
+  /// A plain write then stands for the crowd.
+  [[gnu::noinline]] void check_crowd(ShadowPage& page, size_t cell, Peers peers) {
+    if (page.crowds[peers].empty()) return;
+    Crowd& crowd = page.crowds[peers][cell];
+    const Knowledge known = order_.threads[thread_].known;
+    Crowd::Passed& passed = crowd.passed;
+    if (kAsync || passed.known != known || passed.barrier_time != order_.barrier_time) {
+      passed = {known, order_.barrier_time};
+    }
+    for (size_t i = passed.count; i < crowd.stamps.size(); ++i) {
+      const Stamp past = crowd.stamps[i];
+      require_order(
+          past,
+          peers == kAtomicWrites || (peers == kReads && past.site == page.plain[cell].write.site),
+          peers != kReads);
+      const bool for_all = past.time < order_.barrier_time || past.thread / kLanes != warp_.index ||
+                           !timeline_.is_own(order_, past.time);
+      if (!kAsync && for_all && passed.count == i) ++passed.count;
+    }
+    if (access_.writes() && !access_.atomic) crowd.clear();
+  }
+
   [[gnu::always_inline]] void require_order(Stamp past, bool wrote, bool atomic) {
-    if (!timeline_.plainly_ordered<kShared>(order_, past, thread_)) {
+    if constexpr (kAsync) {
+      const auto order = operation_->order_of(past, kShared, wrote, atomic);
+      if (order == AsyncOperation::Order::racing) fail_race(past, wrote, atomic);
+      if (order == AsyncOperation::Order::unfenced) {
+        throw explain_missing_fence(fault("missing proxy fence", ""), warp_, past);
+      }
+    } else if (!timeline_.plainly_ordered<kShared>(order_, past, thread_)) {
       require_knowledge(past, wrote, atomic);
     }
   }
 
   [[gnu::noinline]] void require_knowledge(Stamp past, bool wrote, bool atomic) {
-    if (timeline_.knows(order_, thread_, past, atomic)) return;
-    const Launch& launch = warp_.launch;
-    const uint64_t block = timeline_.block_at(past.time);
-    throw fault("race", "")
-        .with_witness(fmt::format("{} {} there at {}, and nothing orders the two",
-                                  launch.describe_thread(block, past.thread), verb(wrote, atomic),
-                                  to_string(launch.program.code[past.site].location)))
-        .with_help(block == order_.block
-                       ? "put a __syncthreads() between them, or make both atomic"
-                       : "blocks run in any order: use atomics, or separate kernels");
+    if (!timeline_.knows(order_.threads[thread_].known, past, atomic))
+      fail_race(past, wrote, atomic);
+  }
+
+  [[noreturn, gnu::noinline]] void fail_race(Stamp past, bool wrote, bool atomic) const {
+    throw explain_race(fault("race", ""), warp_, stamp(), past, wrote, atomic);
   }
 
   Error fault(std::string_view kind, std::string_view detail) const {
-    return warp_.fault(kind, lane_,
-                       fmt::format("{} {}{}", verb(access_.writes(), access_.atomic),
-                                   describe_bytes(region_, address_, length_), detail));
+    return warp_.fault(
+        kind, lane_,
+        fmt::format(
+            "{} {}{}{}", describe_action(stamp().agent, access_.writes(), access_.atomic),
+            describe_bytes(region_, address_, length_),
+            &owner_ == &warp_.block ? "" : fmt::format(" in block {} of its cluster", owner_.rank),
+            detail));
   }
 
   [[noreturn, gnu::noinline]] void fail(std::string_view kind, std::string_view detail = "") const {
@@ -177,6 +214,8 @@ class Checker {
   }
 
   Warp& warp_;
+  Block& owner_;
+  AsyncOperation* const operation_;
   const Access access_;
   Timeline& timeline_;
   const BlockOrder& order_;
@@ -193,7 +232,7 @@ std::byte* check_local(Warp& warp, const Access& access, uint32_t lane, uint64_t
   const auto fault = [&](std::string_view kind) {
     return warp.fault(kind, lane,
                       fmt::format("{} {} byte(s) at offset {} of its local memory ({} bytes)",
-                                  verb(access.writes(), false), access.size,
+                                  describe_action(kThread, access.writes(), false), access.size,
                                   static_cast<int64_t>(offset), warp.stack_end()));
   };
   if (address < kStackBottom || offset + access.size > warp.stack_end()) {
@@ -216,11 +255,29 @@ std::byte* check_local(Warp& warp, const Access& access, uint32_t lane, uint64_t
 template <bool kShared>
 void check_lanes(Warp& warp, const Access& access, Mask lanes, const Row& addresses,
                  Pointers& pointers) {
-  Checker<kShared> checker(warp, access, warp.site());
+  Checker<kShared> checker(warp, warp.block, access, warp.site());
   for (const uint32_t lane : Lanes{lanes}) {
     const uint64_t length = access.lengths != nullptr ? (*access.lengths)[lane] : access.size;
     pointers[lane] = checker.check(lane, addresses[lane], length);
   }
+}
+
+/// Checks the lanes whose addresses name a block of the cluster, and returns them.
+Mask check_remote(Warp& warp, const Access& access, Mask lanes, const Row& addresses,
+                  Pointers& pointers) {
+  Mask remote = 0;
+  for (const uint32_t lane : Lanes{lanes}) {
+    const auto rank = static_cast<uint32_t>(addresses[lane] >> kRankShift);
+    if (rank == 0) continue;
+    remote |= lane_bit(lane);
+    Block& owner = warp.block.cluster.reach(warp, lane, rank - 1);
+    pointers[lane] = Checker<true>(warp, owner, access, warp.site())
+                         .check(lane, addresses[lane] % (1 << kRankShift), access.size);
+    if (&owner == &warp.block) continue;
+    const Timeline& timeline = warp.launch.timeline;
+    join_crowd(timeline, owner.visits, {timeline.now(), warp.thread(lane), warp.site()});
+  }
+  return remote;
 }
 
 bool read_quietly(Warp& warp, const Access& access, Mask lanes, const Row& addresses,
@@ -256,7 +313,11 @@ Pointers access_memory(Warp& warp, const Access& access, Mask lanes, const Row& 
   }
   SimCounters& counters = warp.counters();
   if (shared != 0) {
-    if (!read_quietly(warp, access, shared, addresses, pointers)) {
+    if (warp.launch.program.needs.hopper) {
+      const bool may_leave = access.in_cluster || access.space == Space::generic;
+      const Mask remote = may_leave ? check_remote(warp, access, shared, addresses, pointers) : 0;
+      check_lanes<true>(warp, access, shared & ~remote, addresses, pointers);
+    } else if (!read_quietly(warp, access, shared, addresses, pointers)) {
       check_lanes<true>(warp, access, shared, addresses, pointers);
     }
     if (access.counted) count_shared(counters, shared, addresses, access.size);
@@ -271,6 +332,17 @@ Pointers access_memory(Warp& warp, const Access& access, Mask lanes, const Row& 
   return pointers;
 }
 
+std::byte* access_async(AsyncOperation& operation, const Access& access, Block* owner,
+                        uint64_t address, uint32_t length) {
+  Warp& warp = operation.warp;
+  if (owner != nullptr) {
+    return Checker<true, true>(warp, *owner, access, warp.site(), &operation)
+        .check(operation.lane, address, length);
+  }
+  return Checker<false, true>(warp, warp.block, access, warp.site(), &operation)
+      .check(operation.lane, address, length);
+}
+
 void finish_copies(Warp& warp, uint32_t lane, uint64_t group) {
   std::erase_if(warp.copies[lane].pending, [&](const AsyncCopies::Copy& copy) {
     if (copy.group >= group) return false;
@@ -278,7 +350,7 @@ void finish_copies(Warp& warp, uint32_t lane, uint64_t group) {
     std::memset(region.states() + (copy.address - region.base), kWritten, copy.size);
     // The write counts as made now, so other threads need a barrier that follows the wait.
     const Access write = {.kind = Kind::write, .size = copy.size};
-    Checker<true>(warp, write, copy.site).check(lane, copy.address, copy.size);
+    Checker<true>(warp, warp.block, write, copy.site).check(lane, copy.address, copy.size);
     return true;
   });
 }

@@ -33,6 +33,7 @@ struct Access {
   bool atomic = false;
   bool counted = true;
   bool may_be_unwritten = false;
+  bool in_cluster = false;  ///< Whether a shared address may be that of another block.
   /// If given, each lane touches only this many of the `size` bytes.
   const Row* lengths = nullptr;
   /// If given, unwritten bytes are noted here, and are not yet a fault.
@@ -46,6 +47,18 @@ struct Access {
 /// Where on the host each lane finds the bytes at `base[lane] + offset`. Throws Error(fault).
 Pointers access_memory(Warp& warp, const Access& access, Mask lanes, const Row& base,
                        uint64_t offset);
+
+/// The same for `length` bytes that `operation` touches: in the shared memory of `owner`, or in
+/// global memory if that is null. They lie within one aligned piece of `access.size` bytes.
+std::byte* access_async(AsyncOperation& operation, const Access& access, Block* owner,
+                        uint64_t address, uint32_t length);
+
+/// As "atomically writes", or "starts a wgmma that reads".
+std::string describe_action(uint32_t agent, bool writes, bool atomic);
+/// These add the other access, and a remedy, to the `fault` of an access by `warp`.
+Error explain_race(Error fault, const Warp& warp, Stamp present, Stamp past, bool wrote,
+                   bool atomic);
+Error explain_missing_fence(Error fault, const Warp& warp, Stamp past);
 
 /// Completes the asynchronous copies of `lane` in the groups before `group`.
 void finish_copies(Warp& warp, uint32_t lane, uint64_t group);

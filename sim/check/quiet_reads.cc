@@ -1,5 +1,7 @@
 #include "sim/check/quiet_reads.h"
 
+#include "sim/check/crowds.h"
+
 namespace loopwright::sim {
 namespace {
 
@@ -55,7 +57,7 @@ void QuietReads::flush(const Timeline& timeline, const BlockOrder& order, Region
       stamp.thread += lane;
       const Cells cells = region.cells(entry.offsets[lane], entry.size, entry.size);
       for (size_t cell = cells.first; cell < cells.end; ++cell) {
-        timeline.remember<true>(order, cells.page.plain[cell].reads, stamp);
+        remember<true>(timeline, order, cells.page, cell, kReads, stamp);
       }
     }
   }

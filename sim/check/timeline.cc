@@ -9,6 +9,7 @@ namespace loopwright::sim {
 namespace {
 
 constexpr size_t kMaxRecords = size_t{1} << 24;
+constexpr int kAnswerBits = 12;
 
 [[noreturn]] void fail_too_long() {
   throw Error(ErrorCode::fault,
@@ -97,6 +98,23 @@ Knowledge Timeline::snapshot(const BlockOrder& order, uint32_t warp, Mask lanes)
   return add({order.block, tick(), lanes, index, false, {known}});
 }
 
+Knowledge Timeline::release(const BlockOrder& order, uint32_t warp, Mask lanes, bool releases) {
+  if (releases) return snapshot(order, warp, lanes);
+  Knowledge fenced = add({order.block, tick(), lanes, static_cast<uint8_t>(warp), true});
+  for (const uint32_t lane : Lanes{lanes}) {
+    fenced = join(fenced, order.threads[warp * kLanes + lane].fenced_for_block);
+  }
+  return fenced;
+}
+
+Knowledge Timeline::end_of(Stamp stamp) {
+  return add({.block = block_at(stamp.time),
+              .time = stamp.time + 1,
+              .lanes = kAllLanes,
+              .warp = static_cast<uint8_t>(stamp.thread / kLanes),
+              .agent = static_cast<uint8_t>(stamp.agent)});
+}
+
 void Timeline::learn(BlockOrder& order, uint32_t warp, Mask lanes, Knowledge knowledge) {
   // Neighbours mostly know the same, and then share the result.
   Knowledge before = 0;
@@ -149,20 +167,36 @@ void Timeline::write_atomic(BlockOrder& order, uint32_t thread, const void* loca
   release.block = order.block;
 }
 
-bool Timeline::knows(const BlockOrder& order, uint32_t thread, Stamp past, bool past_is_atomic) {
+bool Timeline::knows(Knowledge known, Stamp past, bool past_is_atomic) {
+  if (nodes_[known].horizon <= past.time) return false;
+  answers_.resize(size_t{1} << kAnswerBits);
+  const uint32_t who =
+      uint32_t{past.thread} * 8 + uint32_t{past.agent} * 2 + (past_is_atomic ? 1 : 0);
+  const auto answer_for = [&](Knowledge node) -> Answer& {
+    const uint32_t hash = (node * 0x85ebca6bU + past.time * 0xc2b2ae35U + who) * 0x9e3779b1U;
+    return answers_[hash >> (32 - kAnswerBits)];
+  };
+  if (answer_for(known) == Answer{known, past.time, who}) return true;
   const uint64_t block = block_at(past.time);
-  ++visits_;
-  std::vector<Knowledge> pending = {order.threads[thread].known};
-  while (!pending.empty()) {
-    Node& node = nodes_[pending.back()];
-    pending.pop_back();
+  const auto holds = [&](const Node& node) {
+    if (node.agent != past.agent) return false;
+    if (node.agent == kCopy) return node.time == past.time + 1;
+    return node.block == block && past.time < node.time && (past_is_atomic || !node.atomics_only) &&
+           (node.warp == kEveryWarp || node.warp == past.thread / kLanes) &&
+           contains(node.lanes, past.thread % kLanes);
+  };
+  // Breadth first, as the latest news of a thread covers all its past.
+  if (++visits_ == 0) fail_too_long();
+  pending_.assign(1, known);
+  for (size_t next = 0; next < pending_.size(); ++next) {
+    const Knowledge index = pending_[next];
+    Node& node = nodes_[index];
     if (node.horizon <= past.time || std::exchange(node.visit, visits_) == visits_) continue;
-    if (node.block == block && past.time < node.time && (past_is_atomic || !node.atomics_only) &&
-        (node.warp == kEveryWarp || node.warp == past.thread / kLanes) &&
-        contains(node.lanes, past.thread % kLanes)) {
+    if (holds(node) || answer_for(index) == Answer{index, past.time, who}) {
+      answer_for(known) = {known, past.time, who};
       return true;
     }
-    pending.insert(pending.end(), node.parents.begin(), node.parents.end());
+    pending_.insert(pending_.end(), node.parents.begin(), node.parents.end());
   }
   return false;
 }

@@ -158,7 +158,10 @@ std::vector<Slot> Decoder::targets(size_t index, size_t expected) {
 Address Decoder::address(size_t index) {
   const Operand& brackets = operand(index);
   if (brackets.kind != Kind::address || brackets.items.size() != 1) fail("expected an address");
-  const Operand& inside = brackets.items[0];
+  return address(brackets.items[0]);
+}
+
+Address Decoder::address(const Operand& inside) {
   if (inside.kind == Kind::integer) return {.offset = inside.bits};
   if (inside.kind != Kind::name) fail("expected an address");
   Address place = linker.resolve(statement.scope, inside.name);
@@ -204,7 +207,8 @@ Instruction decode(Linker& linker, const Statement& statement) {
       d.instruction.dependence = Dependence::all;
     } else {
       opcode = find_opcode(d, {memory_opcodes(), async_opcodes(), control_opcodes(), warp_opcodes(),
-                               matrix_opcodes()});
+                               matrix_opcodes(), mbarrier_opcodes(), cluster_opcodes(),
+                               warpgroup_opcodes(), tensor_map_opcodes()});
     }
     if (opcode == nullptr) d.fail_unsupported();
     opcode->decode(d);

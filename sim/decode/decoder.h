@@ -49,6 +49,8 @@ class Decoder {
   std::vector<Slot> sources(size_t index, size_t expected, Type type);
   std::vector<Slot> targets(size_t index, size_t expected);
   Address address(size_t index);
+  /// The address that `inside` gives between brackets.
+  Address address(const Operand& inside);
   uint64_t immediate(size_t index);
   Slot temporary() { return linker.scratch(temporaries_++); }
   Slot constant(uint64_t bits) { return linker.constant(bits); }
@@ -111,6 +113,16 @@ std::span<const Opcode> async_opcodes();
 std::span<const Opcode> control_opcodes();
 std::span<const Opcode> warp_opcodes();
 std::span<const Opcode> matrix_opcodes();
+std::span<const Opcode> mbarrier_opcodes();
+std::span<const Opcode> cluster_opcodes();
+std::span<const Opcode> warpgroup_opcodes();
+std::span<const Opcode> tensor_map_opcodes();
+
+/// These decode the rest of an instruction whose opcode is in another family.
+void decode_bulk_copy(Decoder& d, bool reduces);
+void decode_arrival_after_copies(Decoder& d);
+void decode_cluster_barrier(Decoder& d);
+void decode_async_store(Decoder& d);
 
 /// Decodes a call of a function that the driver supplies. Returns false for any other.
 bool decode_system_call(Decoder& d, const std::string& name);

@@ -15,27 +15,44 @@ constexpr uint64_t kMaxParameterBytes = 32764;
 constexpr uint64_t kMaxStaticSharedBytes = GpuMachine::kStaticSharedBytes;
 constexpr uint64_t kReservedSharedBytes = 1 << 10;
 constexpr uint64_t kBankCycleBytes = 128;
+constexpr uint64_t kRegisterFile = 1 << 16;
+/// Variables that lie together still get gaps, of a whole swizzle pattern, while 18 bits have room.
+constexpr uint64_t kGapBytes = 1 << 10;
+constexpr uint64_t kMaxGaps = 24;
 
 [[noreturn]] void fail_undeclared(std::string_view what, const std::string& name) {
   throw Error(ErrorCode::syntax, fmt::format("{} {} is not declared", what, name));
 }
 
-/// Whether `name` is one register of `scope`, or one of a range such as `%r<8>`.
-bool declares(const Scope& scope, std::string_view name) {
+/// The declaration in `scope` of the register `name`, alone or in a range such as `%r<8>`; or null.
+const std::string* declaration(const Scope& scope, std::string_view name) {
   if (const auto single = scope.registers.find(name); single != scope.registers.end()) {
-    return single->second == 0;
+    return single->second == 0 ? &single->first : nullptr;
   }
   const size_t digits = name.find_last_not_of("0123456789") + 1;
   uint64_t index = UINT64_MAX;
   std::from_chars(name.data() + digits, name.data() + name.size(), index);
   const auto range = scope.registers.find(name.substr(0, digits));
-  return range != scope.registers.end() && index < range->second;
+  return range != scope.registers.end() && index < range->second ? &range->first : nullptr;
+}
+
+/// The registers that ptxas gives each thread of a kernel with setmaxnreg; 0 if it ignores that.
+uint32_t registers_at_start(const Routine& kernel) {
+  const std::vector<uint64_t>& required = kernel.required_threads;
+  const uint64_t threads =
+      required.empty() ? kernel.max_threads : required[0] * required[1] * required[2];
+  if (threads == 0 || kernel.max_registers != 0) return static_cast<uint32_t>(kernel.max_registers);
+  const uint64_t share = kRegisterFile / align_up(threads, uint64_t{kGroupWarps} * kLanes) /
+                         std::max<uint64_t>(kernel.min_blocks, 1);
+  return static_cast<uint32_t>(std::min<uint64_t>(share, 256) / 8 * 8);
 }
 
 }  // namespace
 
-Linker::Linker(const Module& module, const Routine& kernel) : module_(module), required_{&kernel} {
+Linker::Linker(const Module& module, const Routine& kernel, const Program* first)
+    : module_(module), first_(first), required_{&kernel} {
   program_.name = source_name(kernel.name);
+  program_.registers = registers_at_start(kernel);
   constant(0);
   uint64_t end = 0;
   for (const std::string& name : kernel.parameters) {
@@ -74,12 +91,17 @@ void Linker::link_function(const Routine& routine) {
   function_ = {.address = *module_.address_of(routine.name),
                .entry = static_cast<uint32_t>(program_.code.size())};
   registers_.clear();
+  matrix_operands_.clear();
   lay_out_frame();
   for (const Statement& statement : routine.body) {
     program_.code.push_back(decode(*this, statement));
   }
   program_.code.push_back({.flow = Flow::leave, .location = {ptx().file, routine.ptx_line}});
   rank_instructions(program_.code, function_.entry);
+  if (!matrix_operands_.empty()) {
+    watch_matrix_registers(std::span(program_.code).subspan(function_.entry), function_.registers,
+                           matrix_operands_);
+  }
   program_.functions.push_back(std::move(function_));
 }
 
@@ -137,9 +159,26 @@ Slot Linker::register_slot(int scope, const std::string& name) {
 
 std::optional<Slot> Linker::find_register(int scope, const std::string& name) {
   for (; scope != kNoScope; scope = routine_->scopes.at(scope).parent) {
-    if (declares(routine_->scopes.at(scope), name)) return register_slot(scope, name);
+    if (declaration(routine_->scopes.at(scope), name) != nullptr) return register_slot(scope, name);
   }
   return std::nullopt;
+}
+
+bool Linker::is_predicate(int scope, const std::string& name) const {
+  for (; scope != kNoScope; scope = routine_->scopes.at(scope).parent) {
+    const Scope& names = routine_->scopes.at(scope);
+    if (const std::string* found = declaration(names, name))
+      return names.predicates.contains(*found);
+  }
+  return false;
+}
+
+void Linker::need_hopper() {
+  if (ptx().architecture < 90) {
+    throw Error(ErrorCode::syntax, "this instruction needs .target sm_90 or later");
+  }
+  program_.needs.hopper = true;
+  need(Reach::cluster);
 }
 
 Slot Linker::special(Special which) {
@@ -151,20 +190,51 @@ Slot Linker::special(Special which) {
 }
 
 std::optional<Slot> Linker::find_special(const std::string& name) {
-  constexpr std::string_view kNames[] = {
-      "%tid.x",       "%tid.y",       "%tid.z",       "%ntid.x",      "%ntid.y",
-      "%ntid.z",      "%ctaid.x",     "%ctaid.y",     "%ctaid.z",     "%nctaid.x",
-      "%nctaid.y",    "%nctaid.z",    "%laneid",      "%warpid",      "%lanemask_eq",
-      "%lanemask_lt", "%lanemask_le", "%lanemask_gt", "%lanemask_ge", "%dynamic_smem_size",
-      "%envreg1",     "%envreg2"};
+  constexpr std::string_view kNames[] = {"%tid.x",
+                                         "%tid.y",
+                                         "%tid.z",
+                                         "%ntid.x",
+                                         "%ntid.y",
+                                         "%ntid.z",
+                                         "%ctaid.x",
+                                         "%ctaid.y",
+                                         "%ctaid.z",
+                                         "%nctaid.x",
+                                         "%nctaid.y",
+                                         "%nctaid.z",
+                                         "%cluster_ctaid.x",
+                                         "%cluster_ctaid.y",
+                                         "%cluster_ctaid.z",
+                                         "%cluster_nctaid.x",
+                                         "%cluster_nctaid.y",
+                                         "%cluster_nctaid.z",
+                                         "%clusterid.x",
+                                         "%clusterid.y",
+                                         "%clusterid.z",
+                                         "%nclusterid.x",
+                                         "%nclusterid.y",
+                                         "%nclusterid.z",
+                                         "%cluster_ctarank",
+                                         "%cluster_nctarank",
+                                         "%is_explicit_cluster",
+                                         "%laneid",
+                                         "%warpid",
+                                         "%lanemask_eq",
+                                         "%lanemask_lt",
+                                         "%lanemask_le",
+                                         "%lanemask_gt",
+                                         "%lanemask_ge",
+                                         "%dynamic_smem_size",
+                                         "%envreg1",
+                                         "%envreg2"};
   const auto* found = std::find(std::begin(kNames), std::end(kNames), name);
   if (found != std::end(kNames)) return special(static_cast<Special>(found - kNames));
   // Cooperative groups keep the state of tiles wider than a warp there.
   if (name == "%reserved_smem_offset_1") {
-    if (reserved_shared_ == 0) {
+    if (!reserved_shared_) {
       reserved_shared_ = add_shared({"reserved shared memory", 0, kReservedSharedBytes, true}, 0);
     }
-    return constant(reserved_shared_);
+    return constant(*reserved_shared_);
   }
   if (name == "WARP_SZ") return constant(kLanes);
   if (name == "%nsmid") return constant(1);
@@ -214,6 +284,8 @@ uint64_t Linker::shared_address(const Variable& variable) {
   if (!is_dynamic) {
     packed = align_up(program_.static_shared_bytes, variable.alignment);
     program_.static_shared_bytes = packed + variable.size;
+  } else if (first_ != nullptr) {
+    packed = align_up(first_->static_shared_bytes, std::max<uint64_t>(variable.alignment, 16));
   }
   if (program_.static_shared_bytes > kMaxStaticSharedBytes) {
     throw Error(ErrorCode::limit,
@@ -233,6 +305,12 @@ uint64_t Linker::add_shared(SharedVariable variable, uint64_t packed_offset) {
     throw Error(ErrorCode::limit, "the kernel has too many shared variables");
   }
   variable.address = ((2 * slot + 1) << (kSharedSlotBits - 1)) + packed_offset % kBankCycleBytes;
+  if (first_ != nullptr) {
+    const uint64_t gaps = variable.size ? slot : first_->shared.size() + 1;
+    variable.address = variable.reserved ? 0
+                                         : kReservedSharedBytes + packed_offset +
+                                               std::min(gaps, kMaxGaps) * kGapBytes;
+  }
   return program_.shared.emplace_back(std::move(variable)).address;
 }
 
@@ -254,6 +332,9 @@ const std::vector<Operand>& Linker::branch_targets(int scope, const std::string&
   return *targets;
 }
 
-Program link(const Module& module, const Routine& kernel) { return Linker(module, kernel).link(); }
+Program link(const Module& module, const Routine& kernel) {
+  Program program = Linker(module, kernel).link();
+  return program.needs.hopper ? Linker(module, kernel, &program).link() : std::move(program);
+}
 
 }  // namespace loopwright::sim

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <string>
@@ -22,7 +23,8 @@ struct Address {
 /// carry no location, which the caller adds.
 class Linker {
  public:
-  Linker(const Module& module, const Routine& kernel);
+  /// Given `first`, an earlier result, it puts the shared variables together as hardware does.
+  Linker(const Module& module, const Routine& kernel, const Program* first = nullptr);
   Program link() &&;
 
   const Ptx& ptx() const { return module_.ptx(); }
@@ -33,6 +35,7 @@ class Linker {
   Slot scratch(int index) { return register_slot(kNoScope, std::to_string(index)); }
   Slot carry() { return register_slot(kNoScope, "carry"); }
   std::optional<Slot> find_register(int scope, const std::string& name);
+  bool is_predicate(int scope, const std::string& name) const;
   /// Resolves a register, a special register, a variable or a function.
   Address resolve(int scope, const std::string& name);
   FrameBytes call_parameter(int scope, const std::string& name) const;
@@ -40,6 +43,12 @@ class Linker {
   const std::vector<Operand>& branch_targets(int scope, const std::string& name) const;
   /// Links every device function, as any may be called through a pointer.
   void require_all_functions();
+  void need(Reach reach) { program_.needs.reach = std::max(program_.needs.reach, reach); }
+  void need_hopper();
+  /// Notes registers that a wgmma holds.
+  void watch(const std::vector<Slot>& slots) {
+    matrix_operands_.insert(matrix_operands_.end(), slots.begin(), slots.end());
+  }
 
  private:
   static constexpr int kNoScope = -1;
@@ -65,11 +74,12 @@ class Linker {
   uint64_t add_shared(SharedVariable variable, uint64_t packed_offset);
 
   const Module& module_;
+  const Program* first_;
   Program program_;
   std::vector<const Routine*> required_;
   std::map<uint64_t, Slot> constants_;
   std::map<const Variable*, uint64_t> shared_;  ///< The dynamic memory is under null.
-  uint64_t reserved_shared_ = 0;
+  std::optional<uint64_t> reserved_shared_;
   std::map<const Variable*, uint64_t> kernel_parameters_;
 
   // These describe the function being decoded.
@@ -77,6 +87,7 @@ class Linker {
   Function function_;
   std::map<std::pair<int, std::string>, Slot> registers_;
   std::map<const Variable*, FrameBytes> frame_;
+  std::vector<Slot> matrix_operands_;
 };
 
 /// Ranks the instructions of the function that starts at `entry` and ends `code`.

@@ -69,6 +69,37 @@ std::string launch_problem(const Kernel& kernel, const LaunchShape& shape) {
   return "";
 }
 
+/// The same for the size of its clusters, which `shape` gets from the kernel if it has none.
+std::string cluster_problem(const Routine& routine, int architecture, LaunchShape& shape) {
+  constexpr int64_t kMaxBlocks = 8;
+  Dim3& cluster = shape.cluster;
+  if (const std::vector<uint64_t>& required = routine.required_cluster; !required.empty()) {
+    Dim3 declared;
+    std::copy(required.begin(), required.end(), declared.extents.begin());
+    if (cluster != LaunchShape::kNoCluster && cluster != declared) {
+      return fmt::format("it requires the cluster {}, not {}", to_string(declared),
+                         to_string(cluster));
+    }
+    cluster = declared;
+  }
+  if (cluster == LaunchShape::kNoCluster) {
+    return routine.explicit_cluster ? "it needs the size of its clusters" : "";
+  }
+  if (architecture < 90) return "clusters need sm_90";
+  const uint64_t most = routine.max_cluster_blocks == 0
+                            ? kMaxBlocks
+                            : std::min<uint64_t>(routine.max_cluster_blocks, kMaxBlocks);
+  if (!fits(cluster, {kMaxBlocks, kMaxBlocks, kMaxBlocks}) || cluster.count() > most) {
+    return fmt::format("the cluster {} must have from 1 to {} blocks", to_string(cluster), most);
+  }
+  for (size_t axis = 0; axis < 3; ++axis) {
+    if (shape.grid.extents[axis] % cluster.extents[axis] == 0) continue;
+    return fmt::format("the grid {} is no multiple of the cluster {}", to_string(shape.grid),
+                       to_string(cluster));
+  }
+  return "";
+}
+
 /// Sorts the lines, and sums those that are the same.
 void merge_lines(std::vector<LineCounters>& lines) {
   std::map<std::pair<std::string_view, int>, LineCounters> sums;
@@ -118,7 +149,7 @@ void Device::allow_dynamic_shared(Kernel& kernel, uint64_t bytes) const {
   kernel.max_dynamic_shared_bytes = bytes;
 }
 
-KernelProfile Device::launch(const Kernel& kernel, const LaunchShape& shape, uint64_t stream,
+KernelProfile Device::launch(const Kernel& kernel, LaunchShape shape, uint64_t stream,
                              const void* const* parameters) {
   const Program& program = kernel.program;
   const auto refuse = [&](std::string_view why) {
@@ -126,6 +157,11 @@ KernelProfile Device::launch(const Kernel& kernel, const LaunchShape& shape, uin
                 fmt::format("cannot launch kernel {}: {}", program.name, why));
   };
   if (const std::string problem = launch_problem(kernel, shape); !problem.empty()) refuse(problem);
+  if (const std::string problem =
+          cluster_problem(*kernel.routine, options.compute_capability, shape);
+      !problem.empty()) {
+    refuse(problem);
+  }
   const std::vector<FrameBytes>& places = program.parameters;
   const Region& region =
       memory.replace_parameters(places.empty() ? 0 : places.back().offset + places.back().size);

@@ -30,7 +30,7 @@ class Device {
   void allow_dynamic_shared(Kernel& kernel, uint64_t bytes) const;
 
   /// `parameters` points to the value of each parameter. Gives the counts of this launch alone.
-  KernelProfile launch(const Kernel& kernel, const LaunchShape& shape, uint64_t stream,
+  KernelProfile launch(const Kernel& kernel, LaunchShape shape, uint64_t stream,
                        const void* const* parameters);
   void copy_to_device(uint64_t to, const void* from, uint64_t bytes, uint64_t stream);
   void copy_to_host(void* to, uint64_t from, uint64_t bytes, uint64_t stream);

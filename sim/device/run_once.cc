@@ -1,10 +1,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
+#include <map>
 #include <utility>
 
 #include "sim/device/device.h"
+#include "sim/execute/tensor_map.h"
 
 namespace loopwright::sim {
 namespace {
@@ -21,6 +24,45 @@ Dim3 to_dim3(const std::array<int64_t, 3>& extents) {
 bool conflicts(Type declared, const Scalar& scalar) {
   if (declared == Type::f32 || declared == Type::f64) return !is_float(scalar.dtype());
   return declared >= Type::u32 && is_integer(declared) && is_float(scalar.dtype());
+}
+
+/// The map of a row-major `tensor` that lies at `address`.
+TensorMap map_of(const Tensor& tensor, uint64_t address, const SimArgument& argument,
+                 const std::string& place) {
+  const auto require = [&](bool holds, std::string_view why) {
+    if (holds) return;
+    throw Error(ErrorCode::invalid_argument, fmt::format("{} has no tensor map: {}", place, why));
+  };
+  const size_t rank = tensor.shape().size();
+  require(argument.box.size() == rank, "its box has another rank");
+  require(rank <= TensorMap::kMaxRank, "it has over 5 dimensions");
+  const int swizzle = argument.swizzle_bytes;
+  require(swizzle == 0 || swizzle == 32 || swizzle == 64 || swizzle == 128,
+          "the swizzle is not 0, 32, 64 or 128");
+  using Element = CuTensorMapDataType;
+  const std::map<DType, Element> types = {{i16, Element::uint16},  {u16, Element::uint16},
+                                          {i32, Element::int32},   {u32, Element::uint32},
+                                          {i64, Element::int64},   {u64, Element::uint64},
+                                          {f16, Element::float16}, {bf16, Element::bfloat16},
+                                          {f32, Element::float32}, {f64, Element::float64}};
+  TensorMap map = {
+      .address = address,
+      .rank = static_cast<uint8_t>(rank),
+      .swizzle = static_cast<uint8_t>(std::bit_width(static_cast<unsigned>(swizzle) / 32)),
+      .type = types.contains(tensor.dtype()) ? types.at(tensor.dtype()) : Element::uint8};
+  uint64_t bytes = map.element_bytes();
+  for (size_t axis = 0; axis < rank; ++axis) {
+    if (axis > 0) map.strides[axis - 1] = bytes;
+    map.extents[axis] = static_cast<uint64_t>(tensor.shape()[rank - 1 - axis]);
+    map.box[axis] =
+        static_cast<uint32_t>(std::clamp<int64_t>(argument.box[rank - 1 - axis], 0, UINT32_MAX));
+    map.steps[axis] = 1;
+    bytes *= map.extents[axis];
+  }
+  require(bytes == tensor.bytes(), "its elements are not whole bytes");
+  const std::string problem = map.problem();
+  require(problem.empty(), problem + ", where dimension 0 is the last");
+  return map;
 }
 
 /// The values of a launch's parameters, and the device memory behind them.
@@ -41,11 +83,15 @@ class Arguments {
       if (!tensor->defined() || !tensor->device().is_cpu()) {
         throw Error(ErrorCode::invalid_argument, place + " is not a tensor on the host");
       }
-      if (parameter.type == Type::b8 && parameter.size != 8 && parameter.size == tensor->bytes()) {
+      if (argument.box.empty() && parameter.type == Type::b8 && parameter.size != 8 &&
+          parameter.size == tensor->bytes()) {
         return values_.push_back(tensor->contiguous());
       }
       scalar = Scalar::from_uint(u64, upload(*tensor, argument.name.empty() ? place : argument.name,
                                              argument.uninitialized));
+      if (!argument.box.empty()) {
+        return add_map(map_of(*tensor, scalar.as_uint(), argument, place), parameter, place);
+      }
     } else if (const Scalar* value = std::get_if<Scalar>(&argument.value)) {
       scalar = *value;
       given = to_string(scalar.dtype());
@@ -84,6 +130,15 @@ class Arguments {
   }
 
  private:
+  void add_map(const TensorMap& map, const Variable& parameter, const std::string& place) {
+    if (parameter.size != sizeof map) {
+      throw Error(ErrorCode::invalid_argument,
+                  fmt::format("{} is a tensor map, but the kernel takes {} bytes there", place,
+                              parameter.size));
+    }
+    std::memcpy(values_.emplace_back(Tensor::empty(u8, {sizeof map})).raw_data(), &map, sizeof map);
+  }
+
   DeviceMemory& memory_;
   std::vector<Tensor> values_;
   std::vector<std::pair<Tensor, Region*>> buffers_;
@@ -97,6 +152,7 @@ KernelProfile run_once(Device& device, std::string_view ptx, const SimLaunch& la
   Kernel kernel = link_kernel(module, routine);
   LaunchShape shape = {to_dim3(launch.config.grid), to_dim3(launch.config.block),
                        static_cast<uint64_t>(launch.config.shared_bytes)};
+  if (launch.cluster) shape.cluster = to_dim3(*launch.cluster);
   device.allow_dynamic_shared(kernel, shape.dynamic_shared_bytes);
   if (launch.arguments.size() != routine.parameters.size()) {
     throw Error(ErrorCode::invalid_argument,

@@ -6,54 +6,56 @@
 #include "sim/execute/machine.h"
 
 namespace loopwright::sim {
-namespace {
 
-/// The rounds with a polling warp after which the block is taken to wait for another block.
-constexpr int kPatience = 16;
-
-constexpr const char* kBarrierHelp =
-    "every thread of a block must reach the same barrier: move it out of conditions and early "
-    "returns that differ between threads";
-
-bool polls(const Warp& warp) {
-  return std::any_of(warp.paths().begin(), warp.paths().end(),
-                     [](const Path& path) { return path.wait == Path::Wait::turn; });
-}
-
-}  // namespace
-
-Block::Block(Launch& owner) : launch(owner), quiet_reads_(launch.program.shared.size()) {
+Block::Block(Cluster& owner, uint32_t block_rank)
+    : launch(owner.launch),
+      cluster(owner),
+      rank(block_rank),
+      quiet_reads_(launch.program.shared.size()) {
   for (const SharedVariable& variable : launch.program.shared) {
     Region& region = shared_.emplace_back(
         variable.name, variable.address, variable.size.value_or(launch.shape.dynamic_shared_bytes));
     region.make_shadow();
   }
   const uint64_t count = align_up(launch.shape.block.count(), kLanes) / kLanes;
-  warps_.reserve(count);
-  for (uint32_t index = 0; index < count; ++index) warps_.emplace_back(*this, index);
+  warps.reserve(count);
+  for (uint32_t index = 0; index < count; ++index) warps.emplace_back(*this, index);
 }
 
 void Block::start(uint64_t index) {
   launch.timeline.start(order, index, static_cast<uint32_t>(launch.shape.block.count()));
   barriers_ = {};
+  finished = false;
+  spare_registers = 0;
+  visits.clear();
   for (size_t i = 0; i < shared_.size(); ++i) {
     shared_[i].set_all(launch.program.shared[i].reserved ? kWritten : kUnwritten);
   }
-  for (Warp& warp : warps_) warp.start();
+  for (Warp& warp : warps) warp.start();
 }
 
 bool Block::run() {
   launch.timeline.resume(order);
-  for (int polling_rounds = 0; polling_rounds < kPatience;) {
-    bool ran = false;
-    for (Warp& warp : warps_) ran |= warp.run();
-    if (std::all_of(warps_.begin(), warps_.end(), [](const Warp& w) { return w.alive() == 0; })) {
-      return true;
-    }
-    if (!ran) fail_deadlocked();
-    if (std::any_of(warps_.begin(), warps_.end(), polls)) ++polling_rounds;
+  bool ran = false;
+  for (Warp& warp : warps) ran |= warp.run();
+  finished = std::all_of(warps.begin(), warps.end(), [](const Warp& w) { return w.alive() == 0; });
+  return ran;
+}
+
+/// Variables that lie together have no slots. A stray address is put down to the nearest.
+Region* Block::find_nearest(uint32_t address) {
+  if (!launch.program.needs.hopper) return nullptr;
+  Region* nearest = nullptr;
+  uint64_t least = UINT64_MAX;
+  for (Region& region : shared_) {
+    if (address - region.base < region.size) return &region;
+    const uint64_t distance =
+        address < region.base ? region.base - address : address - region.base - region.size;
+    if (distance >= least) continue;
+    least = distance;
+    nearest = &region;
   }
-  return false;
+  return nearest;
 }
 
 void Block::check_arrival(const Warp& warp, Mask lanes, const Barrier& barrier,
@@ -76,7 +78,7 @@ void Block::check_arrival(const Warp& warp, Mask lanes, const Barrier& barrier,
 void Block::arrive(Warp& warp, Mask lanes, uint32_t number, const BarrierUse& use) {
   const uint32_t leader = first_lane(lanes);
   // Barriers count whole warps, so a warp's first lane also stands for those that do not exist.
-  const auto everyone = static_cast<uint32_t>(warps_.size()) * kLanes;
+  const auto everyone = static_cast<uint32_t>(warps.size()) * kLanes;
   const auto expected =
       use.threads ? static_cast<uint32_t>(warp.in(*use.threads)[leader]) : everyone;
   if (number >= barriers_.size() || expected == 0 || expected % kLanes != 0) {
@@ -100,10 +102,11 @@ void Block::arrive(Warp& warp, Mask lanes, uint32_t number, const BarrierUse& us
     barrier.knowledge =
         timeline.join(barrier.knowledge, timeline.snapshot(order, warp.index, lanes));
   }
+  cluster.note_progress();
   if (barrier.arrived < expected) return;
 
   if (!use.threads) timeline.sync_block(order);
-  for (Warp& waiter : warps_) {
+  for (Warp& waiter : warps) {
     for (const Path& path : waiter.paths()) {
       if (use.threads && path.wait == Path::Wait::barrier && path.barrier == number) {
         timeline.learn(order, waiter.index, path.lanes, barrier.knowledge);
@@ -114,43 +117,9 @@ void Block::arrive(Warp& warp, Mask lanes, uint32_t number, const BarrierUse& us
   barrier.arrived = 0;
 }
 
-/// Tells where some thread is that `waiting`, a path of `warp`, needs.
-std::string Block::describe_absent(const Warp& warp, const Path& waiting) const {
-  for (const Warp& other : warps_) {
-    if (waiting.wait != Path::Wait::barrier && &other != &warp) continue;
-    for (const Path& path : other.paths()) {
-      if (path.pc == waiting.pc) continue;
-      return fmt::format("{} waits at {}", other.describe(first_lane(path.lanes)),
-                         to_string(launch.program.code[path.pc].location));
-    }
-    if (const Mask gone = other.present() & ~other.alive()) {
-      return other.describe(first_lane(gone)) + " has exited";
-    }
-  }
-  return "it names threads that do not take part";
-}
-
-void Block::fail_deadlocked() const {
-  const Warp* warp = nullptr;
-  const Path* waiting = nullptr;
-  // A wait within a warp is what keeps its lanes from a barrier, so it is the better report.
-  for (const Warp& candidate : warps_) {
-    for (const Path& path : candidate.paths()) {
-      if (waiting != nullptr && waiting->wait <= path.wait) continue;
-      warp = &candidate;
-      waiting = &path;
-    }
-  }
-  const bool whole_block = waiting->wait == Path::Wait::barrier;
-  throw Error(ErrorCode::fault,
-              fmt::format("divergent barrier in kernel {}: {} waits for threads of its {} that "
-                          "never arrive",
-                          launch.program.name, warp->describe(first_lane(waiting->lanes)),
-                          whole_block ? "block" : "warp"))
-      .at(launch.program.code[waiting->pc].location)
-      .with_witness(describe_absent(*warp, *waiting))
-      .with_help(whole_block ? kBarrierHelp
-                             : "every lane in the mask must get here, with the same mask");
+std::string Block::describe_barrier(uint32_t number) const {
+  return fmt::format("barrier {} ({} of {} threads have come)", number, barriers_[number].arrived,
+                     barriers_[number].expected);
 }
 
 }  // namespace loopwright::sim

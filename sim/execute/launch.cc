@@ -24,8 +24,10 @@ Launch::Launch(const Program& kernel, const LaunchShape& launch_shape, DeviceMem
                const SimulatorOptions& simulator_options)
     : program(kernel),
       shape(launch_shape),
+      cluster(shape.cluster == LaunchShape::kNoCluster ? Dim3() : shape.cluster),
       memory(device_memory),
       options(simulator_options),
+      timeline(kernel.needs.reach),
       counters(kernel.code.size()) {}
 
 Launch::~Launch() {
@@ -51,24 +53,32 @@ void Launch::run() {
 }
 
 void Launch::run_blocks() {
-  const uint64_t max_resident = kMaxResidentThreads / align_up(shape.block.count(), kLanes);
-  std::deque<std::unique_ptr<Block>> waiting;
-  std::unique_ptr<Block> block;
-  for (uint64_t next = 0; next < shape.grid.count() || !waiting.empty();) {
+  const uint64_t max_resident =
+      kMaxResidentThreads / (align_up(shape.block.count(), kLanes) * cluster.count());
+  const uint64_t count = clusters().count();
+  std::deque<std::unique_ptr<Cluster>> waiting;
+  std::unique_ptr<Cluster> running;
+  for (uint64_t next = 0; next < count || !waiting.empty();) {
     check_interrupt();
-    if (next < shape.grid.count() && waiting.size() < max_resident) {
-      if (block == nullptr) block = std::make_unique<Block>(*this);
-      block->start(next++);
+    if (next < count && waiting.size() < max_resident) {
+      if (running == nullptr) running = std::make_unique<Cluster>(*this);
+      running->start(next++);
     } else {
-      block = std::move(waiting.front());
+      running = std::move(waiting.front());
       waiting.pop_front();
     }
-    if (block->run()) {
+    if (running->run()) {
       steps = 0;
     } else {
-      waiting.push_back(std::exchange(block, nullptr));
+      waiting.push_back(std::exchange(running, nullptr));
     }
   }
+}
+
+Dim3 Launch::clusters() const {
+  Dim3 result = shape.grid;
+  for (size_t axis = 0; axis < 3; ++axis) result.extents[axis] /= cluster.extents[axis];
+  return result;
 }
 
 std::string Launch::describe_thread(uint64_t block, uint32_t thread) const {

@@ -27,6 +27,9 @@ void ShadowPage::refine(int bits) {
   const size_t count = kBytes >> bits;
   split_cells(plain, cell_bits - bits, count);
   if (!atomic.empty()) split_cells(atomic, cell_bits - bits, count);
+  for (std::vector<Crowd>& cells : crowds) {
+    if (!cells.empty()) split_cells(cells, cell_bits - bits, count);
+  }
   cell_bits = bits;
 }
 

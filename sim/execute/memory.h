@@ -28,17 +28,45 @@ constexpr uint64_t align_up(uint64_t value, uint64_t alignment) {
   return (value + alignment - 1) / alignment * alignment;
 }
 
+/// In a kernel for sm_90, a shared address in another block has that block's rank plus 1 up here.
+constexpr int kRankShift = 24;
+
+/// Who makes an access: a thread, or a wgmma or a bulk copy that it started.
+enum Agent : uint8_t { kThread, kMatrix, kCopy };
+
 /// One past access. The time also tells its block; time 0 is before the launch.
 struct Stamp {
-  static constexpr uint32_t kMaxSites = 1 << 22;
+  static constexpr uint32_t kMaxSites = 1 << 20;
 
   uint32_t time = 0;
   uint32_t thread : 10 = 0;
-  uint32_t site : 22 = 0;  ///< The index of the instruction.
+  uint32_t site : 20 = 0;  ///< The index of the instruction.
+  uint32_t agent : 2 = kThread;
 };
 
-/// Two accesses that stand for all of their kind; Timeline::remember chooses them.
+/// The kinds of access that do not conflict among themselves.
+enum Peers : uint8_t { kReads, kAtomicReads, kAtomicWrites };
+
+/// Two such accesses. crowds.h tells when they stand for all.
 using Witnesses = std::array<Stamp, 2>;
+
+/// The rest of them.
+struct Crowd {
+  /// The first `count` are ordered before each thread that has this knowledge and latest barrier.
+  struct Passed {
+    uint32_t known = 0;
+    uint32_t barrier_time = 0;
+    uint32_t count = 0;
+  };
+
+  std::vector<Stamp> stamps;
+  Passed passed;
+
+  void clear() {
+    stamps.clear();
+    passed = {};
+  }
+};
 
 struct PlainHistory {
   Stamp write;
@@ -56,9 +84,15 @@ struct ShadowPage {
   static constexpr int kUntouched = 12;
 
   int cell_bits = kUntouched;
+  bool crowded = false;
   std::vector<PlainHistory> plain;
-  std::vector<AtomicHistory> atomic;  ///< Empty until the first atomic access.
+  std::vector<AtomicHistory> atomic;         ///< Empty until the first atomic access.
+  std::array<std::vector<Crowd>, 3> crowds;  ///< For each kind of Peers; empty until needed.
 
+  Witnesses& witnesses(size_t cell, Peers peers) {
+    if (peers == kReads) return plain[cell].reads;
+    return peers == kAtomicReads ? atomic[cell].reads : atomic[cell].writes;
+  }
   /// Splits the cells into ones of 2^`bits` bytes.
   void refine(int bits);
 };

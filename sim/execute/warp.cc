@@ -51,6 +51,14 @@ void Warp::start() {
   alive_ = present_;
   polls_ = 0;
   for (AsyncCopies& queue : copies) queue.pending.clear();
+  if (launch.program.needs.hopper) {
+    copies = {};
+    matrix_groups = {};
+    kernel_frame_->matrix_registers = {};
+  }
+  register_count = launch.program.registers;
+  at_cluster_barrier = owes_cluster_wait = 0;
+  passed_wait.reset();
   kernel_frame_->doubts = {};
   begin_call(*kernel_frame_, present_);
   paths_ = {{kernel_frame_, kernel_frame_->function->entry, present_}};
@@ -83,9 +91,18 @@ uint64_t Warp::special_value(Special which, uint32_t lane) const {
   if (which <= Special::ntid_z) return shape.block.extents[axis];
   if (which <= Special::ctaid_z) return shape.grid.coordinates(block.order.block)[axis];
   if (which <= Special::nctaid_z) return shape.grid.extents[axis];
+  if (which <= Special::cluster_ctaid_z) return launch.cluster.coordinates(block.rank)[axis];
+  if (which <= Special::cluster_nctaid_z) return launch.cluster.extents[axis];
+  if (which <= Special::clusterid_z) {
+    return shape.grid.coordinates(block.order.block)[axis] / launch.cluster.extents[axis];
+  }
+  if (which <= Special::nclusterid_z) return launch.clusters().extents[axis];
   const Mask below = lane_bit(lane) - 1;
   switch (which) {
     // clang-format off
+    case Special::cluster_ctarank: return block.rank;
+    case Special::cluster_nctarank: return launch.cluster.count();
+    case Special::is_explicit_cluster: return shape.cluster != LaunchShape::kNoCluster ? 1 : 0;
     case Special::laneid: return lane;
     case Special::warpid: return index;
     case Special::lanemask_eq: return lane_bit(lane);
@@ -111,9 +128,26 @@ Error Warp::fault(std::string_view kind, uint32_t lane, std::string_view what) c
       .at(launch.program.code[site_].location);
 }
 
+void Warp::note_poll() {
+  ++polls_;
+  block.cluster.note_poll();
+}
+
+void Warp::note_stall(const MbarrierWait& wait) {
+  polls_ = kPollsPerTurn;
+  failed_wait = wait;
+}
+
 bool Warp::run() {
+  failed_wait.reset();
   for (Path& path : paths_) {
     if (path.wait == Wait::turn) path.wait = Wait::none;
+    if (path.wait != Wait::condition) continue;
+    enter(*path.frame, path.pc);
+    if (!launch.program.code[path.pc].until(*this, path.lanes)) continue;
+    block.cluster.note_progress();
+    path.wait = Wait::none;
+    ++path.pc;
   }
   bool ran = false;
   while (std::optional<Path> path = take_next_path()) {
@@ -216,9 +250,12 @@ void Warp::transfer(Path path, const Instruction& instruction) {
       return meet_warp(std::move(path), instruction);
     case Flow::barrier:
       return arrive(std::move(path), instruction);
+    case Flow::wait:
+      return run_and_wait(std::move(path), instruction);
     default:
       if (instruction.flow == Flow::leave && path.frame->caller != nullptr) return leave(path);
       alive_ &= ~path.lanes;
+      block.cluster.note_progress();
       release_met_lanes();
   }
 }
@@ -286,11 +323,17 @@ void Warp::meet_warp(Path path, const Instruction& instruction) {
     if (joins) path.lanes |= other.lanes;
     return joins;
   });
-  if (path.lanes == kAllLanes) {
-    run_steps(instruction, kAllLanes);
-    ++path.pc;
+  if (path.lanes == kAllLanes) return run_and_wait(std::move(path), instruction);
+  path.wait = Wait::warp;
+  paths_.push_back(std::move(path));
+}
+
+void Warp::run_and_wait(Path path, const Instruction& instruction) {
+  run_steps(instruction, path.lanes);
+  if (instruction.until && !instruction.until(*this, path.lanes)) {
+    path.wait = Wait::condition;
   } else {
-    path.wait = Wait::warp;
+    ++path.pc;
   }
   paths_.push_back(std::move(path));
 }

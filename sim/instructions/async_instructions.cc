@@ -1,4 +1,4 @@
-// Asynchronous copies, and the barrier objects in shared memory that can wait for them.
+// Asynchronous copies of a few bytes for each thread.
 
 #include <fmt/core.h>
 
@@ -12,101 +12,6 @@ namespace {
 
 using Kind = Access::Kind;
 
-/// An mbarrier, whose bits are opaque to programs.
-struct BarrierState {
-  uint64_t expected : 31;
-  uint64_t pending : 31;
-  uint64_t phase : 2;
-
-  void arrive(uint64_t count) {
-    pending -= count;
-    if (pending > 0) return;
-    pending = expected;
-    phase ^= 1;
-  }
-};
-
-Place take_barrier(Decoder& d, Kind kind, size_t operand) {
-  Place place = take_place(d, kind, operand);
-  d.require_one({"b64"});
-  place.access.size = sizeof(BarrierState);
-  place.semantics.block_scope = true;
-  return place;
-}
-
-void initialize_barrier(Decoder& d) {
-  const Place place = take_barrier(d, Kind::write, 0);
-  d.emit([place, count = d.source(1)](Warp& warp, Mask lanes) {
-    const Pointers pointers = place.resolve(warp, lanes);
-    for (const uint32_t lane : Lanes{lanes}) {
-      const BarrierState state = {warp.in(count)[lane], warp.in(count)[lane], 0};
-      std::memcpy(pointers[lane], &state, sizeof state);
-    }
-  });
-}
-
-void arrive(Decoder& d, bool drops) {
-  d.take("noComplete");
-  Place place = take_barrier(d, Kind::update, 1);
-  place.semantics.releases = true;
-  const Slot count = d.count() > 2 ? d.source(2) : d.constant(1);
-  d.emit([=, token = d.target()](Warp& warp, Mask lanes) {
-    place.update(warp, lanes, [&](uint32_t lane, uint64_t old) {
-      auto state = std::bit_cast<BarrierState>(old);
-      if (drops) state.expected -= warp.in(count)[lane];
-      state.arrive(warp.in(count)[lane]);
-      warp.out(token)[lane] = old;
-      return std::bit_cast<uint64_t>(state);
-    });
-  });
-}
-
-void test_barrier(Decoder& d) {
-  const bool by_parity = d.take("parity");
-  Place place = take_barrier(d, Kind::read, 1);
-  place.access.atomic = true;
-  d.emit([=, done = d.target(), token = d.source(2)](Warp& warp, Mask lanes) {
-    const Pointers pointers = place.resolve(warp, lanes);
-    warp.note_poll();
-    for (const uint32_t lane : Lanes{lanes}) {
-      BarrierState state;
-      std::memcpy(&state, pointers[lane], sizeof state);
-      const uint64_t given = warp.in(token)[lane];
-      const bool passed =
-          state.phase != (by_parity ? given & 1 : std::bit_cast<BarrierState>(given).phase);
-      warp.out(done)[lane] = passed ? 1 : 0;
-      if (passed)
-        warp.launch.timeline.read_atomic(warp.block.order, warp.thread(lane), pointers[lane]);
-    }
-  });
-}
-
-void memory_barrier(Decoder& d) {
-  if (d.take("init")) return initialize_barrier(d);
-  if (d.take_one({"test_wait", "try_wait"})) return test_barrier(d);
-  if (d.take("inval")) {
-    take_barrier(d, Kind::write, 0);
-  } else {
-    arrive(d, d.require_one({"arrive", "arrive_drop"}) == 1);
-  }
-}
-
-/// The thread's copies complete here, and other threads learn of them through the barrier.
-void arrive_after_copies(Decoder& d) {
-  d.require_one({"arrive"});
-  const bool counts = d.take("noinc");
-  Place place = take_barrier(d, Kind::update, 0);
-  place.semantics.releases = true;
-  d.emit([=](Warp& warp, Mask lanes) {
-    for (const uint32_t lane : Lanes{lanes}) finish_copies(warp, lane, UINT64_MAX);
-    place.update(warp, lanes, [&](uint32_t, uint64_t old) {
-      auto state = std::bit_cast<BarrierState>(old);
-      if (counts) state.arrive(1);
-      return std::bit_cast<uint64_t>(state);
-    });
-  });
-}
-
 /// The bytes move at once; the checker keeps everyone off them until the wait.
 void begin_copy(Decoder& d) {
   Place to = take_place(d, Kind::begin_copy, 0);
@@ -117,7 +22,14 @@ void begin_copy(Decoder& d) {
   to.access.size = from.access.size = static_cast<uint32_t>(size);
   const std::vector<std::string>& modifiers = d.statement.modifiers;
   const bool has_policy = std::count(modifiers.begin(), modifiers.end(), "L2::cache_hint") > 0;
-  const Slot length = d.source(d.count() > (has_policy ? 4 : 3) ? 3 : 2);
+  const Operand& last = d.operand(d.count() > (has_policy ? 4 : 3) ? 3 : 2);
+  Slot length = d.source(last, Type::b32);
+  // In place of a length, a predicate may say to ignore the source.
+  if (d.linker.is_predicate(d.statement.scope, last.name)) {
+    length = d.map(
+        d.temporary(), [size](uint64_t p) { return (p & 1) != 0 ? 0 : size; }, length);
+  }
+  d.instruction.needs_no_proxy_fence = true;
   d.emit([=](Warp& warp, Mask lanes) {
     Row lengths;
     Mask reading = 0;
@@ -146,7 +58,8 @@ void begin_copy(Decoder& d) {
 
 void copy_async(Decoder& d) {
   d.require_one({"async"});
-  if (d.take("mbarrier")) return arrive_after_copies(d);
+  if (d.take("bulk")) return decode_bulk_copy(d, d.take("reduce"));
+  if (d.take("mbarrier")) return decode_arrival_after_copies(d);
   const bool waits_for_all = d.take("wait_all");
   const bool commits = waits_for_all || d.take("commit_group");
   const bool waits = waits_for_all || d.take("wait_group");
@@ -164,7 +77,7 @@ void copy_async(Decoder& d) {
   });
 }
 
-constexpr Opcode kAsyncOpcodes[] = {{"cp", copy_async}, {"mbarrier", memory_barrier}};
+constexpr Opcode kAsyncOpcodes[] = {{"cp", copy_async}};
 
 }  // namespace
 

@@ -63,6 +63,10 @@ void sync_lanes(Decoder& d) {
   d.require_one({"sync"});
   d.instruction.flow = Flow::meet_lanes;
   d.instruction.members = d.source(0);
+  if (const Operand& mask = d.operand(0);
+      mask.kind != Operand::Kind::integer || static_cast<Mask>(mask.bits) != kAllLanes) {
+    d.linker.need(Reach::cluster);
+  }
   d.emit([](Warp& warp, Mask lanes) {
     Timeline& timeline = warp.launch.timeline;
     BlockOrder& order = warp.block.order;
@@ -80,6 +84,7 @@ void sync_lanes(Decoder& d) {
 
 void barrier(Decoder& d) {
   if (d.take("warp")) return sync_lanes(d);
+  if (d.take("cluster")) return decode_cluster_barrier(d);
   enum Action : uint8_t { kSync, kArrive, kReduce };
   d.take("cta");
   const size_t action = d.require_one({"sync", "arrive", "red"});
@@ -97,6 +102,7 @@ void barrier(Decoder& d) {
   d.instruction.flow = Flow::barrier;
   d.instruction.value = d.source(next++);
   if (next < end || !use.waits) use.threads = d.source(next);
+  if (use.threads) d.linker.need(Reach::cluster);
 }
 
 constexpr Opcode kControlOpcodes[] = {

@@ -28,7 +28,8 @@ Style take_style(Decoder& d) {
   while (d.take_one({"approx", "full"})) continue;
   const Style style = {d.take_type(), take_rounding(d).value_or(Rounding::nearest), d.take("ftz"),
                        d.take("sat"), d.take("relu")};
-  if (style.type == Type::tf32 || is_integer(style.type)) d.fail_unsupported();
+  if (style.type == Type::tf32 || is_integer(style.type) || is_float8(style.type))
+    d.fail_unsupported();
   return style;
 }
 

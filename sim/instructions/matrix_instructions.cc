@@ -3,10 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "sim/check/access.h"
 #include "sim/instructions/numbers.h"
+#include "sim/instructions/tensor_core.h"
 
 namespace loopwright::sim {
 namespace {
@@ -15,7 +17,6 @@ constexpr size_t kMaxElements = 512;
 
 /// The elements of a matrix by rows, each in the low bits.
 using Elements = std::array<uint64_t, kMaxElements>;
-using Values = std::array<double, kMaxElements>;
 
 /// A matrix spread over a warp. It is cut into tiles of 8 rows and 4 * `run` columns, which are
 /// numbered down and then across. In a tile, each four lanes hold a row, `run` elements each.
@@ -59,13 +60,14 @@ struct Fragment {
     }
   }
 
-  void read_values(const Warp& warp, Values& values) const {
-    Elements matrix;
-    gather(warp, matrix);
-    for (uint32_t i = 0; i < rows * columns; ++i) {
-      values[i] = is_integer(type)
-                      ? with_extend(type, [&](auto x) { return static_cast<double>(x(matrix[i])); })
-                      : to_double(type, matrix[i]);
+  void read_factors(const Warp& warp, Factors& factors) const {
+    for (uint32_t element = 0; element < per_lane(); element += per_register()) {
+      const Row& row = warp.in(registers[element / per_register()]);
+      const uint32_t corner = position(0, element);
+      const uint32_t first = corner % columns * rows + corner / columns;
+      for (uint32_t lane = 0; lane < kLanes; ++lane) {
+        factors.set(first + lane % 4 * run * rows + lane / 4, rows, &row[lane], per_register());
+      }
     }
   }
 };
@@ -109,7 +111,25 @@ Fragment take_fragment(Decoder& d, size_t operand, bool is_result, Role role, Sh
   return fragment;
 }
 
-/// Sums in double and rounds once. Hardware sums with less precision, in an unspecified way.
+/// These are fused multiply-adds, in order.
+void multiply_doubles(Decoder& d, const Fragment& a, const Fragment& b, const Fragment& c,
+                      const Fragment& result) {
+  d.emit([=](Warp& warp, Mask) {
+    Elements left, right, sums;
+    a.gather(warp, left);
+    b.gather(warp, right);
+    c.gather(warp, sums);
+    for (uint32_t i = 0; i < c.rows * c.columns; ++i) {
+      for (uint32_t k = 0; k < a.columns; ++k) {
+        sums[i] = to_bits(std::fma(from_bits<double>(left[i / c.columns * a.columns + k]),
+                                   from_bits<double>(right[i % c.columns * a.columns + k]),
+                                   from_bits<double>(sums[i])));
+      }
+    }
+    result.scatter(warp, sums);
+  });
+}
+
 void multiply_add(Decoder& d) {
   require_whole_warp(d);
   const Shape shape = take_shape(d);
@@ -126,23 +146,25 @@ void multiply_add(Decoder& d) {
   const Fragment b = take_fragment(d, 2, false, Role::b, shape, b_type);
   const Fragment c = take_fragment(d, 3, false, Role::accumulator, shape, d.take_type());
   const Fragment result = take_fragment(d, 0, true, Role::accumulator, shape, result_type);
-  const double limit = saturates ? 0x1p31 : 0x1p52;
+  if (a_type == Type::f64 && b_type == a_type && c.type == a_type && result_type == a_type) {
+    return multiply_doubles(d, a, b, c, result);
+  }
+  if (!takes_types(a_type, b_type, c.type) || !takes_types(a_type, b_type, result_type)) {
+    d.fail_unsupported();
+  }
   d.emit([=](Warp& warp, Mask) {
-    Values left, right, sums;
-    a.read_values(warp, left);
-    b.read_values(warp, right);
-    c.read_values(warp, sums);
-    Elements rounded;
-    for (uint32_t i = 0; i < shape.m * shape.n; ++i) {
-      const double* row = &left[size_t{i / shape.n} * shape.k];
-      const double* column = &right[size_t{i % shape.n} * shape.k];
-      double sum = sums[i];
-      for (uint32_t k = 0; k < shape.k; ++k) sum += row[k] * column[k];
-      rounded[i] = is_integer(result_type)
-                       ? to_bits(static_cast<int64_t>(std::max(-limit, std::min(limit - 1, sum))))
-                       : from_double(result_type, sum);
-    }
-    result.scatter(warp, rounded);
+    Factors left(a_type, shape.k, shape.m), right(b_type, shape.k, shape.n);
+    a.read_factors(warp, left);
+    b.read_factors(warp, right);
+    Elements matrix;
+    c.gather(warp, matrix);
+    std::array<uint32_t, kMaxElements> sums;
+    const uint32_t count = shape.m * shape.n;
+    for (uint32_t i = 0; i < count; ++i) sums[i] = sum_of_bits(c.type, matrix[i]);
+    add_product({result_type, saturates, warp.launch.options.compute_capability}, left, right,
+                sums.data());
+    for (uint32_t i = 0; i < count; ++i) matrix[i] = bits_of_sum(result_type, sums[i]);
+    result.scatter(warp, matrix);
   });
 }
 

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <functional>
 
+#include "runtime/numbers/small_float.h"
 #include "sim/instructions/numbers.h"
 
 namespace loopwright::sim {
@@ -23,6 +24,7 @@ bool is_vector(const Operand& value) {
 }
 
 void move(Decoder& d) {
+  d.instruction.moves = true;
   const Type type = d.take_type();
   const Operand& to = d.operand(0);
   const Operand& from = d.operand(1);
@@ -218,16 +220,43 @@ void double_to_integer(Decoder& d, Type to, Type from, Slot value) {
 
 void convert_to_tf32(Decoder& d) {
   const bool ties_away = d.require_one({"rn", "rna"}) == 1;
-  const auto round = [=](uint32_t a) {
-    if (std::isnan(from_bits<float>(a))) return 0x7fffe000U;
-    return (a + 0xfff + (ties_away ? 1 : a >> 13 & 1)) & ~0x1fffU;
-  };
+  const auto round = [=](uint32_t a) { return round_to_tf32(a, ties_away); };
   d.map<uint32_t>(d.target(), round, d.source(1, Type::f32));
+}
+
+/// These convert pairs. Narrowing saturates at the greatest finite number.
+void convert_float8(Decoder& d, Type to, Type from) {
+  const bool narrows = is_float8(to);
+  const Type small = narrows ? to : from, large = narrows ? from : to;
+  if (size_of(small) != 2 || (large != Type::f16x2 && (large != Type::f32 || !narrows))) {
+    d.fail_unsupported();
+  }
+  d.require_one({"rn"});
+  if (narrows) d.require_one({"satfinite"});
+  const FloatFormat format = info_of(small == Type::e4m3x2 ? f8e4m3fn : f8e5m2).format;
+  const auto rectify = [relu = d.take("relu")](double a) { return relu && a <= 0 ? 0 : a; };
+  if (!narrows) {
+    const auto one = [=](uint64_t a) {
+      return from_double(Type::f16, rectify(decode_float(format, a)));
+    };
+    d.map(
+        d.target(), [=](uint64_t a) { return one(a) | one(a >> 8) << 16; }, d.source(1));
+    return;
+  }
+  const auto one = [=, most = decode_float(format, format.overflow_code() - 1)](double a) {
+    return std::isnan(a) ? uint64_t{0x7f}
+                         : encode_float(format, std::clamp(rectify(a), -most, most));
+  };
+  const Slot high = widen(d, large, d.source(1, large), is_pair(large) ? 1 : 0);
+  const Slot low = widen(d, large, d.source(is_pair(large) ? 1 : 2, large));
+  d.map<double>(
+      d.target(), [=](double a, double b) { return one(a) << 8 | one(b); }, high, low);
 }
 
 void convert(Decoder& d) {
   const Type to = d.take_type();
   const Type from = d.take_type();
+  if (is_float8(to) || is_float8(from)) return convert_float8(d, to, from);
   if (to == Type::pred || from == Type::pred || is_pair(from)) d.fail_unsupported();
   if (is_integer(to) && is_integer(from)) return convert_integer(d, to, from);
   if (to == Type::tf32) return convert_to_tf32(d);

@@ -37,6 +37,11 @@ uint64_t from_double(Type type, double value, Rounding rounding) {
   return magnitude > std::abs(value) ? bits - 1 : bits;
 }
 
+uint32_t round_to_tf32(uint32_t bits, bool ties_away) {
+  if (std::isnan(from_bits<float>(bits))) return 0x7fffe000U;
+  return (bits + 0xfff + (ties_away ? 1 : bits >> 13 & 1)) & ~0x1fffU;
+}
+
 std::optional<Rounding> take_rounding(Decoder& d) {
   const std::optional<size_t> choice = d.take_one({"rn", "rz", "rm", "rp"});
   return choice ? std::optional(static_cast<Rounding>(*choice)) : std::nullopt;

@@ -39,6 +39,8 @@ enum class Rounding : uint8_t { nearest, zero, down, up };
 double to_double(Type type, uint64_t bits);
 /// Rounds once to a scalar float type.
 uint64_t from_double(Type type, double value, Rounding rounding = Rounding::nearest);
+/// Takes and gives the bits of a float.
+uint32_t round_to_tf32(uint32_t bits, bool ties_away);
 
 std::optional<Rounding> take_rounding(Decoder& d);
 /// Adds a step that makes the host's arithmetic round so. It must be set back to `nearest`.

@@ -36,5 +36,24 @@ struct Place {
 
 /// Takes the modifiers of space, memory order and caching, and the address at `operand`.
 Place take_place(Decoder& d, Access::Kind kind, size_t operand);
+/// The number of elements, which also gives `access` its size.
+size_t take_vector(Decoder& d, Type type, Access& access);
+
+enum class Update : uint8_t {
+  add,
+  min,
+  max,
+  inc,
+  dec,
+  bit_and,
+  bit_or,
+  bit_xor,
+  exchange,
+  swap_if
+};
+
+Update take_update(Decoder& d);
+/// What an atomic makes of `old`. Only `swap_if` has a `replacement`.
+uint64_t updated(Update update, Type type, uint64_t old, uint64_t operand, uint64_t replacement);
 
 }  // namespace loopwright::sim

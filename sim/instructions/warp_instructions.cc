@@ -103,14 +103,28 @@ void reduce(Decoder& d) {
   });
 }
 
+/// Hardware does not say which lane it picks. Here it is the first.
+void elect(Decoder& d) {
+  d.require_one({"sync"});
+  d.instruction.flow = Flow::meet_lanes;
+  d.instruction.members = d.source(1);
+  d.emit([results = d.target_pair()](Warp& warp, Mask lanes) {
+    for (const uint32_t lane : Lanes{lanes}) {
+      const uint32_t leader = first_lane(warp.members(lane) & warp.alive());
+      warp.out(results.first)[lane] = leader;
+      warp.out(results.second)[lane] = lane == leader ? 1 : 0;
+    }
+  });
+}
+
 void active_mask(Decoder& d) {
   d.take_type();
   d.emit([result = d.target()](Warp& warp, Mask lanes) { fill(warp.out(result), lanes, lanes); });
 }
 
 constexpr Opcode kWarpOpcodes[] = {
-    {"shfl", shuffle},           {"vote", vote}, {"match", match}, {"redux", reduce},
-    {"activemask", active_mask},
+    {"shfl", shuffle},           {"vote", vote},   {"match", match}, {"redux", reduce},
+    {"activemask", active_mask}, {"elect", elect},
 };
 
 }  // namespace

@@ -7,9 +7,10 @@
 namespace loopwright::sim {
 
 std::optional<Type> parse_type(std::string_view name) {
-  constexpr std::string_view kNames[] = {"b8",    "b16",    "b32",  "b64", "u8",  "u16", "u32",
-                                         "u64",   "s8",     "s16",  "s32", "s64", "f16", "bf16",
-                                         "f16x2", "bf16x2", "tf32", "f32", "f64", "pred"};
+  constexpr std::string_view kNames[] = {"b8",  "b16",  "b32",   "b64",    "u8",     "u16",
+                                         "u32", "u64",  "s8",    "s16",    "s32",    "s64",
+                                         "f16", "bf16", "f16x2", "bf16x2", "tf32",   "f32",
+                                         "f64", "e4m3", "e5m2",  "e4m3x2", "e5m2x2", "pred"};
   const auto* found = std::find(std::begin(kNames), std::end(kNames), name);
   if (found == std::end(kNames)) return std::nullopt;
   return static_cast<Type>(found - kNames);
@@ -18,6 +19,7 @@ std::optional<Type> parse_type(std::string_view name) {
 std::optional<Space> parse_space(std::string_view name) {
   if (name == "global") return Space::global;
   if (name == "shared" || name == "shared::cta") return Space::shared;
+  if (name == "shared::cluster") return Space::cluster;
   if (name == "local") return Space::local;
   if (name == "const") return Space::constant;
   if (name == "param" || name == "param::entry" || name == "param::func") return Space::param;

@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,7 +18,7 @@ namespace loopwright::sim {
 enum class Type : uint8_t {
   // clang-format off
   b8, b16, b32, b64, u8, u16, u32, u64, s8, s16, s32, s64,
-  f16, bf16, f16x2, bf16x2, tf32, f32, f64, pred,
+  f16, bf16, f16x2, bf16x2, tf32, f32, f64, e4m3, e5m2, e4m3x2, e5m2x2, pred,
   // clang-format on
 };
 
@@ -25,12 +26,14 @@ constexpr bool is_integer(Type type) { return type <= Type::s64; }
 constexpr bool is_signed(Type type) { return type >= Type::s8 && type <= Type::s64; }
 constexpr bool is_pair(Type type) { return type == Type::f16x2 || type == Type::bf16x2; }
 constexpr bool is_half(Type type) { return type >= Type::f16 && type <= Type::bf16x2; }
+constexpr bool is_float8(Type type) { return type >= Type::e4m3 && type <= Type::e5m2x2; }
 constexpr uint32_t size_of(Type type) {
-  constexpr uint32_t kSizes[] = {1, 2, 4, 8, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 4, 4, 4, 8, 1};
+  constexpr uint32_t kSizes[] = {1, 2, 4, 8, 1, 2, 4, 8, 1, 2, 4, 8,
+                                 2, 2, 4, 4, 4, 4, 8, 1, 1, 2, 2, 1};
   return kSizes[static_cast<int>(type)];
 }
 
-enum class Space : uint8_t { generic, global, shared, local, constant, param };
+enum class Space : uint8_t { generic, global, shared, local, constant, param, cluster };
 
 /// Both take the name without its dot.
 std::optional<Type> parse_type(std::string_view name);
@@ -93,7 +96,8 @@ using NameMap = std::map<std::string, Value, std::less<>>;
 /// The names declared between a pair of braces.
 struct Scope {
   int parent = -1;
-  NameMap<uint64_t> registers;  ///< The N of `%r<N>`, or 0 for a single register.
+  NameMap<uint64_t> registers;                    ///< The N of `%r<N>`, or 0 for a single register.
+  std::set<std::string, std::less<>> predicates;  ///< Those of them that are `.pred`.
   NameMap<Variable> variables;
   NameMap<size_t> labels;  ///< The index of the statement that follows.
   NameMap<std::vector<Operand>> branch_targets;
@@ -110,6 +114,11 @@ struct Routine {
   std::vector<Statement> body;
   uint64_t max_threads = 0;                ///< From `.maxntid`; 0 without it.
   std::vector<uint64_t> required_threads;  ///< From `.reqntid`.
+  std::vector<uint64_t> required_cluster;  ///< From `.reqnctapercluster`.
+  bool explicit_cluster = false;           ///< Whether it must be launched in clusters.
+  uint64_t max_cluster_blocks = 0;         ///< From `.maxclusterrank`; 0 without it.
+  uint64_t min_blocks = 1;                 ///< From `.minnctapersm`.
+  uint64_t max_registers = 0;              ///< From `.maxnreg`; 0 without it.
   int ptx_line = 0;
 };
 

@@ -82,7 +82,7 @@ class Reader {
   /// Reads from the space to the type. The size is that of one element.
   Variable read_variable_head() {
     if (in_.at(".reg")) in_.fail("register parameters are not supported", ErrorCode::unsupported);
-    if (!at_space()) in_.fail_expecting("a state space");
+    if (!at_space() || in_.at(".shared::cluster")) in_.fail_expecting("a state space");
     Variable head{.ptx_line = in_.peek().line};
     head.space = *parse_space(in_.next().text.substr(1));
     uint64_t lanes = 1;
@@ -163,6 +163,11 @@ class Reader {
     values.resize(3, 1);
     if (name == ".maxntid") routine.max_threads = values[0] * values[1] * values[2];
     if (name == ".reqntid") routine.required_threads = values;
+    if (name == ".reqnctapercluster") routine.required_cluster = values;
+    if (name == ".explicitcluster") routine.explicit_cluster = true;
+    if (name == ".maxclusterrank") routine.max_cluster_blocks = values[0];
+    if (name == ".minnctapersm") routine.min_blocks = values[0];
+    if (name == ".maxnreg") routine.max_registers = values[0];
   }
 
   void read_routine() {
@@ -216,6 +221,7 @@ class Reader {
 
   void read_registers(Scope& scope) {
     if (!in_.at(Kind::dotted)) in_.fail_expecting("a type");
+    const bool is_predicate = in_.at(".pred");
     while (in_.at(Kind::dotted)) in_.next();
     do {
       const std::string name = in_.word();
@@ -225,6 +231,7 @@ class Reader {
         in_.expect(">");
       }
       scope.registers[name] = count;
+      if (is_predicate) scope.predicates.insert(name);
     } while (in_.accept(","));
     in_.expect(";");
   }

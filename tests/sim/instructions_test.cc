@@ -169,7 +169,7 @@ TEST(Instructions, LanesExchangeValues) {
 
 TEST(Reader, ErrorsNameTheLineAndTheCause) {
   const std::tuple<std::string_view, ErrorCode, std::string_view> cases[] = {
-      {"wgmma.fence.sync.aligned;", ErrorCode::unsupported, "wgmma.fence.sync.aligned"},
+      {"tcgen05.fence::before_thread_sync;", ErrorCode::unsupported, "tcgen05.fence"},
       {"add.fancy.s32 w, 1, 2;", ErrorCode::unsupported, "add.fancy.s32"},
       {"add.s32 w, 1;", ErrorCode::syntax, "an operand is missing"},
       {"add.s32 w, 1, 2, 3;", ErrorCode::syntax, "too many operands"},

@@ -45,6 +45,12 @@ inline Tensor whole_numbers(DType type, const Tensor::Shape& shape, uint64_t see
   return result;
 }
 
+/// A row-major copy of the transpose of a row-major matrix.
+inline Tensor transposed(const Tensor& matrix) {
+  const Tensor::Shape& shape = matrix.shape();
+  return matrix.view({shape[1], shape[0]}, {1, shape[1]}).contiguous();
+}
+
 /// The elements in row-major order.
 inline std::vector<double> values_of(const Tensor& tensor) {
   std::vector<double> values;

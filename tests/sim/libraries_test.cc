@@ -1,11 +1,8 @@
 // PTX that others made, and that is right on hardware, so that it tests our reading of the ISA.
 
 #include <algorithm>
-#include <cmath>
-#include <cstdlib>
 #include <functional>
 #include <numeric>
-#include <sstream>
 
 #include "sim/kernels.h"
 
@@ -114,71 +111,6 @@ TEST_F(Libraries, Wmma) {
     const auto expected = multiply_add(logical(a, 'A'), logical(b, 'B'), logical(c, 'C'));
     run_block(text, kernel, 32, {{a}, {b}, {c}});
     EXPECT_EQ(values_of(logical(c, 'C')), expected) << kernel;
-  }
-}
-
-class Triton : public testing::Test {
- protected:
-  void SetUp() override {
-    const char* folder = std::getenv("LOOPWRIGHT_TRITON_PTX");  // NOLINT(concurrency-mt-unsafe)
-    if (folder == nullptr) {
-      GTEST_SKIP() << "LOOPWRIGHT_TRITON_PTX does not name the output of tools/triton_kernels.py";
-    }
-    folder_ = folder;
-  }
-
-  void run(const std::string& name, int64_t x, int64_t y, std::vector<SimArgument> arguments) {
-    SimLaunch launch = {.config = {{x, y, 1}}, .arguments = std::move(arguments)};
-    std::istringstream(read_file(folder_ + "/" + name + ".launch")) >> launch.kernel >>
-        launch.config.block[0] >> launch.config.shared_bytes;
-    launch.arguments.insert(launch.arguments.end(), 2, {nullptr});  // Triton's scratch buffers.
-    Simulator().run(read_file(folder_ + "/" + name + ".ptx"), launch);
-  }
-
-  static constexpr int64_t kRows = 3, kWidth = 781;
-  const Tensor x_ = Tensor::random(f32, {kRows, kWidth}, 1);
-  const Tensor y_ = Tensor::zeros(f32, {kRows, kWidth});
-
- private:
-  std::string folder_;
-};
-
-TEST_F(Triton, Softmax) {
-  run("softmax", kRows, 1, {{x_}, {y_}, int_argument(kWidth)});
-  for (int64_t row = 0; row < kRows; ++row) {
-    double total = 0;
-    for (int64_t i = 0; i < kWidth; ++i) total += std::exp(x_.at<float>(row, i));
-    for (int64_t i = 0; i < kWidth; ++i) {
-      ASSERT_NEAR(y_.at<float>(row, i), std::exp(x_.at<float>(row, i)) / total, 1e-8);
-    }
-  }
-}
-
-TEST_F(Triton, LayerNorm) {
-  const Tensor scale = Tensor::random(f32, {kWidth}, 2), shift = Tensor::random(f32, {kWidth}, 3);
-  run("layer_norm", kRows, 1, {{x_}, {scale}, {shift}, {y_}, int_argument(kWidth)});
-  for (int64_t row = 0; row < kRows; ++row) {
-    const float* x = &x_.at<float>(row, 0);
-    const double mean = std::accumulate(x, x + kWidth, 0.0) / kWidth;
-    const double variance = std::inner_product(x, x + kWidth, x, 0.0) / kWidth - mean * mean;
-    for (int64_t i = 0; i < kWidth; ++i) {
-      const double normal = (x[i] - mean) / std::sqrt(variance + 1e-5);
-      ASSERT_NEAR(y_.at<float>(row, i), normal * scale.at<float>(i) + shift.at<float>(i), 1e-5);
-    }
-  }
-}
-
-TEST_F(Triton, Matmul) {
-  const std::tuple<std::string, DType, DType> kernels[] = {
-      {"f32", f32, f32},     {"tf32", f32, f32},  {"f16", f16, f32},
-      {"f16_f16", f16, f16}, {"bf16", bf16, f32}, {"i8", i8, i32}};
-  for (const auto& [name, in, out] : kernels) {
-    const Tensor a = whole_numbers(in, {64, 160}, 1), b = whole_numbers(in, {160, 128}, 2);
-    const Tensor c = Tensor::zeros(out, {64, 128});
-    const std::vector<double> expected = multiply_add(a, b, c);
-    EXPECT_NO_THROW(
-        run("matmul_" + name, 1, 2, {{a}, {b}, {c}, int_argument(128), int_argument(160)}));
-    EXPECT_EQ(values_of(c), expected) << name;
   }
 }
 

@@ -266,7 +266,9 @@ def test_changed_weights_are_seen(tmp_path, compilations):
 
     def through_numpy():
         shared.append(model[3].weight.detach().numpy())
-        run(x)
+        with pytest.warns(RuntimeWarning, match="in every call"):
+            run(x)
+        warnings.filterwarnings("ignore", "loopwright packs")
         shared[0][5, 5] = 9
 
     def mapped():
@@ -299,6 +301,7 @@ def test_weights_are_prepared_once_for_each_change(monkeypatch):
     own = Compiled.prepared
     monkeypatch.setattr(Compiled, "prepared", lambda *given: seen.append(1) or own(*given))
     model, inputs = dense_layers(), [torch.randn(40, 64), torch.randn(50, 64)]
+    model[0].weight.detach().numpy()  # As an export does. The array is gone.
     run = compiled(model, dynamic=False)
     for expected in 2, 4:
         for x in inputs * 3:

@@ -6,6 +6,7 @@ serves as a dirty bit. Memory that PyTorch shares with others, as with NumPy, ca
 """
 
 import threading
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,10 @@ from .._core import Tensor
 is_marked = torch._C._is_cow_tensor
 address_of = torch.Tensor.const_data_ptr
 lock = threading.Lock()
+SHARED_WEIGHTS = (
+    "loopwright packs some weights again in every call, since NumPy or another library could "
+    "change their memory unseen; give the module copies of its own, as copy.deepcopy does"
+)
 
 
 def holders_of(weight: Any) -> int:
@@ -58,6 +63,8 @@ def stamp_of(weight: Any) -> object:
         # An array of NumPy holds a tensor, and fixes the storage's size.
         if (storage.resizable() or holders_of(weight) <= 1) and mark(weight):
             Watch.marks += 1
+        else:
+            warnings.warn(SHARED_WEIGHTS, RuntimeWarning, stacklevel=1)
     return storage.loopwright_stamp
 
 
@@ -77,7 +84,7 @@ def watched(
         for weight, order in zip(weights, orders, strict=True):
             place = weight.shape, weight.stride(), weight.dtype
             if Watch.exported.get(weight, (None, None))[0] != (address_of(weight), place):
-                tensor = Tensor(weight.detach().permute(order))
+                tensor = Tensor(weight.permute(order).data)  # It is one holder, with no base.
                 Watch.exported[weight] = (address_of(weight), place), tensor
         stamps = [stamp_of(weight) for weight in weights[:count]]
         return [Watch.exported[weight][1] for weight in weights], stamps, Watch.marks

@@ -73,6 +73,7 @@ class Tiler {
     }
     try_step([&] { s_.decompose_reduction(block_, reduced_.front()); });
     spread();
+    prefetch_next_panels();
   }
 
  private:
@@ -242,6 +243,17 @@ class Tiler {
     // Unrolling the guards of a ragged edge would only multiply the code.
     const bool is_even = along().is_constant() && along().size % lanes_ == 0;
     if (reads_registers && in_line && is_even && loops.size() > 1) s_.unroll(loops.end()[-2]);
+  }
+
+  /// Constants come from far away. The strips that share a panel fetch the next one between them.
+  void prefetch_next_panels() {
+    const std::span<const SizedLoop> strips(inner_.data(), inner_.size() - (group_ > 1 ? 1 : 0));
+    if (strips.empty() || packs_.size() != 1 || !tiling_.packs[0].is_constant) return;
+    const Buffer pack = s_.get(packs_[0].block).body.back().as<Store>()->buffer;
+    const int64_t bytes = size_of(pack.dtype());
+    if (pack.element_count().as_int().value_or(0) * bytes <= budget()) return;
+    const LoopRef& most = std::ranges::max_element(strips, {}, &SizedLoop::size)->loop;
+    try_step([&] { prefetch(s_, most, pack, (slice_ ? 1 : group_) * panel_bytes_ / bytes); });
   }
 
   /// Each thread packs its own panels if there are enough of them; otherwise they share each one.

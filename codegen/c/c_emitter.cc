@@ -106,11 +106,9 @@ std::string CEmitter::thunks(const std::vector<Expr>& calls) {
 
 void CEmitter::statement(const Stmt& stmt) {
   if (const auto* loop = stmt.as<For>()) {
-    const std::span<const Prefetch> outer = prefetches_;
-    if (!loop->marks.prefetches.empty()) prefetches_ = loop->marks.prefetches;
-    if (!serial_nest(stmt)) for_loop(stmt, *loop);
-    prefetches_ = outer;
-    return;
+    return with_prefetches_of(*loop, [&] {
+      if (!serial_nest(stmt)) for_loop(stmt, *loop);
+    });
   }
   if (is_stop(stmt)) return line("return 1;");
   if (const auto* alloc = stmt.as<Alloc>()) return allocate(*alloc);

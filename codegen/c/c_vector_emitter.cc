@@ -152,23 +152,7 @@ void CVectorEmitter::store_piece(const Buffer& buffer, const Expr& offset, const
     line(fmt::format("{} = {};", element(buffer, offset).text, code.text));
   }
   // Afterwards, since GCC hoists no load that follows a prefetch out of its loop.
-  if (!prefetches_.empty()) prefetch_for(value);
-}
-
-void CVectorEmitter::prefetch_for(const Expr& value) {
-  std::unordered_set<Expr> done;
-  for_each_sure_load(value, [&](const Expr& load) {
-    const auto named =
-        std::find_if(prefetches_.begin(), prefetches_.end(),
-                     [&](const Prefetch& one) { return one.buffer == load.buffer().name(); });
-    if (named == prefetches_.end() || !done.insert(load).second) return;
-    const std::optional<LinearLanes> linear = as_linear(offset_of(load.buffer(), load.operands()));
-    if (!is_unit_ramp(linear)) return;
-    // As an integer, since a pointer may not leave its buffer.
-    line(fmt::format("__builtin_prefetch((void*)((__UINTPTR_TYPE__)&{} + {}u));",
-                     element(load.buffer(), linear->base).text,
-                     static_cast<uint64_t>(named->bytes)));
-  });
+  prefetch_for(value);
 }
 
 Code CVectorEmitter::expression(const Expr& expr) {

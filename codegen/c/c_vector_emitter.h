@@ -3,6 +3,7 @@
 #include <map>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "codegen/c/c_vector_operations.h"
@@ -30,8 +31,8 @@ class CVectorEmitter : public CVectorOperations {
   /// The variables that hold `var` in generated code: itself, or the pieces of a vector.
   std::vector<Var> pieces_of(const Var& var) const;
 
-  /// Those of the innermost loop that has any.
-  std::span<const Prefetch> prefetches_;
+  /// Has the loads that `write` writes obey the marks of `loop`, if it has any.
+  void with_prefetches_of(const For& loop, Callback<void()> write);
 
  private:
   /// The pieces of a statement that computes with lanes of at least `least_size` bytes.
@@ -43,7 +44,7 @@ class CVectorEmitter : public CVectorOperations {
   void vector_let(const Stmt& stmt, const Let& let);
   void vector_store(const Stmt& stmt, const Store& store);
   void store_piece(const Buffer& buffer, const Expr& offset, const Expr& value);
-  /// Writes the prefetches that `prefetches_` asks for, beside the loads that `value` is sure to
+  /// Writes the prefetches that `prefetching_` asks for, beside the loads that `value` is sure to
   /// make.
   void prefetch_for(const Expr& value);
 
@@ -127,6 +128,8 @@ class CVectorEmitter : public CVectorOperations {
   size_t tile_updates(std::span<const Stmt> statements);
   /// Before the declaration of a tile that needs most registers, has them all given up.
   void make_room_for_tile(std::span<const Stmt> statements);
+  /// Finds where the tile's sums are complete and a costly epilogue starts.
+  void note_epilogues(std::span<const Stmt> statements, const Buffer& tile);
   /// The update, with a multiply-add that stays in its order and in its register.
   Stmt accumulated_in_place(const Stmt& update);
   /// Declares a variable for the value, which the C compiler cannot turn back into a load.
@@ -134,6 +137,11 @@ class CVectorEmitter : public CVectorOperations {
 
   std::unordered_map<Var, std::vector<Var>> pieces_;
   std::unordered_map<Var, Code> stand_ins_;
+
+  const For* prefetching_ = nullptr;         ///< The innermost loop that asks for prefetches.
+  std::unordered_set<Buffer> taking_turns_;  ///< One prefetch serves all their loads in a loop.
+  /// The sums that go through memory before each of these statements.
+  std::unordered_map<const Stmt*, std::vector<Expr>> epilogues_;
 };
 
 }  // namespace loopwright

@@ -11,6 +11,7 @@
 #include <unordered_set>
 
 #include "codegen/c/c_vector_emitter.h"
+#include "ir/equal.h"
 #include "ir/operators.h"
 
 namespace loopwright {
@@ -38,6 +39,15 @@ bool accumulates_in(std::span<const Stmt> code, const Buffer& buffer) {
       return !found && uses(stmt, buffer);
     });
   }
+  return found;
+}
+
+bool calls_math(const Stmt& stmt) {
+  bool found = false;
+  walk_exprs(stmt, [&](const Expr& expr) {
+    found = found || (expr.type().lanes > 1 && op_info(expr.op()).group == OpClass::floating &&
+                      expr.operands().size() == 1);
+  });
   return found;
 }
 
@@ -117,6 +127,30 @@ void CVectorEmitter::make_room_for_tile(std::span<const Stmt> statements) {
         kIsGccWithFma, all);
   });
   line("lw_free_registers();");
+  note_epilogues(statements, tile);
+}
+
+void CVectorEmitter::note_epilogues(std::span<const Stmt> statements, const Buffer& tile) {
+  size_t end = statements.size();
+  while (end > 0 && !accumulates_in(statements.subspan(end - 1, 1), tile)) --end;
+  if (end == 0) return;
+  const Stmt& last = statements[end - 1];
+  if (const If* branch = last.as<If>()) {
+    note_epilogues(branch->then_body, tile);
+    note_epilogues(branch->else_body, tile);
+  }
+  if (!std::ranges::any_of(statements.subspan(end), calls_math)) return;
+  std::vector<Expr>& sums = epilogues_[&statements[end]] = {};
+  walk(last, [&](const Stmt& stmt) {
+    const Store* store = stmt.as<Store>();
+    if (store == nullptr || store->buffer != tile || bytes_of(store->value.type()) != kAvx2Bytes ||
+        !free_vars(store->indices.front()).empty()) {
+      return;
+    }
+    const Expr sum = tile.load(store->indices);
+    if (std::ranges::none_of(sums, [&](const Expr& one) { return identical(one, sum); }))
+      sums.push_back(sum);
+  });
 }
 
 Stmt CVectorEmitter::accumulated_in_place(const Stmt& update) {
@@ -139,6 +173,15 @@ return {};
 
 size_t CVectorEmitter::tile_updates(std::span<const Stmt> statements) {
   make_room_for_tile(statements);
+  if (auto epilogue = epilogues_.extract(statements.data())) {
+    // What the epilogue spills is then another value than the one that the loop adds to.
+    for (const Expr& sum : epilogue.mapped()) {
+      const Code parked = helper("parked", sum.type(), expressions({&sum, 1}), [] {
+        return std::string("__asm__(\"\" : \"+m\"(a));\nreturn a;");
+      });
+      statement(Store{sum.buffer(), {sum.operand(0)}, stand_in(sum.type(), parked)});
+    }
+  }
   const Store* first = statements.front().as<Store>();
   if (first == nullptr || first->buffer.rank() != 1 ||
       (vector_bytes() != 32 && vector_bytes() != 64))
@@ -184,7 +227,7 @@ size_t CVectorEmitter::tile_updates(std::span<const Stmt> statements) {
     });
     statement(is_crowded ? accumulated_in_place(update) : update);
   }
-  for (size_t at = 0; at < starting.size() && !prefetches_.empty(); ++at) {
+  for (size_t at = 0; at < starting.size(); ++at) {
     for (const Expr& load : starting[at]) {
       if (held.contains(load)) prefetch_for(load);
     }

@@ -58,6 +58,13 @@ std::vector<BlockRef> top_blocks(const Schedule& schedule) {
   return blocks;
 }
 
+void for_each_top_block(const Schedule& schedule, Callback<void(const BlockRef&)> visit,
+                        Direction direction) {
+  std::vector<BlockRef> blocks = handles_of(children_of(schedule.function().root, StmtKind::block));
+  if (direction == Direction::backwards) std::ranges::reverse(blocks);
+  for (const BlockRef& block : blocks) visit(by_name(schedule, block));
+}
+
 BlockRef by_name(const Schedule& schedule, const BlockRef& block) {
   return state_of(schedule).is_named_alone(block) ? BlockRef(block.name()) : block;
 }
@@ -98,29 +105,30 @@ void inline_if_cheap(const Planner& planner, const Pattern& pattern) {
 }
 
 void inline_cheap_blocks(const Planner& planner) {
-  for (const BlockRef& block : top_blocks(planner.schedule))
+  for_each_top_block(planner.schedule, [&](const BlockRef& block) {
     inline_if_cheap(planner, planner.classify(block));
+  });
 }
 
 void inline_operands(const Planner& planner) {
   const auto is_given = [](const Operand& input) {
     return input.source != Operand::Source::temporary;
   };
-  for (const BlockRef& block : top_blocks(planner.schedule)) {
+  for_each_top_block(planner.schedule, [&](const BlockRef& block) {
     const Pattern pattern = planner.classify(block);
     if (pattern.kind == Kind::unknown || pattern.reduces() || pattern.outputs.size() != 1 ||
         !std::ranges::all_of(pattern.inputs, is_given) ||
         !writes_temporaries(planner.schedule, pattern)) {
-      continue;
+      return;
     }
     const auto mixes_elements = [&](const Operand& input) {
       return input.source == Operand::Source::constant &&
              std::ranges::count(pattern.inputs, input.buffer, &Operand::buffer) > 1;
     };
     // That is better done once.
-    if (std::ranges::any_of(pattern.inputs, mixes_elements)) continue;
+    if (std::ranges::any_of(pattern.inputs, mixes_elements)) return;
     const std::vector<BlockRef> readers = consumers(planner.schedule, block);
-    if (readers.size() != 1) continue;
+    if (readers.size() != 1) return;
     const Pattern reader = planner.classify(readers.front());
     const auto slides = [&](const Operand& input) {
       return input.buffer == pattern.output().buffer && reader.slides(input);
@@ -130,10 +138,10 @@ void inline_operands(const Planner& planner) {
                            std::ranges::any_of(reader.inputs, [&](const Operand& input) {
                              return reader.slides(input);
                            });
-    if (!reader.reduces() || is_window || std::ranges::any_of(reader.inputs, slides)) continue;
+    if (!reader.reduces() || is_window || std::ranges::any_of(reader.inputs, slides)) return;
     planner.attempt(pattern, "inlining it into the operand of block " + reader.block.name(),
                     [&] { planner.schedule.compute_inline(block); });
-  }
+  });
 }
 
 }  // namespace loopwright::automatic

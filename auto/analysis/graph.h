@@ -13,6 +13,13 @@ namespace loopwright::automatic {
 /// by it, which keeps the trace short and readable.
 std::vector<BlockRef> top_blocks(const Schedule& schedule);
 
+enum class Direction : uint8_t { forwards, backwards };
+
+/// Visits those that there are now. A visit may take steps, which may give a new block the name of
+/// one that is still to come.
+void for_each_top_block(const Schedule& schedule, Callback<void(const BlockRef&)> visit,
+                        Direction direction = Direction::forwards);
+
 /// The same block by its name, unless another has that name too.
 BlockRef by_name(const Schedule& schedule, const BlockRef& block);
 

@@ -125,13 +125,13 @@ void separate_stages(const Planner& planner) {
   for (const Stmt& nest : function.body()) {
     if (nest.kind() == StmtKind::loop && is_loose(function, nest)) separate(planner, nest);
   }
-  for (const BlockRef& block : top_blocks(planner.schedule)) adopt_inits(planner, block);
+  for_each_top_block(planner.schedule, [&](const BlockRef& block) { adopt_inits(planner, block); });
 }
 
 void split_packed_axes(const Planner& planner) {
-  for (const BlockRef& block : top_blocks(planner.schedule)) {
+  for_each_top_block(planner.schedule, [&](const BlockRef& block) {
     const Pattern pattern = planner.classify(block);
-    if (!pattern.reduces() || pattern.nested) continue;
+    if (!pattern.reduces() || pattern.nested) return;
     std::vector<Expr> layout;
     std::string names;
     for (size_t axis = 0; axis < pattern.axes.size(); ++axis) {
@@ -145,10 +145,10 @@ void split_packed_axes(const Planner& planner) {
       layout.push_back(rest);
       if (!divisors.empty()) names += (names.empty() ? "" : ", ") + var.name();
     }
-    if (names.empty()) continue;
+    if (names.empty()) return;
     planner.attempt(pattern, "splitting " + names + " where the indices divide",
                     [&] { remap_iterators(planner.schedule, block, layout); });
-  }
+  });
 }
 
 }  // namespace loopwright::automatic

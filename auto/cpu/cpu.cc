@@ -12,8 +12,6 @@
 namespace loopwright::automatic {
 namespace {
 
-enum class Direction : uint8_t { forwards, backwards };
-
 /// Whether compiling computes the block, so that a call does not.
 bool is_precomputed(const Cpu& cpu, const Pattern& pattern) {
   const auto is_constant = [](const Operand& input) {
@@ -43,13 +41,12 @@ Cpu with_precomputed(Cpu cpu) {
 
 /// A block that an earlier one has taken into its loops is no longer a plain nest of its own.
 void for_each_free(const Cpu& cpu, Direction direction, void (*visit)(const Cpu&, const Pattern&)) {
-  std::vector<BlockRef> blocks = top_blocks(cpu.schedule);
-  if (direction == Direction::backwards) std::ranges::reverse(blocks);
-  for (const BlockRef& block : blocks) {
+  const auto if_free = [&](const BlockRef& block) {
     const Pattern pattern = cpu.classify(block);
     if (pattern.kind != Kind::unknown && !pattern.nested && !pattern.axes.empty())
       visit(cpu, pattern);
-  }
+  };
+  for_each_top_block(cpu.schedule, if_free, direction);
 }
 
 void tile(const Cpu& cpu, const Pattern& pattern) {

@@ -79,12 +79,12 @@ void update_copies(const Cpu& cpu, const Pattern& pattern, const Irregular& nest
 
 void spread_irregular_blocks(const Cpu& cpu) {
   if (cpu.machine.threads == 1) return;
-  for (const BlockRef& block : top_blocks(cpu.schedule)) {
+  for_each_top_block(cpu.schedule, [&](const BlockRef& block) {
     const std::optional<Irregular> nest = as_irregular(cpu, block);
-    if (!nest || nest->points(false) >= cpu.machine.threads) continue;
+    if (!nest || nest->points(false) >= cpu.machine.threads) return;
     if (nest->kind == Irregular::Kind::scan) scan_in_chunks(cpu, cpu.classify(block), *nest);
     if (nest->kind == Irregular::Kind::updates) update_copies(cpu, cpu.classify(block), *nest);
-  }
+  });
 }
 
 }  // namespace loopwright::automatic

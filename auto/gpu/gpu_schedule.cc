@@ -20,8 +20,6 @@
 namespace loopwright::automatic {
 namespace {
 
-enum class Order : uint8_t { forwards, backwards };
-
 /// What the passes that give loops to threads and buffers to the chip have against the function.
 std::optional<Error> obstacle_to_mapping(const Function& function, const Target& target) {
   return refusal_of(
@@ -39,12 +37,12 @@ class KernelPlanner {
     separate_stages(gpu_);
     const std::vector<BlockId> in_chains = take_chains();
     normalize_for_gpu(gpu_);
-    for (const BlockRef& block : top_blocks(gpu_.schedule)) {
+    for_each_top_block(gpu_.schedule, [&](const BlockRef& block) {
       if (in_chains.empty() || !contains(in_chains, gpu_.schedule.get(block).id))
         take_irregular(gpu_.classify(block));
-    }
+    });
     std::vector<BlockRef> tiled;
-    for_each_free(Order::forwards, [&](const Pattern& given) {
+    for_each_free(Direction::forwards, [&](const Pattern& given) {
       const Pattern pattern = with_roles(given);
       if (pattern.contraction &&
           (apply(multiply_on_tensor_cores, pattern) || apply(tile_contraction, pattern))) {
@@ -52,9 +50,10 @@ class KernelPlanner {
       }
     });
     absorb_sums_of_parts(gpu_, tiled);
-    for_each_free(Order::forwards, [&](const Pattern& one) { apply(join_vector_products, one); });
-    for_each_free(Order::backwards, [&](const Pattern& last) { apply(fuse_rows, last); });
-    for_each_free(Order::forwards, [&](const Pattern& pattern) {
+    for_each_free(Direction::forwards,
+                  [&](const Pattern& one) { apply(join_vector_products, one); });
+    for_each_free(Direction::backwards, [&](const Pattern& last) { apply(fuse_rows, last); });
+    for_each_free(Direction::forwards, [&](const Pattern& pattern) {
       const bool is_taken = pattern.reduces() ? apply(fuse_rows, pattern) ||
                                                     apply(share_tuple_reduction, pattern) ||
                                                     apply(reduce_columns, pattern)
@@ -68,13 +67,12 @@ class KernelPlanner {
 
  private:
   /// Visits each block that the rules so far have left.
-  void for_each_free(Order order, Callback<void(const Pattern&)> visit) const {
-    std::vector<BlockRef> blocks = top_blocks(gpu_.schedule);
-    if (order == Order::backwards) std::ranges::reverse(blocks);
-    for (const BlockRef& block : blocks) {
+  void for_each_free(Direction direction, Callback<void(const Pattern&)> visit) const {
+    const auto if_free = [&](const BlockRef& block) {
       const Pattern pattern = gpu_.classify(block);
       if (is_unscheduled(pattern)) visit(pattern);
-    }
+    };
+    for_each_top_block(gpu_.schedule, if_free, direction);
   }
 
   /// Returns the blocks of the kernels that it makes.

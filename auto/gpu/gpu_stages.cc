@@ -20,10 +20,10 @@ constexpr int kMaxFetchCost = 4;
 constexpr int64_t kUsesPerFetch = 128;
 
 void for_each_plain(const Gpu& gpu, void (*visit)(const Gpu&, const Pattern&)) {
-  for (const BlockRef& block : top_blocks(gpu.schedule)) {
+  for_each_top_block(gpu.schedule, [&](const BlockRef& block) {
     const Pattern pattern = gpu.classify(block);
     if (is_unscheduled(pattern)) visit(gpu, pattern);
-  }
+  });
 }
 
 bool is_short_reduction(const Pattern& pattern) {
@@ -140,8 +140,9 @@ std::optional<Pattern> pointwise_reader(const Gpu& gpu, const Pattern& pattern) 
 
 void normalize_for_gpu(const Gpu& gpu) {
   for_each_plain(gpu, write_out_window);
-  for (const BlockRef& block : top_blocks(gpu.schedule))
+  for_each_top_block(gpu.schedule, [&](const BlockRef& block) {
     inline_unless_epilogue(gpu, gpu.classify(block));
+  });
   for_each_plain(gpu, absorb_operand);
   split_packed_axes(gpu);
   for_each_plain(gpu, absorb_small_stencil);

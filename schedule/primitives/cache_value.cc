@@ -163,6 +163,7 @@ void cache_value(Call& call) {
   const Scope scope = call.scope("storage_scope");
   Block ahead{.name = inputs.empty() ? block.name + "_value"
                                      : fmt::format("{}_{}", inputs[0].name(), scope.name())};
+  if (ahead.name == block.name) ahead.name += "_value";
   Analyzer analyzer = analyzer_before(call.function, site.path);
   Substitution own;
   std::vector<Expr> shape;

@@ -129,12 +129,15 @@ TEST(Constants, WhatFollowsFromThemIsComputedOnceAndPrefetched) {
   const Buffer x = f.input("X", f32, {24, 400});
   const Buffer w = f.constant(Constant::copy_of("W", Tensor::random(f32, {401, 480}, 1)));
   const Buffer v = f.constant(Constant::copy_of("V", Tensor::random(f32, {480}, 2)));
-  const Buffer mixed = f.compute("M", {400, 480}, [&](Expr k, Expr j) { return w(k, j) - w(k + 1, j); });
+  const Buffer mixed =
+      f.compute("M", {400, 480}, [&](Expr k, Expr j) { return w(k, j) - w(k + 1, j); });
   const Buffer gain = f.compute("G", {480}, [&](Expr j) { return rsqrt(abs(v(j)) + 1); });
   const ReduceAxis k = reduce_axis("k", 400);
-  const Buffer sums = f.compute("S", {24, 480}, [&](Expr i, Expr j) { return sum(x(i, k) * mixed(k, j), k); });
+  const Buffer sums =
+      f.compute("S", {24, 480}, [&](Expr i, Expr j) { return sum(x(i, k) * mixed(k, j), k); });
   f.output(f.compute("Y", {24, 480}, [&](Expr i, Expr j) { return tanh(sums(i, j) * gain(j)); }));
-  EXPECT_THAT(checked_plan(f.build()), testing::ContainsRegex("packing M[^\n]* when it is compiled"));
+  EXPECT_THAT(checked_plan(f.build()),
+              testing::ContainsRegex("packing M[^\n]* when it is compiled"));
   Schedule schedule(f.build());
   auto_schedule(schedule, kSixteenRegisters);
   const std::string source = emit(schedule.function(), Target::cpu().with_vector_bytes(32));
@@ -142,6 +145,16 @@ TEST(Constants, WhatFollowsFromThemIsComputedOnceAndPrefetched) {
   EXPECT_THAT(source, testing::ContainsRegex("prefetch[^;]*&M_global"));
   // Else GCC spills a sum in the loop, for the sake of the epilogue.
   EXPECT_THAT(source, HasSubstr("= lw_parked"));
+}
+
+TEST(Spellings, APackMayGetTheNameOfALaterBlock) {
+  FunctionBuilder f("dense");
+  const Buffer x = f.input("X", f32, {24, 64});
+  const Buffer w = f.input("W", f32, {48, 64});
+  const ReduceAxis k = reduce_axis("k", 64);
+  f.output(f.compute("Y", {24, 48}, [&](Expr i, Expr j) { return sum(x(i, k) * w(j, k), k); }));
+  f.output(f.compute("W_global", {48, 64}, [&](Expr j, Expr c) { return w(j, c) + 1; }));
+  EXPECT_THAT(checked_plan(f.build()), HasSubstr("packing W"));
 }
 
 TEST(Constants, WhatACallChangesIsNotComputedAhead) {

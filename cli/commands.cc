@@ -70,12 +70,14 @@ Flags flags_of(EmitOptions& o) {
 }
 
 Flags flags_of(ExportOptions& o) {
-  return program_flags(o.program, kRequired) +
-         Flags{link_flag(o.links),
-               {"--name", "NAME", &o.name, "The name of the C function and of its files"},
-               {"--weights-file", "", &o.weights_file,
-                "Put the constants in a file that the code maps"},
-               {"-o,--output", "FOLDER", &o.output, "Where to put the files", kRequired}};
+  return program_flags(o.program) +
+         Flags{
+             link_flag(o.links),
+             {"--name", "NAME", &o.name, "The name of the C function and of its files"},
+             {"--weights-file", "", &o.weights_file,
+              "Put the constants in a file that the code maps"},
+             {"--freestanding", "", &o.freestanding, "C99 for a machine with no operating system"},
+             {"-o,--output", "FOLDER", &o.output, "Where to put the files", kRequired}};
 }
 
 Flags flags_of(RunOptions& o) {

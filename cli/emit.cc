@@ -30,11 +30,18 @@ void emit_command(const EmitOptions& options) {
 }
 
 void export_command(const ExportOptions& options) {
+  if (options.program.target.empty() && !options.freestanding)
+    throw UsageError{"--target is required, unless --freestanding is given"};
+  if (options.freestanding && options.weights_file)
+    throw UsageError{"--freestanding has no files, so it cannot take --weights-file"};
   const Target target = target_of(options.program);
   const Function function = fixed_function(options.program, target);
-  const std::vector<ExportedFile> files = export_source(
-      function, target, options.name, {.externs = externs_of(options.links)},
-      options.weights_file ? ExportedConstants::in_file : ExportedConstants::in_source);
+  const CompileOptions how = {.externs = externs_of(options.links)};
+  const auto constants =
+      options.weights_file ? ExportedConstants::in_file : ExportedConstants::in_source;
+  const std::vector<ExportedFile> files =
+      options.freestanding ? export_freestanding(function, target, options.name, how)
+                           : export_source(function, target, options.name, how, constants);
   // If the folder cannot be made, writing the first file says why.
   std::error_code ignored;
   std::filesystem::create_directories(options.output, ignored);

@@ -71,6 +71,7 @@ struct ExportOptions {
   std::string name;  ///< Empty for the function's own.
   std::string output;
   bool weights_file = false;
+  bool freestanding = false;
 };
 void export_command(const ExportOptions& options);
 

@@ -11,6 +11,8 @@ if(NOT CUDAToolkit_FOUND)
   message(STATUS "No CUDA Toolkit: the tests that need it will be skipped")
 endif()
 
+string(REGEX MATCH sanitize LOOPWRIGHT_SANITIZED "${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_DEBUG}")
+
 file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(list IN LISTS lists)
   cmake_path(GET list PARENT_PATH folder)

@@ -20,22 +20,42 @@ static inline int lw_in_bounds(const lw_runtime* rt, int site, int64_t index, in
 }
 )";
 
-/// These accept what Signature does.
-constexpr std::string_view kOverlaps = R"(// Steps and widths are in bits.
+constexpr std::string_view kFreestandingInBounds =
+    R"(static inline int lw_in_bounds(const lw_runtime* rt, int site, int64_t index, int64_t extent) {
+  if (index >= 0 && index < extent) return 1;
+  if (*rt->failed_site < 0) *rt->failed_site = site;
+  return 0;
+}
+)";
+
+constexpr std::string_view kFreestandingRefuse = R"(static int lw_refuse(const char* message) {
+  lw_message = message;
+  return 2;
+}
+)";
+
+/// These three accept what Signature does.
+constexpr std::string_view kArraySpans = R"(// Steps and widths are in bits.
 typedef struct { int64_t extent, step; } lw_axis;
 typedef struct { int64_t start, width, rank; const lw_axis* axes; } lw_array;
+
+static int64_t lw_step(const lw_array* a, int d) {
+  return a->axes[d].step < 0 ? -a->axes[d].step : a->axes[d].step;
+}
 
 // The bits from its lowest element to the end of its highest, but for steps of whole `pitch`es.
 static int64_t lw_span(const lw_array* a, int64_t pitch) {
   int64_t bits = a->width;
   for (int d = 0; d < a->rank; ++d) {
-    const int64_t step = __builtin_llabs(a->axes[d].step);
+    const int64_t step = lw_step(a, d);
     if (a->axes[d].extent <= 0) return 0;
     if (pitch == 0 || step % pitch != 0) bits += (a->axes[d].extent - 1) * step;
   }
   return bits;
 }
+)";
 
+constexpr std::string_view kOverlaps = R"(
 static inline int64_t lw_lowest(const lw_array* a) {
   int64_t bit = 0;
   for (int d = 0; d < a->rank; ++d) {
@@ -50,20 +70,22 @@ static inline int lw_overlap(const lw_array* a, const lw_array* b) {
   const int64_t own = lw_span(a, 0), other = lw_span(b, 0);
   if (own == 0 || other == 0 || distance >= own || -distance >= other) return 0;
   for (int d = 0; d < a->rank; ++d) {
-    const int64_t pitch = __builtin_llabs(a->axes[d].step);
+    const int64_t pitch = lw_step(a, d);
     const int64_t column = pitch == 0 ? 0 : (distance % pitch + pitch) % pitch;
     if (column >= lw_span(a, pitch) && column + lw_span(b, pitch) <= pitch) return 0;
   }
   return 1;
 }
+)";
 
+constexpr std::string_view kRepeats = R"(
 // Elements are distinct if each step passes all that the smaller ones span.
 static inline int lw_repeats(const lw_array* a) {
   for (int d = 0; d < a->rank && lw_span(a, 0) > 0; ++d) {
-    const int64_t step = __builtin_llabs(a->axes[d].step);
+    const int64_t step = lw_step(a, d);
     int64_t spanned = 0;
     for (int e = 0; e < a->rank; ++e) {
-      const int64_t other = __builtin_llabs(a->axes[e].step);
+      const int64_t other = lw_step(a, e);
       if (e != d && other <= step) spanned += (a->axes[e].extent - 1) * other;
     }
     if (a->axes[d].extent > 1 && step <= spanned) return 1;
@@ -77,14 +99,15 @@ static inline int lw_repeats(const lw_array* a) {
 Code CEmitter::expression(const Expr& expr) {
   const std::optional<BoundsCheck> check = BoundsCheck::of(expr);
   if (!check) return CVectorEmitter::expression(expr);
-  require("lw_in_bounds", [] { return std::string(kInBounds); });
+  require("lw_in_bounds",
+          [&] { return std::string(is_freestanding() ? kFreestandingInBounds : kInBounds); });
   return c_call(
       "lw_in_bounds",
       {{"rt"}, {sites_.name_of(check->site)}, expression(check->index), expression(check->extent)});
 }
 
 void CEmitter::refuse_if(const std::string& condition, const std::string& message) {
-  require("lw_refuse", [] { return "static int lw_refuse(const char* message);\n"; });
+  if (is_freestanding()) require("lw_refuse", [] { return std::string(kFreestandingRefuse); });
   line(fmt::format("if ({}) return lw_refuse({});", condition, c_string(message).text));
 }
 
@@ -115,7 +138,7 @@ void CEmitter::check_arrays() {
     if (param.buffer.defined()) arrays.push_back(param.buffer);
   }
   if (arrays.empty()) return;
-  require("lw_array", [] { return std::string(kOverlaps); });
+  require("lw_array", [] { return std::string(kArraySpans); });
   open("");
   for (size_t at = 0; at < arrays.size(); ++at) {
     const Buffer& array = arrays[at];
@@ -127,8 +150,9 @@ void CEmitter::check_arrays() {
     }
     line(fmt::format("const lw_axis lw_axes{}[] = {{{}}};", at,
                      fill.empty() ? "{1, 0}" : absl::StrJoin(fill, ", ")));
-    line(fmt::format("const lw_array lw_array{0} = {{(int64_t){1}, {2}, {3}, lw_axes{0}}};", at,
-                     name_of(array), width, array.rank()));
+    line(fmt::format(
+        "const lw_array lw_array{0} = {{(int64_t)(uintptr_t){1}, {2}, {3}, lw_axes{0}}};", at,
+        name_of(array), width, array.rank()));
     const int alignment = std::max(array.info().alignment, size_of(array.dtype()));
     refuse_if(
         fmt::format("lw_array{0}.start % {1} != 0 && lw_span(&lw_array{0}, 0) > 0", at, alignment),
@@ -139,11 +163,13 @@ void CEmitter::check_arrays() {
     const std::string& name = arrays[at].name();
     if (!written.contains(arrays[at])) continue;
     if (!arrays[at].info().strides.empty()) {
+      require("lw_repeats", [] { return std::string(kRepeats); });
       refuse_if(fmt::format("lw_repeats(&lw_array{})", at),
                 name + " is written, and its strides may make its elements overlap");
     }
     for (size_t other = 0; other < arrays.size(); ++other) {
       if (other == at) continue;
+      require("lw_overlap", [] { return std::string(kOverlaps); });
       refuse_if(fmt::format("lw_overlap(&lw_array{}, &lw_array{})", at, other),
                 fmt::format("{} is written, and overlaps {}", name, arrays[other].name()));
     }

@@ -53,6 +53,7 @@ Code CEmitter::bytes_of(const Buffer& buffer) {
 
 void CEmitter::allocate(const Alloc& alloc) {
   const Buffer& buffer = alloc.buffer;
+  if (is_freestanding()) return place(buffer);
   const Code bytes = bytes_of(buffer);
   if (alloc.storage != Storage::scoped) return allocate_on_heap(buffer, bytes, alloc.storage);
   if (!bytes.is_int)
@@ -77,6 +78,7 @@ void CEmitter::allocate_on_heap(const Buffer& buffer, const Code& bytes, Storage
 }
 
 void CEmitter::release(const Buffer& buffer) {
+  if (is_freestanding()) return;
   line(fmt::format("rt->{}(rt, {});", on_device_.contains(buffer) ? "device_free" : "free",
                    name_of(buffer)));
 }

@@ -55,6 +55,13 @@ bool CEmitter::serial_nest(const Stmt& stmt) {
   return true;
 }
 
+std::string CEmitter::text_of_nests() const {
+  std::string text;
+  for (const NestUse& use : nest_uses_)
+    text += nests_[use.nest].uses == 1 ? use.in_place : listed("", use.arguments);
+  return text;
+}
+
 std::string CEmitter::with_nests(std::string_view host) {
   size_t count = 0;
   std::vector<std::string> called(nests_.size());
@@ -63,6 +70,7 @@ std::string CEmitter::with_nests(std::string_view host) {
       if (nests_[at].uses == 1) continue;
       called[at] = fmt::format("lw_nest_{}", count++);
       open(listed("static int " + called[at], nests_[at].declared));
+      ignore_unused(nests_[at].declared, nests_[at].body);
       lines(nests_[at].body);
       line("return 0;");
       close();

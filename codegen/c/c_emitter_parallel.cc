@@ -107,7 +107,7 @@ std::string CEmitter::outline(For loop, const std::vector<std::pair<Buffer, Var>
   std::vector<std::string> sites;
   for (const size_t site : task.sites) {
     interface.add("int " + SiteNames::parameter(sites.size()),
-                  fmt::format("(int)(int64_t)args[{}]", interface.packed.size() + sites.size()));
+                  fmt::format("(int)(uintptr_t)args[{}]", interface.packed.size() + sites.size()));
     sites.push_back(fmt::format("(void*){}", site));
   }
   interface.add("int64_t begin", "begin");
@@ -123,6 +123,7 @@ std::string CEmitter::outline(For loop, const std::vector<std::pair<Buffer, Var>
   if (!is_new) return task_name;
   outlined_ += capture([&] {
     open(listed("static int " + name, interface.declared));
+    ignore_unused(interface.declared, task.body);
     lines(task.body);
     line("return 0;");
     close();
@@ -132,7 +133,9 @@ std::string CEmitter::outline(For loop, const std::vector<std::pair<Buffer, Var>
                     "end, int worker)",
                     task_name));
     line("void** args = (void**)closure;");
-    line(listed("return " + name, interface.unpacked, ";"));
+    const std::string call = listed("return " + name, interface.unpacked, ";");
+    ignore_unused({"args", "worker"}, call);
+    line(call);
     close();
     line("");
   });

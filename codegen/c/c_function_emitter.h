@@ -57,6 +57,8 @@ class CEmitter final : public CVectorEmitter {
                             std::string_view tail = "");
 
   void statement(const Stmt& stmt) override;
+  /// In an exported file, it also casts to void what is declared and never read.
+  size_t statement_run(std::span<const Stmt> statements) override;
   void for_loop(const Stmt& stmt, const For& loop);
 
   // ---- Functions.
@@ -72,9 +74,14 @@ class CEmitter final : public CVectorEmitter {
   Outlined outlined(const Stmt& stmt, Callback<void()> emit);
   void lines(std::string_view text);
 
+  /// Writes a cast to void of each of the `declared` parameters that is not among `used`.
+  void ignore_unused(const std::vector<std::string>& declared, std::string_view used);
+
   // ---- Serial nests.
   /// Writes a mark for an outermost loop that only computes, and returns false for any other.
   bool serial_nest(const Stmt& stmt);
+  /// The code that with_nests() will put for the marks.
+  std::string text_of_nests() const;
   /// `host` with a call or the nest itself for each mark, after the functions that it calls.
   std::string with_nests(std::string_view host);
 
@@ -120,6 +127,20 @@ class CEmitter final : public CVectorEmitter {
   std::string declare_extern(const Expr& call);
   std::string callback_definition(const Expr& call, const std::string& name,
                                   const std::vector<std::string>& types);
+
+  // ---- Freestanding C.
+  bool is_freestanding() const { return options_.arenas != nullptr; }
+  std::string freestanding_preamble() const;
+  /// What check_arrays() does, with the arenas too, and with no division of 64 bits.
+  void check_spans();
+  void narrow_indices();
+  /// Declares a temporary, in its arena or on the stack.
+  void place(const Buffer& buffer);
+  std::string type_name(Type type) override;
+  Code operation(Op op, DType type, std::vector<Code> operands) override;
+  std::string half_conversion(DType half, bool widen) override;
+  std::string count_bits(Op op, int bits) override;
+  std::string math_function(std::string_view name) override;
 
   const CEmitOptions& options_;
   SiteNames sites_;

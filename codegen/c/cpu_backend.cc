@@ -1,32 +1,18 @@
 // The back end of `cpu`: one program in C, which the host's compiler builds.
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <unordered_map>
 
 #include "codegen/c/extern_types.h"
-#include "codegen/c/standalone_runtime.h"
 #include "codegen/call/backend.h"
 #include "codegen/call/constants.h"
 #include "codegen/compile.h"
 #include "codegen/constant_work.h"
+#include "codegen/standalone/hosted.h"
 #include "ir/traverse.h"
 
 namespace loopwright {
 namespace {
-
-std::string c_file(const GeneratedCode& code, const std::string& definition) {
-  return fmt::format(R"({}{}
-#include <pthread.h>
-#include <unistd.h>
-
-#ifndef LW_THREADS
-#define LW_THREADS sysconf(_SC_NPROCESSORS_ONLN)
-#endif
-{}{})",
-                     code.host.source, definition, kStandaloneHost, kStandaloneCpu);
-}
 
 /// `function` with constants in place of what depends on constants alone.
 Function with_constant_work_done(const Function& function, const Target& target, int threads) {
@@ -68,11 +54,8 @@ class CpuBackend final : public Backend {
 
   std::string source(GeneratedCode code) const override { return std::move(code.host.source); }
 
-  ExportForm export_form(const Target& /*target*/, const std::string& symbol) const override {
-    return {.file = symbol + ".c",
-            .build_command = fmt::format(
-                "cc -O2 -march=native -fno-math-errno -c {}.c, and link with -lm -pthread", symbol),
-            .text = c_file};
+  std::vector<ExportedFile> exported(const ExportJob& job) const override {
+    return export_for_cpu(job);
   }
 
   Processor open(const Target& /*target*/, const CompileOptions& /*options*/) const override {

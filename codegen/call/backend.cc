@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "codegen/standalone/c_interface.h"
+
 namespace loopwright {
 
 const Backend& Backend::of(const Target& target) {
@@ -27,9 +29,9 @@ Function Backend::lower(const Function& safe, const Target& target, const Compil
   return lowered;
 }
 
-ExportForm Backend::export_form(const Target& target, const std::string& /*symbol*/) const {
+std::vector<ExportedFile> Backend::exported(const ExportJob& job) const {
   throw Error(ErrorCode::invalid_argument,
-              fmt::format("the target {} has no source to export", to_string(target)))
+              fmt::format("the target {} has no source to export", to_string(job.target)))
       .with_help("export for cpu or cuda");
 }
 

@@ -18,15 +18,8 @@ struct Processor {
   std::optional<CudaDevice> device = {};
 };
 
-/// What the exported files of a back end look like.
-struct ExportForm {
-  std::string file;  ///< The name of the source.
-  std::string build_command;
-  std::string_view linkage;  ///< What precedes the definition of a C function.
-  bool uploads_constants = false;
-  /// The source, around the definition of the exported function.
-  std::string (*text)(const GeneratedCode& code, const std::string& definition) = nullptr;
-};
+struct ExportJob;
+struct ExportedFile;
 
 /// All that differs between targets once a function is scheduled: the passes, the emitter and the
 /// loader. Compiling calls open(), fit(), lower(), generate(), build() and load(); `emit` and
@@ -45,8 +38,8 @@ class Backend {
                                  bool standalone) const = 0;
   /// What `emit` gives.
   virtual std::string source(GeneratedCode code) const = 0;
-  /// For the C function `symbol`. By default it throws that there is nothing to export.
-  virtual ExportForm export_form(const Target& target, const std::string& symbol) const;
+  /// What export_source() gives. By default it throws that there is nothing to export.
+  virtual std::vector<ExportedFile> exported(const ExportJob& job) const;
 
   virtual Processor open(const Target& target, const CompileOptions& options) const = 0;
   /// The nearest target to `wanted` whose code runs on `processor`.

@@ -47,7 +47,9 @@ Function with_constants_as_params(Function lowered, bool on_device) {
 }
 
 std::string constant_arrays(const std::vector<Constant>& constants) {
-  std::string text;
+  std::string text =
+      "\n// C promises strings of only 4,095 bytes, and GCC and Clang take any.\n"
+      "#pragma GCC diagnostic ignored \"-Woverlength-strings\"";
   std::string table;
   for (size_t at = 0; at < constants.size(); ++at) {
     text += fmt::format("\n__attribute__((aligned({}))) static const char lw_constant{}[] =",
@@ -84,10 +86,9 @@ ConstantsFile constants_file(const std::vector<Constant>& constants) {
 #define LW_FILE_BYTES {}
 static int lw_has_constants;
 static int lw_load_constants(const char* path);
-static int lw_refuse(const char* message);
 static struct {{ const char* data; int64_t bytes, offset; }} lw_constants[] = {{{}}};
 )",
-                                        header, total, constants.empty() ? "{0}" : table)};
+                                        header, total, constants.empty() ? "{0, 0, 0}" : table)};
 }
 
 }  // namespace loopwright

@@ -1,47 +1,18 @@
 // The back ends of `cuda` and `sim`: kernels in CUDA, and a host program in C that launches them.
 // They differ only in the device that they open.
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "codegen/c/extern_types.h"
-#include "codegen/c/standalone_runtime.h"
 #include "codegen/call/backend.h"
 #include "codegen/call/constants.h"
 #include "codegen/cuda/cuda_emitter.h"
 #include "codegen/cuda/cuda_intrinsics.h"
+#include "codegen/standalone/hosted.h"
 #include "runtime/cpu/c_compiler.h"
 
 namespace loopwright {
 namespace {
-
-/// The host's half is in a namespace, since both halves define helpers of the same names.
-std::string cuda_file(const GeneratedCode& code, const std::string& definition) {
-  std::string kernels;
-  for (const DeviceKernel& kernel : code.device.kernels)
-    kernels += fmt::format("(const void*)::{}, ", kernel.name);
-  return fmt::format(R"({}
-namespace lw_host {{
-
-{}{}
-}}  // namespace lw_host
-
-#include <pthread.h>
-
-#include <algorithm>
-#include <vector>
-
-namespace lw_host {{
-
-static const void* const lw_kernels[] = {{{}0}};
-{}{}{}
-}}  // namespace lw_host
-)",
-                     code.device.source, code.host.source, definition, kernels, kStandaloneHost,
-                     kStandaloneCuda,
-                     code.lowered.constants.empty() ? "" : kStandaloneCudaConstants);
-}
 
 class CudaBackend : public Backend {
  public:
@@ -65,12 +36,8 @@ class CudaBackend : public Backend {
 
   std::string source(GeneratedCode code) const override { return std::move(code.device.source); }
 
-  ExportForm export_form(const Target& target, const std::string& symbol) const override {
-    return {.file = symbol + ".cu",
-            .build_command = fmt::format("nvcc -arch={} -c {}.cu", target.arch(), symbol),
-            .linkage = "extern \"C\" ",
-            .uploads_constants = true,
-            .text = cuda_file};
+  std::vector<ExportedFile> exported(const ExportJob& job) const override {
+    return export_for_gpu(job);
   }
 
   Processor open(const Target& /*target*/, const CompileOptions& options) const override {

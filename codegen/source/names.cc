@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "ir/op.h"
+#include "runtime/os/shared_library.h"
 
 namespace loopwright {
 namespace {
@@ -108,6 +109,11 @@ bool is_keyword(std::string_view name) {
          (name.ends_with("_t") &&
           (name.find("int") != std::string_view::npos || name.starts_with("char") ||
            is_listed(" size_t ptrdiff_t wchar_t clock_t time_t ", name)));
+}
+
+bool is_in_c_library(const std::string& name) {
+  // The lookup also searches the C library, which this one needs.
+  return SharedLibrary("libm.so.6").find<void*>(name.c_str()) != nullptr;
 }
 
 std::string Names::fresh(std::string_view hint) {

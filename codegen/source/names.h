@@ -12,6 +12,8 @@ namespace loopwright {
 bool is_identifier(std::string_view name);
 /// Whether C, C++ or CUDA has `name` as a keyword, or generated code uses it for its own ends.
 bool is_keyword(std::string_view name);
+/// Whether this machine's C library or libm defines `name`.
+bool is_in_c_library(const std::string& name);
 
 /// Turns users' names into identifiers that are safe in C and CUDA and distinct within a scope.
 class Names {

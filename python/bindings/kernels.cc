@@ -211,17 +211,20 @@ void bind_kernels(nb::module_& module) {
   module.def("emit", [](const Function& function, const Target& target, const Externs& externs) {
     return without_gil([&] { return emit(function, target, {.externs = externs}); });
   });
-  module.def("export_source", [](const Function& function, const Target& target,
-                                 const std::string& name, const Externs& externs, bool in_file) {
-    const auto constants = in_file ? ExportedConstants::in_file : ExportedConstants::in_source;
-    std::map<std::string, nb::bytes> files;
-    for (const ExportedFile& file : without_gil([&] {
-           return export_source(function, target, name, {.externs = externs}, constants);
-         })) {
-      files[file.name] = nb::bytes(file.text.data(), file.text.size());
-    }
-    return files;
-  });
+  module.def(
+      "export_source", [](const Function& function, const Target& target, const std::string& name,
+                          const Externs& externs, bool in_file, bool freestanding) {
+        const auto constants = in_file ? ExportedConstants::in_file : ExportedConstants::in_source;
+        std::map<std::string, nb::bytes> files;
+        for (const ExportedFile& file : without_gil([&] {
+               if (freestanding)
+                 return export_freestanding(function, target, name, {.externs = externs});
+               return export_source(function, target, name, {.externs = externs}, constants);
+             })) {
+          files[file.name] = nb::bytes(file.text.data(), file.text.size());
+        }
+        return files;
+      });
   module.def("make_arguments", random_arguments);
   module.def("check", check_kernel);
   module.def("tune", search, "function"_a, "target"_a, "arguments"_a, "random"_a, "space"_a.none(),

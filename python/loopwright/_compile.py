@@ -127,16 +127,20 @@ def export(
     sizes: Sizes = None,
     link: Link = (),
     weights_file: bool = False,
+    freestanding: bool = False,
 ) -> dict[str, str]:
     """A header and a source that need no Loopwright, by file name. `folder` gets them too.
 
-    With `weights_file`, it also gets the constants, in a file that the C code maps.
+    With `weights_file`, it also gets the constants, in a file that the C code maps. With
+    `freestanding`, the source is C99 for a machine with no operating system.
     """
     if weights_file and folder is None:
         raise Error("a file of weights needs a folder")
+    if weights_file and freestanding:
+        raise Error("freestanding C has no files, so its weights stay in its source")
     target = _core.to_target(target)
     function = scheduled(program, target, schedule, sizes)
-    files = _core.export_source(function, target, name, externs_of(link), weights_file)
+    files = _core.export_source(function, target, name, externs_of(link), weights_file, freestanding)
     if folder is not None:
         Path(folder).mkdir(parents=True, exist_ok=True)
         for file, data in files.items():

@@ -1,3 +1,7 @@
 loopwright_add_tests(cli USES ir PRIVATE nlohmann_json::nlohmann_json)
 add_dependencies(cli_test loopwright)
 target_compile_definitions(cli_test PRIVATE LOOPWRIGHT_COMMAND="$<TARGET_FILE:loopwright>")
+if(NOT LOOPWRIGHT_SANITIZED)
+  add_dependencies(cli_test stand_in)
+  target_compile_definitions(cli_test PRIVATE LOOPWRIGHT_STAND_IN="$<TARGET_FILE_DIR:stand_in>")
+endif()

@@ -2,12 +2,13 @@
 // compares every element with the interpreter's. None may be refused, or fail to compile.
 //
 //   program_fuzz [count=20000] [seed=0] [together=6] [cpu=1] [sim=1] [wide=20] [failures=5]
-//                [respell=0] [print=0]
+//                [respell=0] [export=0] [print=0]
 //
 // Program i comes from seed + i. Starting a compiler costs more than most programs do, so after
 // they are scheduled, `together` of them become one function. Those share a machine, and one of the
 // C compilers that are installed, unless LOOPWRIGHT_CC is set. One machine in `wide` has
 // vectors of 64 bytes. With respell=1 stages may lack blocks, and operands be packed or gathered.
+// With export=1 they also run as exported C, hosted and freestanding, which must give no warning.
 // With print=1 the programs are only printed.
 
 #include <absl/strings/numbers.h>
@@ -28,6 +29,7 @@
 #include "runtime/os/file.h"
 #include "runtime/os/process.h"
 #include "support/c_compilers.h"
+#include "support/exported.h"
 
 namespace loopwright::fuzz {
 namespace {
@@ -67,6 +69,7 @@ struct Setting {
   CpuMachine cpu = {};
   GpuMachine gpu = {};
   std::string compiler;
+  bool exports = false;
 };
 
 /// Small caches and few processors bring the rules for large work within reach of small programs.
@@ -121,6 +124,32 @@ void compile_for_avx512([[maybe_unused]] const Function& function,
 #endif
 }
 
+void compare_all(std::span<const Sample> samples, size_t run, std::span<const ParamValue> actual) {
+  for (const Sample& sample : samples) {
+    sample.compare(sample.runs[run], actual.first(sample.params.size()));
+    actual = actual.subspan(sample.params.size());
+  }
+}
+
+std::vector<ParamValue> arguments_of(std::span<const Sample> samples, size_t run) {
+  std::vector<ParamValue> arguments;
+  for (const Sample& sample : samples)
+    extend(arguments, clone_arguments(sample.runs[run].arguments));
+  return arguments;
+}
+
+void check_exports(std::span<const Sample> samples, const Function& whole, const Setting& setting) {
+  Sizes sizes;
+  for (const Sample& sample : samples)
+    sizes.insert(sample.runs[0].sizes.begin(), sample.runs[0].sizes.end());
+  ExportedCall hosted(whole, arguments_of(samples, 0), sizes);
+  compare_all(samples, 0, hosted.run(export_source(whole, setting.target, "f"), setting.compiler));
+  const Function fixed = specialize(whole, sizes);
+  ExportedCall bare(fixed, arguments_of(samples, 0));
+  compare_all(samples, 0,
+              bare.run(export_freestanding(fixed, setting.target, "f"), setting.compiler));
+}
+
 /// Throws unless the programs, run one after another in one function, give the right results.
 void check(std::span<const Sample> samples, const Setting& setting) {
   Function whole = {.name = "main"};
@@ -134,19 +163,14 @@ void check(std::span<const Sample> samples, const Setting& setting) {
   }
   const UsingCompiler chosen(setting.compiler);
   whole = whole.with_body(std::move(body));
+  if (setting.exports) return check_exports(samples, whole, setting);
   const Kernel kernel = compile(whole, setting.target);
   if (setting.target.vector_bytes() == 64 && Target::cpu().vector_bytes() < 64)
     compile_for_avx512(whole, setting);
   for (size_t run = 0; run < Sample::kRuns; ++run) {
-    std::vector<ParamValue> arguments;
-    for (const Sample& sample : samples)
-      extend(arguments, clone_arguments(sample.runs[run].arguments));
+    const std::vector<ParamValue> arguments = arguments_of(samples, run);
     kernel.call(arguments);
-    std::span<const ParamValue> rest = arguments;
-    for (const Sample& sample : samples) {
-      sample.compare(sample.runs[run], rest.first(sample.params.size()));
-      rest = rest.subspan(sample.params.size());
-    }
+    compare_all(samples, run, arguments);
   }
 }
 
@@ -190,9 +214,11 @@ int run_together(int64_t first, int64_t count, const Options& options,
   int failures = 0;
   Dice dice(~static_cast<uint64_t>(first / options.at("together")));
   for (const bool on_sim : {false, true}) {
-    const Setting setting =
-        random_setting(dice, on_sim, std::max<int>(options.at("wide"), 1), compilers);
+    Setting setting = random_setting(dice, on_sim, std::max<int>(options.at("wide"), 1), compilers);
     if (options.at("print") == 0 && options.at(on_sim ? "sim" : "cpu") != 0)
+      failures += count_failures(samples, setting);
+    setting.exports = true;
+    if (options.at("print") == 0 && options.at("export") != 0 && !on_sim)
       failures += count_failures(samples, setting);
   }
   std::fflush(stdout);
@@ -230,9 +256,9 @@ int run(Options options) {
 }  // namespace loopwright::fuzz
 
 int main(int argc, char** argv) {
-  loopwright::fuzz::Options options = {{"count", 20000}, {"seed", 0},    {"together", 6},
-                                       {"cpu", 1},       {"sim", 1},     {"wide", 20},
-                                       {"failures", 5},  {"respell", 0}, {"print", 0}};
+  loopwright::fuzz::Options options = {
+      {"count", 20000}, {"seed", 0},     {"together", 6}, {"cpu", 1},   {"sim", 1},
+      {"wide", 20},     {"failures", 5}, {"respell", 0},  {"print", 0}, {"export", 0}};
   for (int at = 1; at < argc; ++at) {
     const std::pair<std::string, std::string> option = absl::StrSplit(argv[at], '=');
     if (!options.contains(option.first) ||

@@ -1,0 +1,5 @@
+loopwright_add_tests(export USES auto)
+if(NOT LOOPWRIGHT_SANITIZED)
+  add_dependencies(export_test stand_in)
+  target_compile_definitions(export_test PRIVATE LOOPWRIGHT_STAND_IN="$<TARGET_FILE:stand_in>")
+endif()

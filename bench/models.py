@@ -7,11 +7,13 @@ Each row is a process of its own, with empty caches. Inductor freezes the weight
 
 import multiprocessing
 import os
+import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -38,7 +40,26 @@ def in_onnx_runtime(model: Any, inputs: Any, threads: int, folder: str) -> Calla
     options.add_session_config_entry("session.force_spinning_stop", "1")
     session = onnxruntime.InferenceSession(path, options)
     named = {one.name: x.numpy() for one, x in zip(session.get_inputs(), inputs, strict=True)}
+    np.savez(f"{folder}/inputs.npz", **named)
     return lambda: session.run(None, named)[0]
+
+
+def compare_memory(folder: str) -> None:
+    def run(side: str) -> str:
+        script = Path(__file__).with_name("model_memory.py")
+        command = [
+            sys.executable,
+            str(script),
+            side,
+            f"{folder}/model.onnx",
+            f"{folder}/inputs.npz",
+        ]
+        return subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()
+
+    print(
+        f"  its ONNX file: cold {run('ours')}, cached {run('ours')}, ONNX Runtime {run('theirs')}",
+        flush=True,
+    )
 
 
 def compare_model(name: str, threads: int, folder: str) -> float:
@@ -56,6 +77,10 @@ def compare_model(name: str, threads: int, folder: str) -> float:
         calls[side] = partial(torch.compile(model, fullgraph=True, **how), *inputs)
         return seconds_of(calls[side])
 
+    # What PyTorch takes before any back end, and what it imports on the way.
+    torch.compile(torch.sin, backend="aot_eager")(torch.ones(1))
+    capture = first_call("ours", backend="eager")
+    torch._dynamo.reset()
     cold = first_call("ours", backend="loopwright")
     torch._dynamo.reset()
     cached = first_call("ours", backend="loopwright")
@@ -71,10 +96,13 @@ def compare_model(name: str, threads: int, folder: str) -> float:
     ratio = min(least.values()) / ours
     others = "  ".join(f"{side} {seconds * 1e3:.1f}" for side, seconds in least.items())
     compiling = f"first call {cold:.1f} s, cached {cached:.1f}, Inductor {theirs:.1f}"
+    compiling += f", capture alone {capture:.1f}"
     print(
         f"{name + f' {threads}t':<16}{ours * 1e3:8.1f} ms{ratio:6.2f}  {others}; {compiling}",
         flush=True,
     )
+    if threads == 1:
+        compare_memory(folder)
     return ratio
 
 

@@ -1,5 +1,6 @@
 // What the importers of models need beyond the builder.
 
+#include <malloc.h>
 #include <nanobind/stl/pair.h>
 
 #include "binding.h"
@@ -17,6 +18,12 @@ void bind_models(nb::module_& module) {
     const std::optional<std::string> found = find_cached(key);
     if (!found) return std::nullopt;
     return nb::bytes(found->data(), found->size());
+  });
+  // The compiler's trees are freed in small pieces, which glibc would keep.
+  module.def("trim_memory", [] {
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
   });
   module.def("store_cached", [](const std::string& key, const nb::bytes& bytes) {
     store_cached(key, {bytes.c_str(), bytes.size()});

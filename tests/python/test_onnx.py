@@ -79,6 +79,15 @@ def test_symbolic_axes_and_external_data_compile_once(tmp_path):
         run(ids_of(1, 41))
     with pytest.raises(lw.Error, match="bounds"):
         run(ids_of(1, 4) + 100)
+    with (tmp_path / "data").open("ab") as file:
+        file.write(b"more")
+    with pytest.raises(lw.Error, match="has changed"):
+        run(ids_of(1, 4))
+    stored.graph.initializer[0].external_data[0].value = "../data"
+    (tmp_path / "inner").mkdir()
+    (tmp_path / "inner/model.onnx").write_bytes(stored.SerializeToString())
+    with pytest.raises(lw.Error, match="outside"):
+        lw.from_onnx(tmp_path / "inner/model.onnx")
     (tmp_path / "data").unlink()
     with pytest.raises(lw.Error, match="cannot read the weight 'Words'"):
         lw.from_onnx(tmp_path / "model.onnx")

@@ -194,6 +194,13 @@ def test_windows():
     )
 
 
+def test_a_pool_of_channels_last_keeps_to_one_kernel():
+    x = torch.randn(2, 5, 4, 8).permute(0, 3, 1, 2)
+    check(lambda x: fn.adaptive_avg_pool2d(x + 1, 1).flatten(1) * 2, x)
+    with pytest.warns(UserWarning, match="strides that move"):
+        check(lambda x: (x + 1).as_strided((3, 3), (1, 2)) * 2, x)
+
+
 def test_attention_with_a_query_that_sees_nothing():
     def all_of(q, k, mask):
         attend = fn.scaled_dot_product_attention

@@ -3,23 +3,20 @@
 Neither holds a weight, so both are cached by the program alone, and new weights need no compiler.
 """
 
-import contextlib
 import hashlib
 import os
 import pickle
-import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tqdm.auto import tqdm
-
 from .. import _core
 from .._compile import compile
 from .._core import Function, Kernel, Target
 from .._schedule import Schedule
+from .waiting import progress
 
 # A length that is short in the first call may well be longer in the next.
 LEAST_LENGTH = 64
@@ -35,7 +32,9 @@ def key_of(*parts: object) -> str:
 def recall(key: str) -> Any:
     """The cache is private to the user, and holds machine code anyway."""
     found = _core.find_cached(key)
-    return found and pickle.loads(found)
+    value = found and pickle.loads(found)
+    _core.trim_memory()
+    return value
 
 
 def remember(key: str, value: object) -> None:
@@ -46,28 +45,6 @@ def target_for(name: str | Target, threads: int | None) -> Target:
     if name == "cpu" and threads:
         return Target("cpu", threads=threads)
     return _core.to_target(name)
-
-
-@contextlib.contextmanager
-def progress(name: str, steps: int) -> Iterator[Any]:
-    """A bar that appears after a second, and whose clock runs on within a step."""
-    done = threading.Event()
-    text = "{desc} {bar:10} {elapsed}{postfix}"
-    with tqdm(
-        total=steps, desc=f"Compiling {name}", bar_format=text, delay=1, miniters=0, leave=False
-    ) as bar:
-
-        def tick() -> None:
-            while not done.wait(0.5):
-                bar.update(0)
-
-        clock = threading.Thread(target=tick, daemon=True)
-        clock.start()
-        try:
-            yield bar
-        finally:
-            done.set()
-            clock.join()
 
 
 @dataclass
@@ -113,5 +90,7 @@ def compile_model(function: Function, target: Target, sizes: Mapping[str, int]) 
             [param.name for param in prepare.params],
             [param.name for param in added],
         )
+        del schedule, prepare, main
         remember(key, found)
+    _core.trim_memory()
     return Compiled(*found)

@@ -72,12 +72,14 @@ class OnnxModel:
     def function(self, *given: Any, **named: Any) -> Function:
         """The whole model as a program with its weights, for calls like this one."""
         reader, _ = self._read(*self._checked(given, named))
-        return reader.graph.builder.build().with_constants(reader.weights)
+        own = {name: np.array(array) for name, array in reader.weights.items()}  # Some are mapped.
+        return reader.graph.builder.build().with_constants(own)
 
     def _checked(
         self, given: Sequence[Any], named: Mapping[str, Any]
     ) -> tuple[dict[str, Any], dict[str, int]]:
         """The inputs in order, and the sizes of the symbolic axes."""
+        self._weights.check_unchanged()
         names = [*self.input_names[: len(given)], *named]
         if len(given) > len(self._inputs) or sorted(names) != sorted(self.input_names):
             raise Error(f"the model takes {self.input_names}, not {names}")
@@ -152,6 +154,7 @@ class OnnxModel:
             function = function.with_constants(reader.weights)
         variant.compiled = compile_model(function, self._target, hints)
         weights = {name: Tensor(array) for name, array in reader.weights.items()}
-        variant.weights = variant.compiled.prepared(weights, self._threads)
+        with self._weights.passing_through():
+            variant.weights = variant.compiled.prepared(weights, self._threads)
         self._variants.append(variant)
         return variant

@@ -17,6 +17,7 @@ from .elementwise import shared
 from .graph import Graph, Value
 from .onnx_known import MAX_KNOWN, NotKnown, known, settled, table
 from .onnx_ops import OPERATORS, dtype_of
+from .onnx_weights import Weights
 from .sizes import Size, Unsupported
 
 STANDARD = ("", "ai.onnx")
@@ -42,7 +43,7 @@ def missing_from(model: Any) -> set[tuple[str, str]]:
     }
 
 
-def read_model(source: Any) -> tuple[Any, dict[str, Any]]:
+def read_model(source: Any) -> tuple[Any, Weights]:
     """The model with only our operators, and its weights, which it then lists as inputs."""
     folder = ""
     if isinstance(source, onnx.ModelProto):
@@ -58,14 +59,8 @@ def read_model(source: Any) -> tuple[Any, dict[str, Any]]:
             ) from None
     if not whole.graph.output or whole.graph.sparse_initializer:
         raise Unsupported("the model has no outputs, or has sparse weights")
-    weights, small = {}, []
-    for tensor in whole.graph.initializer:
-        try:
-            array = numpy_helper.to_array(tensor, folder)
-        except (OSError, ValueError, onnx.checker.ValidationError) as error:
-            raise Error(f"cannot read the weight {tensor.name!r}: {error}", "io") from None
-        weights[tensor.name] = array
-        small += [numpy_helper.from_array(array, tensor.name)] if array.size <= MAX_KNOWN else []
+    weights = Weights(whole.graph, folder)
+    small = [numpy_helper.from_array(x, name) for name, x in weights.items() if x.size <= MAX_KNOWN]
     old = whole.graph
     inputs = [one for one in old.input if one.name not in weights] + [
         helper.make_tensor_value_info(

@@ -37,6 +37,11 @@ def plain(size: Size) -> Size:
     return size if isinstance(size, int) or getattr(size, "free_symbols", None) else int(size)
 
 
+def size_of(size: Any) -> Size:
+    """Of an int, or of a SymInt of PyTorch."""
+    return plain(size.node.expr) if hasattr(size, "node") else size
+
+
 def product(sizes: Iterable[Size]) -> Size:
     return plain(math.prod(sizes))
 

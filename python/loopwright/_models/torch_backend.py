@@ -18,8 +18,8 @@ from torch.fx import GraphModule, Node
 from .._errors import Error
 from .aten import OPERATORS
 from .compiled import compile_model, key_of, recall, remember, target_for
-from .sizes import Unsupported
-from .torch_lowering import Lowering, decompositions, hint_of, is_free, name_of, order_of, size_of
+from .sizes import Unsupported, size_of
+from .torch_lowering import Lowering, decompositions, hint_of, is_free, name_of, order_of
 from .torch_runner import Runner
 
 OPTIONS = ("threads", "target")

@@ -17,7 +17,7 @@ from .._core import Constant, FunctionBuilder
 from .aten import DECOMPOSED, OPERATORS
 from .elementwise import cast, shared
 from .graph import Graph, Value, check_dtype
-from .sizes import Size, Sizes, Unsupported, plain, quotient
+from .sizes import Size, Sizes, Unsupported, plain, quotient, size_of
 
 # They say where a result lies, which its node records too.
 PLACEMENT = ("dtype", "device", "layout", "pin_memory", "memory_format", "non_blocking")
@@ -38,10 +38,6 @@ def decompositions() -> dict[Any, Any]:
         return name_of(op) in OPERATORS and not op.has_kernel_for_dispatch_key(composite)
 
     return {op: function for op, function in table.items() if not is_taken(op)}
-
-
-def size_of(size: Any) -> Size:
-    return plain(size.node.expr) if isinstance(size, torch.SymInt) else size
 
 
 def hint_of(size: Any) -> int:
@@ -193,6 +189,8 @@ class Lowering:
             named["dtype"] = dtype_name(example.dtype)
         if "shape" in wishes:
             named["shape"] = [size_of(extent) for extent in example.shape]
+        if "source" in wishes:
+            named["source"] = node.all_input_nodes[0].meta["val"]
         if "promoted" in wishes:
             first, *rest = torch.fx.map_arg(node.args, lambda operand: operand.meta["val"])
             other = 0 if rest and isinstance(rest[0], torch.SymInt) else (*rest, first)[0]

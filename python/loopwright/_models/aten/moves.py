@@ -8,7 +8,7 @@ from typing import Any
 from .. import reductions, views
 from ..elementwise import apply, broadcast, cast, full, positions, where
 from ..graph import Graph, Value
-from ..sizes import Size, Unsupported, plain
+from ..sizes import Size, Unsupported, plain, size_of
 from ..views import axis_of, replaced
 from .table import OPERATORS, Operator, takes
 
@@ -28,6 +28,26 @@ def expand(g: Graph, x: Value, shape: Sequence[Size], implicit: bool = False) ->
     return views.expand(
         g, x, [x.shape[at] if shape[at] == -1 else shape[at] for at in range(-len(shape), 0)]
     )
+
+
+@takes("as_strided")
+def as_strided(
+    g: Graph,
+    x: Value,
+    shape: Sequence[Size],
+    strides: Sequence[Size],
+    offset: Any = None,
+    *,
+    source: Any,
+) -> Value:
+    """Only as pools use it, to give other strides to dimensions of one element."""
+    own = [
+        (size_of(n), size_of(step)) for n, step in zip(source.shape, source.stride(), strict=True)
+    ]
+    wanted = zip(shape, strides, strict=True)
+    if offset is not None or [p for p in own if p[0] != 1] != [p for p in wanted if p[0] != 1]:
+        raise Unsupported("strides that move elements")
+    return views.reshape(g, x, shape)
 
 
 @takes("squeeze")

@@ -13,6 +13,8 @@
 namespace loopwright {
 namespace {
 
+/// A model's weights are in the text.
+constexpr size_t kMaxMlirBytes = size_t{1} << 30;
 constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
 /// Its first line that is no comment and no alias, from its first letter.
@@ -46,8 +48,8 @@ std::string_view without_mark(std::string_view text) {
 }  // namespace
 
 Module module_from_mlir(std::string_view text, const std::string& file) {
-  if (text.size() > kMaxProgramBytes)
-    throw Error(ErrorCode::limit, "the module is larger than 64 MiB").at(Location::in(file));
+  if (text.size() > kMaxMlirBytes)
+    throw Error(ErrorCode::limit, "the module is larger than 1 GiB").at(Location::in(file));
   text = without_mark(text);
   if (is_generic_form(first_statement(text))) {
     const mlir::Source source(std::string(text), file);
@@ -63,7 +65,8 @@ Module read_module(std::string_view text, const std::string& file) {
 }
 
 Module read_module_file(const std::string& path) {
-  return read_module(read_file(path, kMaxProgramBytes), path == "-" ? "<stdin>" : path);
+  const size_t limit = path.ends_with(".mlir") ? kMaxMlirBytes : kMaxProgramBytes;
+  return read_module(read_file(path, limit), path == "-" ? "<stdin>" : path);
 }
 
 }  // namespace loopwright

@@ -12,7 +12,7 @@ namespace loopwright::mlir {
 namespace {
 
 /// Printing each type and place makes the text longer.
-constexpr size_t kMaxGenericBytes = size_t{1} << 30;
+constexpr size_t kMaxGenericBytes = size_t{1} << 31;
 constexpr size_t kMaxReportBytes = 2000;
 
 std::string find_mlir_opt(const std::string& file) {

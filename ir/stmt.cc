@@ -58,6 +58,8 @@ void check(const For& loop) {
   require((loop.kind == LoopKind::thread_bound) == (loop.thread != Thread::none),
           "a loop has a thread axis exactly when it is bound to one");
   require(loop.marks.pipeline_stages >= 1, "a loop has at least one stage");
+  require(loop.marks.blocks.resident >= 0 && loop.marks.blocks.cluster >= 1,
+          "a loop's counts of blocks are positive");
 }
 
 void check(const Block& block) {

@@ -110,8 +110,16 @@ constexpr bool is_virtual_axis(Thread t) { return t >= Thread::virtual_x; }
 std::string_view to_string(Thread thread);
 std::optional<Thread> parse_thread(std::string_view name);
 
-/// The tensor-core instruction that computes a nest.
-enum class WarpInstruction : uint8_t { none, mma_sync, ldmatrix, mma_fill };
+/// The instruction that computes a nest.
+enum class WarpInstruction : uint8_t { none, mma_sync, ldmatrix, mma_fill, wgmma, tma_load };
+
+/// How the thread blocks of a kernel run. It stands on a loop that is bound to them.
+struct BlockRoles {
+  int64_t resident = 0;       ///< Unless it is 0, no more blocks start, and they take turns.
+  int64_t cluster = 1;        ///< This many neighbours along blockIdx.x share their TMA copies.
+  bool has_producer = false;  ///< A further warp makes the TMA copies.
+  bool operator==(const BlockRoles&) const = default;
+};
 
 /// On a CPU, each vector that is loaded from the buffer of that name also prefetches what lies that
 /// many bytes further on.
@@ -127,6 +135,7 @@ struct LoopMarks {
   int64_t pipeline_stages = 1;  ///< Its fetches run one less than this many iterations ahead.
   WarpInstruction instruction = WarpInstruction::none;
   std::vector<Prefetch> prefetches = {};  ///< They replace those of the loops around it.
+  BlockRoles blocks = {};
   bool operator==(const LoopMarks&) const = default;
 };
 

@@ -150,6 +150,12 @@ class Schedule {
   /// On a GPU, has the fetches into shared memory that the loop starts with run `stages - 1`
   /// iterations ahead, into that many further copies of their buffers.
   void software_pipeline(const LoopRef& loop, int stages);
+  /// Starts no more than `blocks` thread blocks, which take the kernel's tiles in turn.
+  void persist(const LoopRef& loop, int blocks);
+  /// Has a further warp make the TMA copies of the kernel.
+  void specialize_warps(const LoopRef& loop);
+  /// Has `blocks` neighbours along blockIdx.x share the TMA copies that they have in common.
+  void cluster(const LoopRef& loop, int blocks);
 
   // Caches. Each returns the block that copies.
 

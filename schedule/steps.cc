@@ -156,6 +156,12 @@ void Schedule::software_pipeline(const LoopRef& loop, int stages) {
   step(*state_, "software_pipeline", loop, stages);
 }
 
+void Schedule::persist(const LoopRef& loop, int blocks) { step(*state_, "persist", loop, blocks); }
+
+void Schedule::specialize_warps(const LoopRef& loop) { step(*state_, "specialize_warps", loop); }
+
+void Schedule::cluster(const LoopRef& loop, int blocks) { step(*state_, "cluster", loop, blocks); }
+
 void Schedule::bind(const LoopRef& loop, Thread thread_axis) {
   step(*state_, "bind", loop, thread_axis);
 }

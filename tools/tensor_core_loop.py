@@ -22,16 +22,19 @@ SIZE = 4096
 HEADS = 32
 TOOLS = Path(triton.__file__).parent / "backends" / "nvidia" / "bin"
 
-MATMUL = f"""
+
+def plain_matmul(dtype: str, transposed: bool) -> str:
+    right = "B[vj, vr]" if transposed else "B[vr, vj]"
+    return f"""
 @T.prim_func
-def matmul(A: T.Buffer(({SIZE}, {SIZE}), "float16"), B: T.Buffer(({SIZE}, {SIZE}), "float16"),
+def matmul(A: T.Buffer(({SIZE}, {SIZE}), "{dtype}"), B: T.Buffer(({SIZE}, {SIZE}), "{dtype}"),
            C: T.Buffer(({SIZE}, {SIZE}), "float32")):
     for i, j, r in T.grid({SIZE}, {SIZE}, {SIZE}):
         with T.block("C"):
             vi, vj, vr = T.axis.remap("SSR", [i, j, r])
             with T.init():
                 C[vi, vj] = T.float32(0)
-            C[vi, vj] += T.Cast("float32", A[vi, vr]) * T.Cast("float32", B[vr, vj])
+            C[vi, vj] += T.Cast("float32", A[vi, vr]) * T.Cast("float32", {right})
 """
 
 
@@ -154,7 +157,7 @@ def attention_pair(dtype: str, depth: int, causal: bool, warps: int) -> Pair:
 PAIRS = [
     Pair(
         "float16 matmul",
-        MATMUL,
+        plain_matmul("float16", False),
         "tiles of 128 x 128 x 32",
         matmul,
         ["*fp16", "*fp16", "*fp32"],

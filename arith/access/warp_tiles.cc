@@ -127,6 +127,25 @@ std::optional<std::array<Expr, 2>> factors_of(Analyzer& analyzer, const Expr& va
   return factors;
 }
 
+/// The extent of a loop that has whole tiles of `unit`.
+int whole_tiles(const For& loop, int unit, int most) {
+  const int64_t extent = loop.range.extent.as_int().value_or(0);
+  if (extent > 0 && extent <= most && extent % unit == 0) return static_cast<int>(extent);
+  throw differs("loop {} has {} iterations, not a multiple of {} up to {}", loop.var.name(),
+                to_string(loop.range.extent), unit, most);
+}
+
+/// `tile` is in shared memory, with `k` along its columns.
+void check_group_operand(const Tile& tile, const IntrinsicInfo::GroupProduct& product) {
+  const size_t last = tile.buffer.rank() - 1;
+  if (std::min(tile.plane.rows, tile.plane.columns) + 1 != last)
+    throw differs("the tile is not in the last two dimensions of {}", tile.buffer.name());
+  if (tile.plane.columns != last && !product.can_transpose) {
+    throw differs("{} is not contiguous along the sum, which {} must be", tile.buffer.name(),
+                  to_string(tile.buffer.dtype()));
+  }
+}
+
 std::vector<const IntrinsicInfo*> products_where(
     Callback<bool(const IntrinsicInfo::Product&)> fits) {
   std::vector<const IntrinsicInfo*> rows;
@@ -196,6 +215,47 @@ MatrixProduct match_product(Analyzer& analyzer, const Stmt& nest) {
                          tiles.tile(a, m, k, row->product->a), tiles.tile(b, n, k, row->product->b),
                          tiles.guard()};
   });
+}
+
+GroupMatrixProduct match_group_product(Analyzer& analyzer, const Stmt& nest) {
+  using GroupProduct = IntrinsicInfo::GroupProduct;
+  constexpr int kMaxDepth = 512;
+  const TileNest tiles(analyzer, nest, 3);
+  const Expr c = tiles.target();
+  const auto [m, n] = tiles.loops_of(c);
+  const std::optional<std::array<Expr, 2>> factors = factors_of(analyzer, tiles.value(), c);
+  Expr a = factors ? (*factors)[0] : Expr();
+  Expr b = factors ? (*factors)[1] : Expr();
+  if (factors && uses(a, n->var)) std::swap(a, b);
+  const std::span<const IntrinsicInfo> all = all_intrinsics();
+  const auto row = absl::c_find_if(all, [&](const IntrinsicInfo& one) {
+    return factors && one.group_product && one.group_product->c.dtype == c.dtype() &&
+           one.group_product->a.dtype == a.dtype() && one.group_product->b == b.dtype();
+  });
+  if (row == all.end()) {
+    throw differs("it stores {}", to_string(tiles.value()))
+        .with_help(
+            "the store must be C += cast(A) * cast(B) into float32, of two float16, two bfloat16 "
+            "or two float8");
+  }
+  const GroupProduct& product = *row->group_product;
+  const For* k = tiles.loop_unused_by(c);
+  const int columns = whole_tiles(*n, product.c.columns, GroupProduct::kMaxColumns);
+  const int depth = whole_tiles(*k, product.a.columns, kMaxDepth);
+  const bool holds_a = a.buffer().scope().kind() == Scope::Kind::warp;
+  GroupMatrixProduct found = {
+      {&*row, tiles.tile(c, m, n, {.rows = product.c.rows, .columns = columns}),
+       tiles.tile(a, m, k, {.rows = product.a.rows, .columns = depth},
+                  holds_a ? Scope::Kind::warp : Scope::Kind::shared),
+       tiles.tile(b, n, k, {.rows = columns, .columns = depth}, Scope::Kind::shared),
+       tiles.guard()},
+      columns,
+      depth};
+  found.c.layout = product.c;
+  found.a.layout = found.b.layout = product.a;
+  if (!holds_a) check_group_operand(found.a, product);
+  check_group_operand(found.b, product);
+  return found;
 }
 
 MatrixLoad match_load(Analyzer& analyzer, const Stmt& nest) {

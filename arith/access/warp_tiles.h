@@ -36,6 +36,13 @@ struct MatrixProduct {
   Expr guard;  ///< Of the whole nest.
 };
 
+/// The same with a tile of `columns` and `depth`, as one warp sees a product of its warpgroup. The
+/// layouts are those of one tile of sums, and of one step.
+struct GroupMatrixProduct : MatrixProduct {
+  int columns = 0;
+  int depth = 0;
+};
+
 /// A copy from shared memory. The columns of both tiles run along the source's last dimension.
 struct MatrixLoad {
   const IntrinsicInfo* instruction = nullptr;
@@ -48,6 +55,7 @@ struct MatrixLoad {
 // computes it. If none does, it throws Error(refused) with what differs from the first that might.
 
 MatrixProduct match_product(Analyzer& analyzer, const Stmt& nest);
+GroupMatrixProduct match_group_product(Analyzer& analyzer, const Stmt& nest);
 MatrixLoad match_load(Analyzer& analyzer, const Stmt& nest);
 Tile match_fill(Analyzer& analyzer, const Stmt& nest);
 

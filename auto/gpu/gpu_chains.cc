@@ -9,6 +9,7 @@
 #include "auto/analysis/graph.h"
 #include "auto/analysis/steps.h"
 #include "auto/gpu/gpu_fused_tiles.h"
+#include "ir/instructions/intrinsic.h"
 #include "schedule/legality/lookup.h"
 
 namespace loopwright::automatic {
@@ -205,6 +206,31 @@ FusedPlan plan_for_cores(const Gpu& gpu, const ArrangedChain& arranged) {
   return plan;
 }
 
+/// One or two warpgroups. The queries stay in shared memory, beside the rings of keys and values.
+FusedPlan plan_for_groups(const Gpu& gpu, const ArrangedChain& arranged) {
+  constexpr int64_t kTile = 16, kGroupRows = 64, kBytes = 2, kOtherBytes = 4096;
+  if (arranged.longest <= kDecodedQueries)
+    throw Error(ErrorCode::refused, "it has too few queries for a warpgroup");
+  FusedPlan plan = {.rows = 2 * kGroupRows,
+                    .keys = std::clamp<int64_t>(power_above(arranged.keys()), kTile, 128),
+                    .columns = arranged.tile_columns(kTile),
+                    .has_groups = true};
+  if (arranged.rows() <= kGroupRows || 2 * arranged.blocks(plan) <= gpu.machine.multiprocessors)
+    plan.rows = kGroupRows;
+  if (plan.columns > 128 || !has_plain_weights(gpu, arranged.chain))
+    plan.keys = std::min<int64_t>(plan.keys, 64);
+  const int64_t depth = rounded_up(arranged.chain.depth, kTile);
+  const auto is_over = [&] {
+    return (plan.rows * depth + plan.stages * plan.keys * (depth + plan.columns)) * kBytes +
+               kOtherBytes >
+           gpu.machine.shared_bytes;
+  };
+  while (plan.keys > kTile && is_over()) plan.keys /= 2;
+  if (is_over()) throw Error(ErrorCode::refused, "its operands do not fit in shared memory");
+  plan.down = plan.rows / kTile;
+  return plan;
+}
+
 FusedPlan plan_for_threads(const Gpu& gpu, const ArrangedChain& arranged) {
   constexpr int64_t kSide = 16, kGap = 8, kOtherBytes = 4096;
   const int64_t depth = arranged.chain.depth;
@@ -294,11 +320,15 @@ bool chain_on_tensor_cores(const Gpu& gpu, const Chain& chain) {
   bool has_narrow = std::ranges::any_of(chain.last.inputs, is_narrow);
   for (const BlockRef& block : chain.earlier)
     has_narrow = has_narrow || std::ranges::any_of(gpu.classify(block).inputs, is_narrow);
-  return has_narrow &&
-         gpu.attempt(chain.last, "one pass with the reductions before it, on tensor cores", [&] {
-           if (chain.rows.empty()) throw Error(ErrorCode::refused, "each key meets only one query");
-           fuse_for_gpu(gpu, chain, plan_for_cores, fuse_on_tensor_cores);
-         });
+  const auto fuses = [&](const std::string& where, Planning make_plan) {
+    return gpu.attempt(chain.last, "one pass with the reductions before it, on " + where, [&] {
+      if (chain.rows.empty()) throw Error(ErrorCode::refused, "each key meets only one query");
+      fuse_for_gpu(gpu, chain, make_plan, fuse_on_tensor_cores);
+    });
+  };
+  const bool has_groups = intrinsic_for(IntrinsicKind::group_product, &gpu.machine) != nullptr;
+  return has_narrow && ((has_groups && fuses("tensor cores of warpgroups", plan_for_groups)) ||
+                        fuses("tensor cores", plan_for_cores));
 }
 
 bool chain_on_threads(const Gpu& gpu, const Chain& chain) {

@@ -126,6 +126,11 @@ class FusedCoreRule {
     s_.tensorize(tiled.instruction, std::string(to_string(WarpInstruction::mma_sync)));
   }
 
+  /// `rows` are those of one warp. The instruction reads its operands where they are.
+  void multiply_in_groups(const LoopRef& rows) {
+    s_.tensorize(rows, std::string(to_string(WarpInstruction::wgmma)));
+  }
+
   void sum_values(const BlockRef& block) {
     const Pattern product = gpu_.classify(block);
     const auto [parts, dtype] = factors_of(product);
@@ -134,6 +139,7 @@ class FusedCoreRule {
     by_warps(s_.get_loops(s_.cache_value(block, parts[0].position, "warp", dtype)).end()[-2]);
     to_registers(block);
     const StageLoops loops = tiles_.loops_of(block);
+    if (plan_.has_groups) return multiply_in_groups(by_warps(*loops.rows));
     const Tiled tiled = tile(*loops.rows, *loops.columns, *loops.keys);
     load(block, values, tiled.across);
     multiply(tiled);
@@ -176,6 +182,11 @@ class FusedCoreRule {
     if (plan_.holds_queries) load(block, queries, std::nullopt, rows_last ? 1 : 0);
     to_registers(block);
     const StageLoops loops = tiles_.loops_of(block);
+    if (plan_.has_groups) {
+      const LoopRef rows = by_warps(*loops.rows);
+      s_.decompose_reduction(block, rows);
+      return multiply_in_groups(rows);
+    }
     const Tiled tiled = tile(*loops.rows, *loops.keys, loops.others.front());
     if (!plan_.holds_queries) load(block, queries, tiled.step);
     load(block, keys, tiled.across);

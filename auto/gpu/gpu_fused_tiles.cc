@@ -7,6 +7,7 @@
 #include "auto/analysis/graph.h"
 #include "auto/analysis/steps.h"
 #include "auto/gpu/gpu_matrices.h"
+#include "ir/nodes/loop_marks.h"
 #include "schedule/legality/lookup.h"
 
 namespace loopwright::automatic {
@@ -123,8 +124,13 @@ BlockRef FusedTiles::fetch(const Pattern& product, const Part& operand, const Lo
   BlockRef copy = *s_.call("cache_value", {product.block, Value::list(operand.position), "shared"},
                            {{"dtype", type}, {"loop", loop}})
                        .as<BlockRef>();
-  copy_together(gpu_.classify(copy));
-  pad_rows(copy);
+  const Pattern pattern = gpu_.classify(copy);
+  const bool by_tma = plan_.has_groups && pattern.axes.size() == 2 && try_step([&] {
+                        s_.tensorize(s_.get_loops(copy).end()[-2],
+                                     std::string(to_string(WarpInstruction::tma_load)));
+                      });
+  if (!by_tma) copy_together(pattern);
+  if (!plan_.has_groups) pad_rows(copy);
   return copy;
 }
 
@@ -188,16 +194,19 @@ BlockRef FusedTiles::fold_rows(const BlockRef& stage) const {
   return terms;
 }
 
-void FusedTiles::bind_blocks(std::vector<LoopRef> loops) const {
+LoopRef FusedTiles::bind_blocks(std::vector<LoopRef> loops) const {
+  LoopRef bound;
   const auto runs_once = [&](const LoopRef& loop) {
     return s_.get(loop).range.extent.is_constant(1);
   };
   for (const Thread axis : {Thread::block_x, Thread::block_y, Thread::block_z}) {
     while (loops.size() > 1 && runs_once(loops.back())) loops.pop_back();
-    if (loops.empty()) return;
-    s_.bind(axis == Thread::block_z ? fused(s_, loops) : loops.back(), axis);
+    if (loops.empty()) break;
+    bound = axis == Thread::block_z ? fused(s_, loops) : loops.back();
+    s_.bind(bound, axis);
     loops.pop_back();
   }
+  return bound;
 }
 
 void FusedTiles::merge_parts() {
@@ -222,7 +231,8 @@ void FusedTiles::merge_parts() {
 void FusedTiles::finish() {
   if (plan_.stages > 1) try_step([&] { s_.software_pipeline(key_loop, plan_.stages); });
   if (plan_.parts > 1) merge_parts();
-  bind_blocks(outer_);
+  const LoopRef blocks = bind_blocks(outer_);
+  if (plan_.has_groups) try_step([&] { s_.specialize_warps(blocks); });
 }
 
 }  // namespace loopwright::automatic

@@ -29,6 +29,7 @@ struct FusedPlan {
   int64_t across = kWarpThreads;
   int stages = 2;
   bool holds_queries = false;  ///< Whether the warps keep them in registers.
+  bool has_groups = false;     ///< Whether warpgroups multiply, and TMA fetches what it can.
   bool caches_depth = true;    ///< Whether the operands of the scores fit in shared memory.
 };
 
@@ -56,7 +57,7 @@ class FusedTiles {
   /// Whether only the thread block's own stages read what this one writes.
   bool is_private(const BlockRef& stage) const;
 
-  /// Has the threads copy an operand to shared memory at the start of `loop`. It keeps the
+  /// Has TMA or the threads copy an operand to shared memory at the start of `loop`. It keeps the
   /// direction that it has in global memory.
   BlockRef fetch(const Pattern& product, const Part& operand, const LoopRef& loop,
                  std::optional<DType> dtype) const;
@@ -72,7 +73,8 @@ class FusedTiles {
 
  private:
   void copy_together(const Pattern& copy) const;
-  void bind_blocks(std::vector<LoopRef> loops) const;
+  /// Returns the outermost that it binds.
+  LoopRef bind_blocks(std::vector<LoopRef> loops) const;
   void merge_parts();
 
   const Gpu& gpu_;

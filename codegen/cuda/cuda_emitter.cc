@@ -10,6 +10,7 @@
 #include "codegen/cuda/chosen_loads.h"
 #include "codegen/cuda/cuda_intrinsics.h"
 #include "codegen/cuda/cuda_vector_emitter.h"
+#include "codegen/cuda/cuda_warpgroups.h"
 #include "codegen/cuda/index_width.h"
 #include "codegen/cuda/sine.h"
 #include "codegen/source/sharing.h"
@@ -154,6 +155,12 @@ class CudaEmitter final : public CudaVectorEmitter {
                                 .max.value_or(gpu::kMaxThreads),
                             1, gpu::kMaxThreads);
     std::vector<std::string> params = declare_params(kernel.params, code);
+    const KernelNeeds needs(code);
+    kernel.tensor_maps = needs.tensor_maps;
+    for (int64_t at = 0; at < std::ssize(needs.tensor_maps); ++at) {
+      require("lw_tensor_map", [] { return std::string(kTensorMapType); });
+      params.push_back("const __grid_constant__ lw_tensor_map " + tensor_map_name(at));
+    }
     sites_.open();
     const std::string text = capture([&] {
       open("");
@@ -162,8 +169,10 @@ class CudaEmitter final : public CudaVectorEmitter {
       kernel.shared_bytes = plan_dynamic_shared(code);
       for (const LaunchAxis& axis : launch.axes) {
         if (!uses(code, axis.var)) continue;
+        // The compiler knows that what a shuffle broadcasts is the same for the whole warp.
+        const bool is_warp = needs.wants_uniform_warps && axis.thread == Thread::thread_y;
         line(fmt::format("const {} {} = {};", type_name(DType::index), declare(axis.var),
-                         to_string(axis.thread)));
+                         is_warp ? "__shfl_sync(~0u, threadIdx.y, 0)" : to_string(axis.thread)));
       }
       enter_body(analyzer(), stmt, launch.body);
       body(launch.body);
@@ -175,8 +184,7 @@ class CudaEmitter final : public CudaVectorEmitter {
     for (size_t at = 0; at < kernel.sites.size(); ++at)
       params.push_back("int " + SiteNames::parameter(at));
 
-    const std::string head =
-        fmt::format("extern \"C\" __global__ void __launch_bounds__({})", most_threads);
+    const std::string head = "extern \"C\" __global__ void " + needs.attributes(most_threads);
     const auto [same, is_new] =
         kernel_names_.try_emplace(head + code_without_names(params, text), kernel.name);
     kernel.name = same->second;
@@ -242,10 +250,11 @@ class CudaEmitter final : public CudaVectorEmitter {
   int64_t plan_dynamic_shared(const Stmt& code) {
     dynamic_offsets_.clear();
     int64_t end = 0;
+    int alignment = kDynamicSharedAlignment;
     for (const Buffer& buffer : allocated_in(code)) {
       if (is_local(buffer)) continue;
-      const int64_t start =
-          (end + kDynamicSharedAlignment - 1) / kDynamicSharedAlignment * kDynamicSharedAlignment;
+      alignment = std::max(alignment, buffer.info().alignment);
+      const int64_t start = (end + alignment - 1) / alignment * alignment;
       dynamic_offsets_[buffer] = start;
       end = start + fixed_element_count(buffer) * size_of(buffer.dtype());
     }
@@ -253,8 +262,10 @@ class CudaEmitter final : public CudaVectorEmitter {
       dynamic_offsets_.clear();
       return 0;
     }
-    line(fmt::format("extern __shared__ __align__({}) uint8_t lw_shared[];",
-                     kDynamicSharedAlignment));
+    // All the declarations of one name in a module must agree.
+    dynamic_name_ = "lw_shared";
+    if (alignment != kDynamicSharedAlignment) dynamic_name_ += std::to_string(alignment);
+    line(fmt::format("extern __shared__ __align__({}) uint8_t {}[];", alignment, dynamic_name_));
     return end;
   }
 
@@ -284,8 +295,8 @@ class CudaEmitter final : public CudaVectorEmitter {
   void allocate(const Buffer& buffer) {
     const std::string type = type_name(buffer.dtype());
     if (const auto dynamic = dynamic_offsets_.find(buffer); dynamic != dynamic_offsets_.end()) {
-      return line(
-          fmt::format("{0}* {1} = ({0}*)&lw_shared[{2}];", type, declare(buffer), dynamic->second));
+      return line(fmt::format("{0}* {1} = ({0}*)&{2}[{3}];", type, declare(buffer), dynamic_name_,
+                              dynamic->second));
     }
     const int alignment = buffer.info().alignment;
     line(fmt::format(
@@ -304,6 +315,13 @@ class CudaEmitter final : public CudaVectorEmitter {
     }
     if (const std::optional<Code> near = holds_indices_ ? near_address(expr) : std::nullopt)
       return *near;
+    if (const std::optional<HelperCall> call = warpgroup_call(expr)) {
+      require(call->function, [&] { return call->definition; });
+      std::vector<Code> arguments = expressions(call->arguments);
+      if (call->map)
+        arguments.insert(arguments.begin(), prefix("&", {tensor_map_name(*call->map)}));
+      return c_call(call->function, arguments);
+    }
     const IntrinsicInfo* intrinsic = intrinsic_of(expr);
     if (intrinsic == nullptr || !intrinsic->cuda) return Emitter::expression(expr);
     std::string function = cuda_function(*intrinsic);
@@ -417,6 +435,7 @@ class CudaEmitter final : public CudaVectorEmitter {
   std::string definitions_;
   std::unordered_map<std::string, std::string> kernel_names_;  ///< By code_without_names().
   std::unordered_map<Buffer, int64_t> dynamic_offsets_;
+  std::string dynamic_name_;
 };
 
 }  // namespace

@@ -10,21 +10,6 @@
 namespace loopwright {
 namespace {
 
-/// As "{%4, %5}".
-std::string operand_list(int first, int count) {
-  std::vector<std::string> operands;
-  for (int at = first; at < first + count; ++at) operands.push_back(fmt::format("%{}", at));
-  return fmt::format("{{{}}}", absl::StrJoin(operands, ", "));
-}
-
-/// As `"r"(a[0]), "r"(a[1])`.
-std::string register_list(std::string_view constraint, char array, int first, int count) {
-  std::vector<std::string> registers;
-  for (int at = first; at < first + count; ++at)
-    registers.push_back(fmt::format("\"{}\"({}[{}])", constraint, array, at));
-  return absl::StrJoin(registers, ", ");
-}
-
 /// No instruction sums in bfloat16, so each pair of such sums is widened before it and then
 /// rounded.
 constexpr std::string_view kWidenSums = R"(    float s[4];
@@ -105,6 +90,19 @@ bool is_listed(std::string_view list, std::string_view name) {
 }
 
 }  // namespace
+
+std::string operand_list(int first, int count) {
+  std::vector<std::string> operands;
+  for (int at = first; at < first + count; ++at) operands.push_back(fmt::format("%{}", at));
+  return fmt::format("{{{}}}", absl::StrJoin(operands, ", "));
+}
+
+std::string register_list(std::string_view constraint, char array, int first, int count) {
+  std::vector<std::string> registers;
+  for (int at = first; at < first + count; ++at)
+    registers.push_back(fmt::format("\"{}\"({}[{}])", constraint, array, at));
+  return absl::StrJoin(registers, ", ");
+}
 
 std::string cuda_function(const IntrinsicInfo& intrinsic) {
   const std::string_view built_in = intrinsic.cuda->built_in;

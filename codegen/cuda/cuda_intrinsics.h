@@ -8,6 +8,10 @@
 
 namespace loopwright {
 
+/// For inline assembly: as "{%4, %5}", and as `"r"(a[0]), "r"(a[1])`.
+std::string operand_list(int first, int count);
+std::string register_list(std::string_view constraint, char array, int first, int count);
+
 /// The function that CUDA calls for a row that has a text, with the intrinsic's arguments in order.
 std::string cuda_function(const IntrinsicInfo& intrinsic);
 /// Its definition, which is emitted once, before the kernels. Empty if CUDA has it built in.

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "ir/instructions/hopper_text.h"
+
 namespace loopwright {
 namespace {
 
@@ -102,6 +104,45 @@ constexpr IntrinsicInfo shuffle(std::string_view name, std::string_view function
           .cuda = Text{.built_in = function}};
 }
 
+/// What orders or counts the work of Hopper's asynchronous units.
+constexpr IntrinsicInfo on_hopper(std::string_view name, std::string_view arguments, int threads,
+                                  std::optional<Text> text) {
+  return {.name = name,
+          .arguments = arguments,
+          .threads = threads,
+          .effect = true,
+          .first_capability = 90,
+          .cuda = text};
+}
+
+constexpr IntrinsicInfo by_warpgroup(std::string_view name, std::string_view arguments,
+                                     std::optional<Text> text) {
+  IntrinsicInfo row =
+      on_hopper(name, arguments, IntrinsicInfo::GroupProduct::kWarps * GpuMachine::kWarpSize, text);
+  row.is_specific = true;
+  return row;
+}
+
+constexpr IntrinsicInfo wgmma(std::string_view name, DType lhs, DType rhs,
+                              std::string_view ptx_types) {
+  constexpr int kSide = 16, kStepBytes = 32;
+  IntrinsicInfo row = by_warpgroup(name, "vvxrvvrvv", std::nullopt);
+  row.kind = IntrinsicKind::group_product;
+  row.completion = Completion{.commit = "commit_products", .wait = "wait_for_products"};
+  row.group_product =
+      IntrinsicInfo::GroupProduct{.c = {.dtype = f32, .rows = kSide, .columns = kSide, .run = 2},
+                                  .a = TileLayout::packed(lhs, kSide, kStepBytes / size_of(lhs)),
+                                  .b = rhs,
+                                  .ptx_types = ptx_types,
+                                  .can_transpose = size_of(lhs) == 2,
+                                  .is_coarse = size_of(lhs) == 1};
+  return row;
+}
+
+constexpr Text as_template(std::string_view definition) {
+  return {.definition = definition, .is_template = true};
+}
+
 constexpr IntrinsicInfo kIntrinsics[] = {
     // Waits for every thread of the block, and orders their memory accesses.
     {.name = "sync_threads",
@@ -174,6 +215,49 @@ constexpr IntrinsicInfo kIntrinsics[] = {
     {.name = "stop", .kind = IntrinsicKind::stop, .effect = true},
     // See ir/calls/inline.h.
     {.name = "require", .arguments = "vv", .effect = true},
+
+    // See warpgroup_calls.h.
+    wgmma("wgmma_float16", f16, f16, "f32.f16.f16"),
+    wgmma("wgmma_bfloat16", bf16, bf16, "f32.bf16.bf16"),
+    wgmma("wgmma_e4m3", f8e4m3fn, f8e4m3fn, "f32.e4m3.e4m3"),
+    wgmma("wgmma_e5m2", f8e5m2, f8e5m2, "f32.e5m2.e5m2"),
+    wgmma("wgmma_e4m3_e5m2", f8e4m3fn, f8e5m2, "f32.e4m3.e5m2"),
+    wgmma("wgmma_e5m2_e4m3", f8e5m2, f8e4m3fn, "f32.e5m2.e4m3"),
+    // Orders the use of registers so far before the products that follow.
+    by_warpgroup("fence_products", "", Text{.definition = kFenceProducts}),
+    by_warpgroup("commit_products", "", Text{.definition = kCommitProducts}),
+    by_warpgroup("wait_for_products", "v", as_template(kWaitForProducts)),
+    // (count, first): the compiler moves no use of that many registers across it.
+    by_warpgroup("hold_registers", "vx", as_template(kHoldRegisters)),
+    // (count): each thread of the warpgroup has that many from now on.
+    by_warpgroup("give_up_registers", "v", as_template(kGiveUpRegisters)),
+    by_warpgroup("claim_registers", "v", as_template(kClaimRegisters)),
+    // Orders this thread's stores to shared memory before what `wgmma` and TMA do there.
+    on_hopper("fence_proxy", "", 1, Text{.definition = kFenceProxy}),
+    // See warpgroup_calls.h.
+    {.name = "fetch_tile",
+     .kind = IntrinsicKind::tile_fetch,
+     .arguments = "wrv*",
+     .threads = 0,
+     .effect = true,
+     .first_capability = 90},
+    on_hopper("describe_tensor", "vrv*", 1, std::nullopt),
+    on_hopper("tma_load", "vvwx*", 1, std::nullopt),
+    // (mbarrier, arrivals): each phase ends after that many, and after the bytes that it expects.
+    on_hopper("start_mbarrier", "xv", 1, Text{.definition = kStartMbarrier}),
+    on_hopper("publish_mbarriers", "", 1, Text{.definition = kPublishMbarriers}),
+    // (mbarrier, bytes): arrives, and has the phase wait for that many bytes of copies.
+    on_hopper("expect_bytes", "xv", 1, Text{.definition = kExpectBytes}),
+    // (mbarrier, parity): waits until the phase of that parity has ended.
+    on_hopper("wait_for_phase", "xv", 1, Text{.definition = kWaitForPhase}),
+    // (blocks, mbarrier, taken): if `taken`, the warp arrives once in each block of its cluster.
+    on_hopper("release_slot", "vxv", GpuMachine::kWarpSize, as_template(kReleaseSlot)),
+    // (blocks): as sync_threads, for a cluster. It makes the kernel's clusters that large.
+    on_hopper("sync_cluster", "v", 0, as_template(kSyncCluster)),
+    // (threads): as sync_threads, for the first so many.
+    on_hopper("sync_consumers", "v", GpuMachine::kWarpSize, as_template(kSyncConsumers)),
+    // (): true in the warps that `separate_warps` will add to the block.
+    {.name = "is_producer", .first_capability = 90},
 };
 
 constexpr bool has_whole_cores(const TileLayout& tile) {
@@ -222,7 +306,8 @@ bool is_call_of(const Expr& expr, IntrinsicKind kind) {
 }
 
 std::string requirement_text(const IntrinsicInfo& intrinsic) {
-  return fmt::format("{} needs sm_{} or later", intrinsic.name, intrinsic.first_capability);
+  return fmt::format("{} needs sm_{}{}", intrinsic.name, intrinsic.first_capability,
+                     intrinsic.is_specific ? "a" : " or later");
 }
 
 }  // namespace loopwright

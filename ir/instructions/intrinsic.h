@@ -22,6 +22,8 @@ enum class IntrinsicKind : uint8_t {
   async_copy,
   matrix_load,
   matrix_product,
+  group_product,
+  tile_fetch,
   partial_store,
   bounds_check,
   stop
@@ -60,6 +62,20 @@ struct IntrinsicInfo {
     std::string_view ptx_types;
   };
 
+  /// The same by the four warps of a warpgroup, which each have their own rows of `c` and `a`. It
+  /// reads `b` in shared memory, and `a` there or in registers. See warpgroup_calls.h.
+  struct GroupProduct {
+    static constexpr int kWarps = 4;
+    static constexpr int kMaxColumns = 256;
+    TileLayout c;  ///< One instruction covers a row of these tiles.
+    TileLayout a;
+    DType b = DType::none;
+    std::string_view ptx_types;
+    bool can_transpose = false;  ///< Otherwise both operands must be contiguous along `k`.
+    /// Its sums keep fewer bits than their type has, so it is given only short ones.
+    bool is_coarse = false;
+  };
+
   /// How CUDA spells it: as a call of `built_in`, or else of `lw_` and its name.
   struct Text {
     std::string_view built_in;
@@ -77,13 +93,15 @@ struct IntrinsicInfo {
   /// It may report a fault. So it may be repeated, but must not run where the program would not.
   bool check = false;
   int first_capability = 0;  ///< Of the GPUs that have it.
+  bool is_specific = false;  ///< Only the `a` variant of that one architecture has it.
   std::optional<Completion> completion;
   std::optional<Transfer> transfer;
   std::optional<Product> product;
+  std::optional<GroupProduct> group_product;
   std::optional<Text> cuda;  ///< None if the emitters make more of it than a call.
 
   bool runs_on(const GpuMachine& machine) const {
-    return machine.compute_capability >= first_capability;
+    return is_specific ? machine.has_wgmma() : machine.compute_capability >= first_capability;
   }
 };
 

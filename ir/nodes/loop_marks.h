@@ -10,6 +10,9 @@ namespace loopwright {
 
 inline constexpr const char* kPipelineStagesKey = "loopwright.pipeline_stages";
 inline constexpr const char* kWarpInstructionKey = "loopwright.warp_instruction";
+inline constexpr const char* kResidentBlocksKey = "loopwright.resident_blocks";
+inline constexpr const char* kClusterKey = "loopwright.cluster";
+inline constexpr const char* kProducerKey = "loopwright.producer_warp";
 /// Its value is a dict from names of buffers to bytes.
 inline constexpr const char* kPrefetchKey = "loopwright.prefetch";
 

@@ -7,8 +7,9 @@ namespace {
 
 /// The annotations that record what a step has proved, and those steps.
 constexpr std::pair<const char*, const char*> kMarksOfSteps[] = {
-    {kPipelineStagesKey, "software_pipeline"},
-    {kWarpInstructionKey, "tensorize"},
+    {kPipelineStagesKey, "software_pipeline"}, {kWarpInstructionKey, "tensorize"},
+    {kResidentBlocksKey, "persist"},           {kClusterKey, "cluster"},
+    {kProducerKey, "specialize_warps"},
 };
 
 void edit_annotations(Call& call, Callback<void(Annotations&)> edit) {

@@ -7,6 +7,7 @@
 #include "arith/access/bit_fields.h"
 #include "arith/access/coverage.h"
 #include "arith/access/facts.h"
+#include "arith/access/tile_copy.h"
 #include "arith/access/warp_tiles.h"
 #include "arith/region.h"
 #include "arith/simplify.h"
@@ -353,7 +354,7 @@ const TensorIntrinsic& chosen_intrinsic(const Call& call) {
         .with_help(
             "give it to Schedule::add_tensor_intrinsic, or define functions NAME_desc and "
             "NAME_impl; "
-            "mma_sync, ldmatrix and mma_fill are built in");
+            "mma_sync, ldmatrix, mma_fill, wgmma and tma_load are built in");
   }
   const std::vector<Param>& described = found->second.description.params;
   const std::vector<Param>& implemented = found->second.implementation.params;
@@ -383,7 +384,7 @@ Path first_real_loop(Path path) {
   }
 }
 
-/// See warp_tiles.h.
+/// See warp_tiles.h and tile_copy.h.
 void mark_warp_instruction(Call& call, WarpInstruction instruction) {
   const Path path = first_real_loop(call.block_or_loop("block_or_loop"));
   Analyzer analyzer(call.function);
@@ -393,6 +394,8 @@ void mark_warp_instruction(Call& call, WarpInstruction instruction) {
     if (instruction == WarpInstruction::mma_sync) match_product(analyzer, nest);
     if (instruction == WarpInstruction::ldmatrix) match_load(analyzer, nest);
     if (instruction == WarpInstruction::mma_fill) match_fill(analyzer, nest);
+    if (instruction == WarpInstruction::wgmma) match_group_product(analyzer, nest);
+    if (instruction == WarpInstruction::tma_load) match_tile_copy(analyzer, nest);
   } catch (const Error& error) {
     throw refusal("finds that the nest differs from what {} computes", to_string(instruction))
         .with_witness(error.message())

@@ -8,7 +8,8 @@
 #include <unordered_map>
 
 #include "arith/access/dependence.h"
-#include "ir/instructions/intrinsic.h"
+#include "ir/analysis/pointers.h"
+#include "ir/instructions/warpgroup_calls.h"
 #include "ir/operators.h"
 #include "transforms/gpu/converge.h"
 #include "transforms/gpu/passes.h"
@@ -71,8 +72,12 @@ class Placer {
         views_(views),
         axes_(launch.as<Launch>()->axes),
         accesses_(collect_accesses({launch}, analysed)) {
+    const std::vector<Buffer> rings = ring_buffers(launch);
     for (const Access& access : accesses_) {
-      if (!wanted(views.owner(access.buffer)) || access.stmt.same_as(launch)) continue;
+      if (!wanted(views.owner(access.buffer)) || access.stmt.same_as(launch) ||
+          is_among(access.buffer, rings)) {
+        continue;
+      }
       by_statement_[identity(access.stmt)].push_back(&access);
     }
   }
@@ -190,6 +195,14 @@ Views views_outside_arenas(const Site& site, const Stmt& launch) {
   return site.views(kept);
 }
 
+/// A lowered program may be lowered again. Its flat rings have their barriers, and its producer
+/// would reach no further one.
+bool is_finished_ring(const Stmt& launch) {
+  const std::vector<Buffer> rings = ring_buffers(launch);
+  return !rings.empty() &&
+         std::all_of(rings.begin(), rings.end(), [](const Buffer& one) { return one.rank() == 1; });
+}
+
 Body with_shared_barriers(Site& site, const Body& body) {
   Body result;
   for (const Stmt& stmt : body) {
@@ -210,7 +223,8 @@ Body with_shared_barriers(Site& site, const Body& body) {
 
 Stmt add_barriers(Site& site, const Stmt& launch, Callback<bool(const Buffer&)> wanted) {
   const Launch& fields = *launch.as<Launch>();
-  if (count_along(fields.axes, is_thread_axis).is_constant(1)) return launch;
+  if (count_along(fields.axes, is_thread_axis).is_constant(1) || is_finished_ring(launch))
+    return launch;
   const Stmt distinct = map_bodies(launch, [](const Body& body) { return distinct_nodes(body); });
   const Views views = site.views({distinct});
   Placer placer(site.analyzer, views, views_outside_arenas(site, distinct), distinct, wanted);

@@ -3,11 +3,14 @@
 // over the lanes. A marked nest becomes an instruction, and any other is dealt out. If some use
 // fits neither way, the kernel stays as it is.
 
+#include <absl/algorithm/container.h>
 #include <fmt/core.h>
 
 #include "ir/operators.h"
 #include "ir/text.h"
 #include "transforms/gpu/deal_out.h"
+#include "transforms/gpu/group_products.h"
+#include "transforms/gpu/panels.h"
 #include "transforms/gpu/passes.h"
 #include "transforms/gpu/quick_exp.h"
 #include "transforms/gpu/row_sums.h"
@@ -25,10 +28,14 @@ bool is_marked(const Stmt& stmt, WarpInstruction instruction) {
   return loop != nullptr && loop->marks.instruction == instruction;
 }
 
+bool is_product(const Stmt& stmt) {
+  return is_marked(stmt, WarpInstruction::mma_sync) || is_marked(stmt, WarpInstruction::wgmma);
+}
+
 bool holds_product(const Stmt& root) {
   bool found = false;
   walk_pruned(root, [&](const Stmt& stmt) {
-    found = found || is_marked(stmt, WarpInstruction::mma_sync);
+    found = found || is_product(stmt);
     return !found && stmt.contains(StmtKind::loop);
   });
   return found;
@@ -49,13 +56,24 @@ class Distributor {
   Stmt run() {
     visit_with_facts(site_.analyzer, {kernel_}, [&](std::span<const Stmt> rest) {
       check_warp_width(rest[0]);
-      if (!is_marked(rest[0], WarpInstruction::mma_sync)) return;
-      const MatrixProduct product = match_product(site_.analyzer, rest[0]);
+      if (!is_product(rest[0])) return;
+      const MatrixProduct product =
+          is_marked(rest[0], WarpInstruction::wgmma)
+              ? static_cast<const MatrixProduct&>(match_group_product(site_.analyzer, rest[0]))
+              : match_product(site_.analyzer, rest[0]);
       if (!has(*product.instruction)) throw obstacle("{}", requirement_text(*product.instruction));
-      for (const Tile& tile : {product.c, product.a, product.b}) fragments_.add(tile);
+      for (const Tile& tile : {product.c, product.a, product.b}) {
+        if (tile.buffer.scope().kind() == Scope::Kind::warp) {
+          fragments_.add(tile);
+        } else if (!absl::c_linear_search(in_shared_, tile.buffer)) {
+          in_shared_.push_back(tile.buffer);
+        }
+      }
     });
     fragments_.add_companions();
     Stmt result = visit(with_quick_exps(site_, kernel_, fragments_));
+    for (const Buffer& buffer : in_shared_)
+      result = replace_buffer(result, buffer, in_panels(buffer));
     for (const auto& [text, location] : remarks_) site_.context.remark(text, location);
     return result;
   }
@@ -82,6 +100,8 @@ class Distributor {
     const Expr element = fragments_.first_element(stmt);
     if (!element.defined()) return stmt;
     if (is_marked(stmt, WarpInstruction::mma_sync)) return product(stmt);
+    if (is_marked(stmt, WarpInstruction::wgmma))
+      return group_product(site_, fragments_, kernel_, stmt, true);
     if (is_marked(stmt, WarpInstruction::ldmatrix)) {
       if (std::optional<Stmt> load = matrix_load(stmt)) return *load;
     }
@@ -95,10 +115,22 @@ class Distributor {
                      to_string(element));
     }
     const KernelFragments::Inside inside(fragments_, stmt);
-    return fragments_.unrolled_if_needed(site_.descend(stmt, [&](const Body& body) {
-      return flat_map(site_.analyzer, body,
-                      [&](const Stmt& child) { return with_late_meetings(child); });
-    }));
+    return fragments_.unrolled_if_needed(
+        site_.descend(stmt, [&](const Body& body) { return visit(body); }));
+  }
+
+  /// `wgmma` can start from zero by itself.
+  Body visit(const Body& body) {
+    size_t next = 0;
+    bool is_cleared = false;
+    return flat_map(site_.analyzer, body, [&](const Stmt& child) -> Body {
+      ++next;
+      if (std::exchange(is_cleared, false))
+        return {group_product(site_, fragments_, kernel_, child, false)};
+      is_cleared = next < body.size() && is_marked(body[next], WarpInstruction::wgmma) &&
+                   only_clears_sums(site_, child, body[next]);
+      return is_cleared ? Body() : with_late_meetings(child);
+    });
   }
 
   /// Has the lanes add up the sums of their rows after a loop of products, and not in it.
@@ -208,6 +240,7 @@ class Distributor {
   Site& site_;
   const Stmt& kernel_;
   KernelFragments fragments_;
+  std::vector<Buffer> in_shared_;  ///< The operands that `wgmma` reads there.
   std::vector<std::pair<std::string, Location>> remarks_;  ///< They stand if nothing is refused.
 };
 
@@ -226,7 +259,7 @@ Stmt distribute(Site& site, const Stmt& stmt) {
         if (reach == KernelFragments::Reach::companions) reason = error.message();
       }
     }
-  } else if (!is_marked(stmt, WarpInstruction::mma_sync)) {
+  } else if (!is_product(stmt)) {
     return site.descend(stmt, [&](const Body& body) {
       return flat_map(body, [&](const Stmt& child) {
         Body result = {distribute(site, child)};

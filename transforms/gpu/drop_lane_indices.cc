@@ -4,6 +4,7 @@
 
 #include "ir/text.h"
 #include "transforms/gpu/fragment.h"
+#include "transforms/gpu/group_products.h"
 #include "transforms/gpu/nest.h"
 #include "transforms/gpu/passes.h"
 #include "transforms/gpu/reshape.h"
@@ -49,6 +50,7 @@ Function drop_lane_indices(const Function& function, PassContext& /*context*/) {
   walk(function.root, [](const Stmt& stmt) {
     if (const Launch* launch = stmt.as<Launch>()) {
       walk(stmt, [&](const Stmt& part) { check_instruction(*launch, part); });
+      check_warpgroups(stmt);
     }
   });
   return function.with_body(std::move(body));

@@ -135,11 +135,7 @@ void KernelFragments::add_companions(const Stmt& store, std::span<const Var> loo
 void KernelFragments::check_warp(const Buffer& buffer, std::span<const Expr> element) const {
   std::vector<Expr> rest(element.begin(), element.end());
   for (const WarpShare& share : at(buffer).shares()) {
-    const auto binds_it = [&](const Stmt& stmt) {
-      return stmt.kind() == StmtKind::loop && stmt.as<For>()->thread == share.axis;
-    };
-    const auto found = std::find_if(around_.rbegin(), around_.rend(), binds_it);
-    const For* loop = found != around_.rend() ? found->as<For>() : nullptr;
+    const For* loop = loop_on(share.axis);
     Expr& index = rest[share.dimension];
     if (loop == nullptr ||
         !site_.analyzer.proves(index / share.length == loop->var - loop->range.min)) {
@@ -147,6 +143,13 @@ void KernelFragments::check_warp(const Buffer& buffer, std::span<const Expr> ele
     }
     index = index % share.length;
   }
+}
+
+const For* KernelFragments::loop_on(Thread axis) const {
+  const auto found = std::find_if(around_.rbegin(), around_.rend(), [&](const Stmt& stmt) {
+    return stmt.kind() == StmtKind::loop && stmt.as<For>()->thread == axis;
+  });
+  return found != around_.rend() ? found->as<For>() : nullptr;
 }
 
 bool KernelFragments::is_in_one_warp() const {

@@ -58,6 +58,8 @@ class KernelFragments {
                                 const Var& lane);
   /// Registers have no addresses, so a loop that the indices so far use must be unrolled.
   Stmt unrolled_if_needed(const Stmt& stmt) const;
+  /// The innermost loop around that is bound to `axis`; null if there is none.
+  const For* loop_on(Thread axis) const;
   /// Whether a loop over warps is around.
   bool is_in_one_warp() const;
 

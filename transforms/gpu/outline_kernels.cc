@@ -134,6 +134,25 @@ Body tie_regions(Site& site, const Body& body) {
   return result;
 }
 
+/// The loops over blocks are gone, so their marks move to a loop of one iteration around the body.
+void keep_roles(const Stmt& nest, Kernel& kernel) {
+  BlockRoles roles;
+  walk_pruned(nest, [&](const Stmt& stmt) {
+    const For* loop = stmt.as<For>();
+    if (loop != nullptr && is_block_axis(loop->thread)) {
+      const BlockRoles& own = loop->marks.blocks;
+      roles.resident = std::max(roles.resident, own.resident);
+      roles.has_producer = roles.has_producer || own.has_producer;
+      if (loop->thread == Thread::block_x) roles.cluster = std::max(roles.cluster, own.cluster);
+    }
+    return stmt.contains(StmtKind::loop);
+  });
+  if (roles == BlockRoles()) return;
+  For whole = {Var("whole"), {0, 1}, std::move(kernel.body)};
+  whole.marks.blocks = roles;
+  kernel.body = {nest.with(std::move(whole))};
+}
+
 Body outline(Site& site, const Body& body);
 
 Body outline(Site& site, Stmt stmt) {
@@ -147,7 +166,9 @@ Body outline(Site& site, Stmt stmt) {
   }
   const Body region = {nest.value_or(stmt)};
   try {
-    append(result, launch_kernel(site, spread_over_threads(site, region, false), stmt.location()));
+    Kernel kernel = spread_over_threads(site, region, false);
+    keep_roles(region[0], kernel);
+    append(result, launch_kernel(site, std::move(kernel), stmt.location()));
   } catch (Error& error) {
     error.at(stmt.location());
     throw;

@@ -15,7 +15,7 @@
 #include "arith/access/dependence.h"
 #include "arith/access/facts.h"
 #include "arith/access/pipeline.h"
-#include "ir/instructions/intrinsic.h"
+#include "ir/instructions/warpgroup_calls.h"
 #include "ir/operators.h"
 #include "transforms/gpu/nest.h"
 #include "transforms/gpu/passes.h"
@@ -29,24 +29,6 @@ namespace {
 /// Null if the target has none.
 const IntrinsicInfo* async_copy_of(const PassContext& context) {
   return intrinsic_for(IntrinsicKind::async_copy, context.target.gpu_machine());
-}
-
-Stmt call(const Stmt& place, std::string_view name, const std::vector<Expr>& arguments = {}) {
-  return place.with(Evaluate{call_intrinsic(DType::none, std::string(name), arguments)});
-}
-
-/// Whether `buffer` is reached by indices alone, which includes the addresses of our intrinsics.
-bool is_indexed_only(const Stmt& loop, const Buffer& buffer) {
-  bool indexed = buffer.info().strides.empty();
-  walk(loop, [&](const Stmt& stmt) {
-    const View* view = stmt.as<View>();
-    indexed = indexed && (view == nullptr || view->source != buffer);
-  });
-  walk_exprs(loop, [&](const Expr& expr) {
-    const bool raw = expr.op() == Op::pointer || expr.op() == Op::stride;
-    indexed = indexed && !(raw && expr.buffer() == buffer);
-  });
-  return indexed;
 }
 
 class Pipeliner {
@@ -122,15 +104,16 @@ class Pipeliner {
     const auto fetch_at = [&](const Expr& iteration) {
       Body body = guarded(iteration < loop.range.min + loop.range.extent,
                           duplicate(substitute(fetch, {{loop.var, iteration}})), stmt.location());
-      if (copy_ != nullptr) body.push_back(call(stmt, copy_->completion->commit));
+      if (copy_ != nullptr) body.push_back(call_statement(stmt, copy_->completion->commit));
       return body;
     };
     const Var early = loop.var.fresh(loop.var.name() + "_early");
     result.push_back(
         stmt.with(For{early, {loop.range.min, stages - 1}, fetch_at(early), LoopKind::unrolled}));
     loop.body.clear();
-    if (copy_ != nullptr) loop.body.push_back(call(stmt, copy_->completion->wait, {stages - 2}));
-    loop.body.push_back(call(stmt, intrinsic_for(IntrinsicKind::barrier).name));
+    if (copy_ != nullptr)
+      loop.body.push_back(call_statement(stmt, copy_->completion->wait, {stages - 2}));
+    loop.body.push_back(call_statement(stmt, intrinsic_for(IntrinsicKind::barrier).name));
     append(loop.body, fetch_at(loop.var + (stages - 1)));
     append(loop.body, std::move(use));
     result.push_back(stmt.with(std::move(loop)));
@@ -207,7 +190,7 @@ Stmt as_async_copy(const Stmt& stmt, const Views& views, const IntrinsicInfo& co
   if (!to || !from) return stmt;
   // An address that is not read may be anything, and is cheaper without a condition.
   const Expr source = from->is_pure() ? *from : if_then_else(taken, *from, 0);
-  return call(
+  return call_statement(
       stmt, copy.name,
       {bytes, address_of(store->buffer, {*to}), address_of(load.buffer(), {source}), taken});
 }

@@ -9,7 +9,7 @@
 
 #include "arith/access/facts.h"
 #include "arith/simplify.h"
-#include "ir/instructions/intrinsic.h"
+#include "ir/instructions/warpgroup_calls.h"
 #include "ir/operators.h"
 #include "transforms/gpu/nest.h"
 #include "transforms/gpu/passes.h"
@@ -21,13 +21,7 @@ namespace loopwright::gpu {
 namespace {
 
 bool calls_product(const Stmt& root) {
-  bool found = false;
-  walk_pruned(root, [&](const Stmt& stmt) {
-    const Evaluate* call = stmt.as<Evaluate>();
-    found = found || (call != nullptr && is_call_of(call->value, IntrinsicKind::matrix_product));
-    return !found && (stmt.summary().flags & detail::Summary::kEffect) != 0;
-  });
-  return found;
+  return calls(root, IntrinsicKind::matrix_product) || calls(root, IntrinsicKind::group_product);
 }
 
 bool writes_registers(const Stmt& root) {

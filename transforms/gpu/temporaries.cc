@@ -9,6 +9,7 @@
 #include "ir/text.h"
 #include "transforms/detail/passes.h"
 #include "transforms/gpu/lockstep.h"
+#include "transforms/gpu/panels.h"
 #include "transforms/gpu/reshape.h"
 #include "transforms/memory/layout.h"
 #include "transforms/memory/uses.h"
@@ -157,7 +158,15 @@ Housed house_temporaries(Site& site, const Body& region, bool ours) {
   return Houser(site, region, ours).take();
 }
 
-Stmt shrink_temporaries(const Site& site, const Stmt& launch, std::vector<Buffer>& tracked) {
+Stmt shrink_temporaries(const Site& site, Stmt launch, std::vector<Buffer>& tracked) {
+  // Descriptors hold the shapes of these, and compaction leaves alone what declares its strides.
+  std::vector<std::pair<Buffer, Buffer>> kept;
+  for (const Buffer& buffer : allocated_in(launch)) {
+    if (!is_in_panels(buffer)) continue;
+    BufferInfo info = buffer.info();
+    info.strides = buffer.strides();
+    launch = replace_buffer(launch, buffer, kept.emplace_back(std::move(info), buffer).first);
+  }
   // A model has thousands of parameters, and each pass over `alone` would copy them.
   const Function& whole = site.function;
   Function alone =
@@ -172,7 +181,8 @@ Stmt shrink_temporaries(const Site& site, const Stmt& launch, std::vector<Buffer
   }
   PassContext quiet(site.context.target);
   std::unordered_map<Buffer, Buffer> declared_as;
-  const Stmt shrunk = compact(alone, quiet, declared_as).body().back();
+  Stmt shrunk = compact(alone, quiet, declared_as).body().back();
+  for (const auto& [fixed, buffer] : kept) shrunk = replace_buffer(shrunk, fixed, buffer);
   for (const auto& [compacted, declared] : declared_as) {
     std::replace(tracked.begin(), tracked.end(), declared, compacted);
   }

@@ -33,7 +33,7 @@ Housed house_temporaries(Site& site, const Body& region, bool ours);
 
 /// `launch` with each local temporary compacted to what one thread touches. The buffers of
 /// `tracked` follow the change.
-Stmt shrink_temporaries(const Site& site, const Stmt& launch, std::vector<Buffer>& tracked);
+Stmt shrink_temporaries(const Site& site, Stmt launch, std::vector<Buffer>& tracked);
 
 /// `launch`, after the Allocs of global memory that take the place of the `oversized` temporaries,
 /// with a slice for each block, and of the local ones too large for a stack, with one for each

@@ -1,5 +1,6 @@
 #include "arith/access/facts.h"
 #include "arith/simplify.h"
+#include "ir/instructions/warpgroup_calls.h"
 #include "ir/operators.h"
 #include "transforms/detail/passes.h"
 #include "transforms/loops/bodies.h"
@@ -27,14 +28,16 @@ struct Budget {
 /// On a GPU a guard is cheap, and each copy costs registers and compile time.
 constexpr Budget kKernelBudget = {.versions = 2, .edges = 1};
 
-/// Whether a second copy of the statement would be a second kernel or a second arena.
+/// Whether a second copy of the statement would be a second kernel or a second arena. TMA has
+/// no guards to lose, so a copy of its kernel would gain too little.
 bool must_be_unique(const Stmt& root) {
   bool found = root.contains(StmtKind::launch);
   walk_pruned(root, [&](const Stmt& stmt) {
     const Alloc* alloc = stmt.as<Alloc>();
     const For* loop = stmt.as<For>();
     found = found || (alloc != nullptr && is_on_chip(alloc->buffer.scope())) ||
-            (loop != nullptr && loop->kind == LoopKind::thread_bound);
+            (loop != nullptr && loop->kind == LoopKind::thread_bound) ||
+            is_call_statement(stmt, "tma_load");
     return !found;
   });
   return found;

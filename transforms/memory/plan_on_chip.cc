@@ -3,6 +3,7 @@
 #include <map>
 
 #include "arith/analyzer.h"
+#include "ir/instructions/warpgroup_calls.h"
 #include "ir/operators.h"
 #include "ir/text.h"
 #include "transforms/detail/passes.h"
@@ -40,7 +41,9 @@ class OnChipPlanner {
     Body result;
     if (!by_scope.empty()) {
       const Timeline timeline(body, views_);
-      for (const auto& [scope, allocs] : by_scope) result.push_back(pack(scope, allocs, timeline));
+      const std::vector<Buffer> rings = ring_buffers(Block{.body = body});
+      for (const auto& [scope, allocs] : by_scope)
+        result.push_back(pack(scope, allocs, timeline, rings));
     }
     append(result, flat_map(body, [&](const Stmt& stmt) { return Body{replace(stmt)}; }));
     return result;
@@ -83,7 +86,8 @@ class OnChipPlanner {
     return bytes.as_int() ? bytes.as_int() : analyzer_.bounds(bytes).max;
   }
 
-  Stmt pack(const std::string& scope, const std::vector<Stmt>& allocs, const Timeline& timeline) {
+  Stmt pack(const std::string& scope, const std::vector<Stmt>& allocs, const Timeline& timeline,
+            const std::vector<Buffer>& rings) {
     std::vector<ArenaRequest> requests;
     int64_t alignment = 1;
     for (const Stmt& alloc : allocs) {
@@ -92,6 +96,8 @@ class OnChipPlanner {
       const int64_t bytes = std::max<int64_t>(*most_bytes(buffer), 0);
       requests.push_back(
           {bytes, alignment_of(buffer, bytes), life ? life->steps : Interval{-1, -1}});
+      if (is_among(buffer, rings))
+        requests.back().life = {0, static_cast<int>(timeline.steps().size())};
       alignment = std::max(alignment, requests.back().alignment);
     }
     const ArenaPlan plan = pack_arena(requests);

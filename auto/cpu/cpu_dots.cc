@@ -44,6 +44,8 @@ void tile_dot_products(const Cpu& cpu, const Pattern& pattern, const Tiling& til
   };
   if (tiling.row_axis) cut(*tiling.row_axis, tiling.rows);
   cut(*tiling.column_axis, tiling.columns);
+  // The operands of the inner side stay in registers.
+  if (tiling.columns > tiling.rows) std::ranges::reverse(unrolled);
   // The larger operand is then read once, and the smaller stays in the cache.
   std::ranges::stable_sort(sides, std::greater(), &SizedLoop::size);
   outer.insert(outer.end(), sides.begin(), sides.end());

@@ -26,6 +26,20 @@ double rank_of(const Pattern& pattern, size_t axis) {
   return pattern.axes[axis].size == 1 ? INFINITY : std::abs(pattern.output().paces[axis]);
 }
 
+/// Orders the reduced axes of a contraction as they lie in memory, if its operands agree on that.
+void order_steps(const Pattern& pattern, std::span<size_t> steps) {
+  if (pattern.kind != Kind::contraction) return;
+  std::vector<size_t> sorted(steps.begin(), steps.end());
+  const auto pace_in = [](const Operand& input) {
+    return [&input](size_t axis) { return std::abs(input.paces[axis]); };
+  };
+  std::ranges::stable_sort(sorted, std::greater(), pace_in(pattern.inputs.front()));
+  const auto agrees = [&](const Operand& input) {
+    return std::ranges::is_sorted(sorted, std::greater(), pace_in(input));
+  };
+  if (std::ranges::all_of(pattern.inputs, agrees)) std::ranges::copy(sorted, steps.begin());
+}
+
 }  // namespace
 
 std::optional<size_t> stencil_row_axis(const Cpu& cpu, const Pattern& pattern) {
@@ -68,6 +82,8 @@ void arrange_axes(const Cpu& cpu, const Pattern& pattern) {
   const std::vector<size_t> given = order;
   std::ranges::stable_sort(order, std::greater(),
                            [&](size_t axis) { return rank_of(pattern, axis); });
+  const auto reduces = [&](size_t axis) { return pattern.axes[axis].reduces; };
+  order_steps(pattern, {std::ranges::find_if(order, reduces), order.end()});
   const std::vector<BlockIter> iters = cpu.schedule.get(pattern.block).iters;
   const auto position = [&](size_t axis) {
     return std::ranges::find_if(

@@ -1,6 +1,6 @@
 """Loads an ONNX file in a process that has nothing else, and calls it three times on one thread.
 
-usage: model_memory.py ours|theirs FILE INPUTS.npz   prints the peak MiB, and the seconds to a result
+usage: model_memory.py ours|theirs FILE INPUTS.npz   prints the peak, and the time to a result
 """
 
 import re

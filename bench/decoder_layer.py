@@ -1,6 +1,6 @@
 """Times `auto` on a whole decoder layer, beside PyTorch.
 
-usage: layers.py COMMAND [WORD...]   runs the rows whose labels hold all the words, as "decode 1t"
+usage: decoder_layer.py COMMAND [WORD...]   runs the rows whose labels hold all the words
 
 The layer has RMS norms, grouped queries, RoPE and a gated feed-forward part. Its weights are
 arguments, so neither side packs them ahead.

@@ -82,8 +82,16 @@ void CEmitter::parallel_loop(For loop) {
 Var CEmitter::allocate_slices(const Buffer& buffer) {
   Var slice(buffer.name() + "_bytes");
   const Code bytes = bytes_of(buffer);
-  line(fmt::format("const int64_t {} = {};", declare(slice),
-                   times(infix(infix(bytes, "/", {"64"}), "+", {"1"}), {"64"}).text));
+  // A prefetcher runs on past the end of a slice, the further the longer the strides are. Lines
+  // that it takes from the next worker can cost a fifth of the time. Nothing touches the gap.
+  constexpr int64_t kMaxGapLines = 2048;
+  const int64_t elements =
+      std::min(buffer.element_count().as_int().value_or(INT32_MAX), int64_t{INT32_MAX});
+  const int64_t gap =
+      std::clamp<int64_t>(2 * elements * size_of(buffer.dtype()) / 64, 1, kMaxGapLines);
+  line(fmt::format(
+      "const int64_t {} = {};", declare(slice),
+      times(infix(infix(bytes, "/", {"64"}), "+", {std::to_string(gap + 1)}), {"64"}).text));
   allocate_on_heap(buffer, times({name_of(slice)}, {"rt->workers"}), Storage::host);
   return slice;
 }

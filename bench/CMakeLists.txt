@@ -15,6 +15,9 @@ loopwright_add_program(sim_bench SOURCES sim_bench.cc USES auto)
 
 loopwright_add_program(gpu_bench SOURCES gpu_bench.cc USES codegen PRIVATE loopwright::loopwright)
 target_include_directories(gpu_bench PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+# This one is for `./dev gpu-kit`.
+loopwright_add_program(gpu_times SOURCES gpu_times.cc USES codegen PRIVATE loopwright::loopwright)
+target_include_directories(gpu_times PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 
 set(LOOPWRIGHT_PEERS_PYTHON ${PROJECT_SOURCE_DIR}/build/venv/peers/bin/python
   CACHE FILEPATH "A Python that has the packages of tools/requirements/peers.txt")

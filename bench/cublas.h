@@ -24,10 +24,11 @@ class Cublas {
   Cublas& operator=(const Cublas&) = delete;
   ~Cublas() { library_.find<int (*)(void*)>("cublasDestroy_v2")(handle_); }
 
-  /// c = a b for dense device tensors of rank 3, of float32 or float16, summed in float32.
+  /// c = a b for dense device tensors of rank 3, of float32 or 16-bit floats, summed in float32.
   void matmul(const Tensor& a, const Tensor& b, const Tensor& c) const {
-    constexpr int kPlain = 0, kFloat32 = 0, kFloat16 = 2, kSumInFloat32 = 68, kAnyAlgorithm = -1;
-    const int type = c.dtype() == f16 ? kFloat16 : kFloat32;
+    constexpr int kPlain = 0, kFloat32 = 0, kFloat16 = 2, kBfloat16 = 14, kSumInFloat32 = 68,
+                  kAnyAlgorithm = -1;
+    const int type = c.dtype() == f16 ? kFloat16 : c.dtype() == bf16 ? kBfloat16 : kFloat32;
     const auto batch = static_cast<int>(c.shape()[0]), m = static_cast<int>(c.shape()[1]),
                n = static_cast<int>(c.shape()[2]), k = static_cast<int>(a.shape()[2]);
     const float one = 1, zero = 0;

@@ -128,7 +128,7 @@ def f(A: T.Buffer((64, 3), "float32"), S: T.Buffer((64,), "float32"), D: T.Buffe
   for i in range(64):
     D[i] = D[i] * D[i] - T.float64(1)
 )"),
-                                            Target::cuda()))
+                                            Target::cuda("sm_80")))
                               .image;
   EXPECT_THAT(ptx, testing::HasSubstr("fma.rn.f32"));
   // ptxas fuses a product and a sum unless they name their rounding.

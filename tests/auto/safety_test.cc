@@ -30,7 +30,7 @@ TEST(AutoSchedule, LeavesEveryAccessProved) {
          {std::vector<int64_t>{256, 512, 128, 64}, {61, 1013, 37, 21}}) {
       Sizes sizes;
       for (const Var& size : function.sizes) sizes.emplace(size.name(), values[sizes.size()]);
-      for (const Target& target : {Target::cpu(), Target::cuda()}) {
+      for (const Target& target : {Target::cpu(), Target::cuda("sm_80")}) {
         expect_nothing_added(function, target, sizes);
         expect_nothing_added(specialize(function, sizes), target, {});
       }

@@ -36,7 +36,7 @@ def overrun(B: T.Buffer((4,), "float32")):
     EXPECT_TRUE(throws([&] { compile(overrun, target); }, ErrorCode::refused, {"i = 4"}));
     EXPECT_TRUE(throws([&] { emit(overrun, target); }, ErrorCode::refused, {"i = 4"}));
   }
-  EXPECT_TRUE(throws([&] { export_source(overrun, Target::cuda()); }, ErrorCode::refused));
+  EXPECT_TRUE(throws([&] { export_source(overrun, Target::cuda("sm_80")); }, ErrorCode::refused));
   EXPECT_TRUE(throws([&] { compile(overrun, Target::cpu(), {.pipeline = Pipeline()}); },
                      ErrorCode::refused));
   EXPECT_NO_THROW(static_cast<void>(lower(overrun, Target::cpu())));
@@ -294,7 +294,7 @@ TEST(Bounds, ExportedCudaWithChecksBuilds) {
   const std::optional<std::string> nvcc = find_program("nvcc");
   if (!nvcc) GTEST_SKIP() << "nvcc is not installed";
   const TemporaryFolder folder;
-  for (const ExportedFile& file : export_source(move_rows(), Target::cuda()))
+  for (const ExportedFile& file : export_source(move_rows(), Target::cuda("sm_80")))
     write_file(folder / file.name, file.text);
   const ProcessResult built =
       run_process({*nvcc, "-arch=sm_80", "-c", folder / "move_rows.cu", "-o", folder / "rows.o"});

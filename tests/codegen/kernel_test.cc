@@ -410,7 +410,7 @@ TEST(Export, BuildsWithNvccAlone) {
       find_program("nvcc") ? find_program("nvcc") : find_program("/usr/local/cuda/bin/nvcc");
   if (!nvcc) GTEST_SKIP() << "nvcc is not installed";
   const TemporaryFolder folder;
-  for (const ExportedFile& file : export_source(reversed_sums(), Target::cuda()))
+  for (const ExportedFile& file : export_source(reversed_sums(), Target::cuda("sm_80")))
     write_file(folder / file.name, file.text);
   write_file(folder / "main.c",
              "#include \"reversed_sums.h\"\nint main(void) { float* flat; void* storage; return "

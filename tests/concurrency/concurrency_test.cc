@@ -51,7 +51,7 @@ TEST(Threads, ScheduleAndLowerCopiesOfOneSchedule) {
   shared.apply_text("sch.compute_inline('biased')");
   std::vector<std::string> sources(kThreads);
   together([&](int at) {
-    const Target target = at % 2 == 0 ? Target::cpu() : Target::cuda();
+    const Target target = at % 2 == 0 ? Target::cpu() : Target::cuda("sm_80");
     Schedule own = shared;
     auto_schedule(own, target, {{"m", 256}, {"n", 256}, {"k", 256}});
     sources[at] = emit(own.function(), target);

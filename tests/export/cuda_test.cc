@@ -37,7 +37,8 @@ static void download(void* to, const void* from, size_t bytes) {
 #define ON_DEVICE(array) upload(room(sizeof array), array, sizeof array)
 )";
 
-class ExportedCuda : public testing::Test {
+/// Runs on the simulator, and on the GPU if there is one.
+class ExportedCuda : public testing::TestWithParam<const char*> {
  protected:
   void SetUp() override {
 #ifndef LOOPWRIGHT_STAND_IN
@@ -47,11 +48,17 @@ class ExportedCuda : public testing::Test {
 #endif
     nvcc_ = find_program("nvcc") ? find_program("nvcc") : find_program("/usr/local/cuda/bin/nvcc");
     if (!nvcc_) GTEST_SKIP() << "nvcc is not installed";
+    if (!is_simulated() && !CudaDevice::available()) GTEST_SKIP() << "no GPU answers";
+  }
+
+  static bool is_simulated() { return std::string_view(GetParam()) == "sim"; }
+  static Target target_or(const char* simulated = "sm_80") {
+    return is_simulated() ? Target::sim(simulated) : Target::cuda();
   }
 
   /// What `program` prints. Building it must give no warning.
   std::string run(const std::vector<ExportedFile>& files, const std::string& program,
-                  const Target& target = Target::sim()) {
+                  const Target& target = target_or()) {
     write_files(folder_, files);
     write_file(folder_ / "main.c", program);
     const std::string arch = "compute_" + target.arch().substr(std::size("sm"));
@@ -59,10 +66,15 @@ class ExportedCuda : public testing::Test {
                                  "-Xfatbin", "-compress=false", "-Xcompiler", "-Wall,-Wextra", "-c",
                                  folder_ / "f.cu", "-o", folder_ / "f.o"}),
               "");
+    if (!is_simulated() && std::getenv("LOOPWRIGHT_STAND_IN") == nullptr) {
+      output_of_command(
+          {*nvcc_, "-w", folder_ / "main.c", folder_ / "f.o", "-o", folder_ / "main"});
+      return output_of_command({folder_ / "main"});
+    }
     const std::filesystem::path toolkit =
         std::filesystem::canonical(*nvcc_).parent_path().parent_path();
-    output_of_command({"cc", "-w", "-I" + (toolkit / "include").string(), folder_ / "main.c",
-                       folder_ / "f.o", library_, "-lstdc++", "-pthread",
+    output_of_command({"cc", "-w", "-DSTAND_IN", "-I" + (toolkit / "include").string(),
+                       folder_ / "main.c", folder_ / "f.o", library_, "-lstdc++", "-pthread",
                        "-Wl,-rpath," + library_.parent_path().string(), "-o", folder_ / "main"});
     const ScopedVariable card("LOOPWRIGHT_STAND_IN", std::to_string(target.compute_capability()));
     return output_of_command({folder_ / "main"});
@@ -107,9 +119,9 @@ def f(at: T.handle, gain: T.float32, y: T.handle):
                         "layer.py");
 }
 
-TEST_F(ExportedCuda, ACapturedCallIsReplayedOnNewData) {
+TEST_P(ExportedCuda, ACapturedCallIsReplayedOnNewData) {
   const std::string printed =
-      serve(export_source(embedding_layer(), Target::sim(), "", {}, ExportedConstants::in_file), R"(
+      serve(export_source(embedding_layer(), target_or(), "", {}, ExportedConstants::in_file), R"(
   int32_t at[] = {0, 1, 3}, later[] = {2, 2, 0}, far[] = {0, 4, 0};
   float y[3], r[3], *result;
   void *storage, *d_at = ON_DEVICE(at), *d_y = room(sizeof y);
@@ -127,7 +139,9 @@ TEST_F(ExportedCuda, ACapturedCallIsReplayedOnNewData) {
   cudaGraph_t graph;
   cudaGraphExec_t exec;
   OK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
-  FAILS(1, f(at, 1, y, 3, &result, &storage));
+#ifdef STAND_IN
+  OK(f(at, 1, y, 3, &result, &storage) != 1);  // It allocates. On a GPU that would end the capture.
+#endif
   OK(f_enqueue(d_at, 0.5f, d_y, 3, &result, workspace, bytes, stream));
   OK(cudaStreamEndCapture(stream, &graph) || cudaGraphInstantiateWithFlags(&exec, graph, 0));
   const int32_t* inputs[] = {at, far, later};
@@ -152,7 +166,6 @@ call f_prepare first
 the workspace needs 2304 bytes, at a multiple of 256
 Y is written, and overlaps At
 the address of At must be a multiple of 16
-memory or the device failed: not allowed during a capture
 19 10 26 18
 layer.py:12
 14 20 11 10
@@ -160,13 +173,14 @@ layer.py:12
 )");
 }
 
-TEST_F(ExportedCuda, AScheduledMatmulIsRightThroughBothFunctions) {
+TEST_P(ExportedCuda, AScheduledMatmulIsRightThroughBothFunctions) {
   const Sizes sizes = {{"m", 130}, {"n", 128}, {"k", 192}};
   const Function function = specialize(workloads::half_matmul(), {{"n", 128}, {"k", 192}});
-  const Target target = Target::sim("sm_90a");
+  const Target target = target_or("sm_90a");
   const Function fast = auto_schedule(function, target, {{"m", 4096}}).function();
   const std::vector<ExportedFile> files = export_source(fast, target, "f");
-  EXPECT_THAT(files[0].text, testing::HasSubstr("nvcc -gencode arch=compute_90a,code=sm_90a"));
+  EXPECT_EQ(files[1].text.find("rt->tensor_map(") != std::string::npos,
+            target.gpu_machine()->has_wgmma());
   ExportedCall call(function, seeded_arguments(function, sizes), sizes);
   const std::string program = kServerHeader + std::string(R"(#include <string.h>
 static int both(void* a, void* b, void* c, int64_t m) {
@@ -185,7 +199,7 @@ static int both(void* a, void* b, void* c, int64_t m) {
                            outputs_of(function, call.after(run(files, program, target)), {})));
 }
 
-TEST_F(ExportedCuda, ArraysWithStridesAreUsedInPlace) {
+TEST_P(ExportedCuda, ArraysWithStridesAreUsedInPlace) {
   const Function function = parse_function(R"(@T.prim_func
 def f(x: T.handle, Y: T.Buffer((2, 4), "float32")):
     pitch = T.int32()
@@ -196,7 +210,7 @@ def f(x: T.handle, Y: T.Buffer((2, 4), "float32")):
 )");
   const Externs externs =
       Externs().link_source("__device__ float negated(float x) { return -x; }\n", "negated.cu");
-  EXPECT_EQ(serve(export_source(function, Target::sim(), "", {.externs = externs}), R"(
+  EXPECT_EQ(serve(export_source(function, target_or(), "", {.externs = externs}), R"(
   float x[] = {1, 2, 3, 4, 0, 5, 6, 7, 8}, y[8];
   void* d_y = room(sizeof y);
   OK(f_enqueue(ON_DEVICE(x), d_y, 5, 0, 0, stream));
@@ -204,6 +218,9 @@ def f(x: T.handle, Y: T.Buffer((2, 4), "float32")):
   printf("%d %g %g", (int)f_workspace_bytes(5), y[3], y[4]);)"),
             "0 -4 -5");
 }
+
+INSTANTIATE_TEST_SUITE_P(Gpu, ExportedCuda, testing::Values("sim", "cuda"),
+                         [](const auto& test) { return std::string(test.param); });
 
 TEST(ExportedCudaHeader, SaysWhyAFunctionThatWaitsCannotBeQueued) {
   const Function function = parse_function(R"(@T.prim_func
@@ -213,7 +230,8 @@ def f(N: T.Buffer((1,), "int32"), Y: T.Buffer((4096,), "float32")):
             Y[i] = Y[i] * 2
         Y[0] = Y[4095]
 )");
-  const std::string header = export_source(function, Target::sim())[0].text;
+  const std::string header = export_source(function, Target::sim("sm_90a"))[0].text;
+  EXPECT_THAT(header, testing::HasSubstr("nvcc -gencode arch=compute_90a,code=sm_90a"));
   EXPECT_THAT(header, testing::HasSubstr("There is no f_enqueue: the host has to wait"));
   EXPECT_THAT(header, testing::Not(testing::HasSubstr("f_workspace_bytes")));
 }

@@ -254,7 +254,7 @@ TEST(GpuMachine, OfATargetIsWhatItIsScheduledFor) {
   const GpuMachine small = {.compute_capability = 86, .multiprocessors = 1};
   Schedule schedule(function);
   auto_schedule(schedule, small);
-  EXPECT_EQ(trace_for(Target::cuda().with_machine(small)), to_text(schedule.trace()));
+  EXPECT_EQ(trace_for(Target::cuda("sm_80").with_machine(small)), to_text(schedule.trace()));
   EXPECT_NE(trace_for(Target::cuda("sm_86")), to_text(schedule.trace()));
 }
 

@@ -25,7 +25,7 @@ class DependentPoints : public GpuTest {
                                            {": u16[", ": T.Buffer(dtype='uint16', shape=["},
                                            {": i64[", ": T.Buffer(dtype='int64', shape=["},
                                            {"];", "]),"}}));
-    const Schedule schedule = auto_schedule(function_, Target::cuda(), sizes);
+    const Schedule schedule = auto_schedule(function_, Target::cuda("sm_80"), sizes);
     EXPECT_TRUE(
         structural_equal(scheduled(function_, to_text(schedule.trace())), schedule.function()));
     kernel_ = build(schedule.function());
@@ -36,14 +36,15 @@ class DependentPoints : public GpuTest {
     EXPECT_EQ(occurrences(log, " 0 bytes stack frame"), occurrences(log, "stack frame")) << log;
     kernels_ = 0;
     threads_ = 0;
-    walk(lower(specialize(schedule.function(), sizes), Target::cuda()).root, [&](const Stmt& stmt) {
-      const Launch* launch = stmt.as<Launch>();
-      if (launch == nullptr) return;
-      int64_t threads = 1;
-      for (const LaunchAxis& axis : launch->axes) threads *= axis.extent.as_int().value_or(1);
-      threads_ = std::max(threads_, threads);
-      ++kernels_;
-    });
+    walk(lower(specialize(schedule.function(), sizes), Target::cuda("sm_80")).root,
+         [&](const Stmt& stmt) {
+           const Launch* launch = stmt.as<Launch>();
+           if (launch == nullptr) return;
+           int64_t threads = 1;
+           for (const LaunchAxis& axis : launch->axes) threads *= axis.extent.as_int().value_or(1);
+           threads_ = std::max(threads_, threads);
+           ++kernels_;
+         });
   }
 
   void check(const std::vector<ParamValue>& arguments) const {

@@ -31,11 +31,13 @@ inline int occurrences(std::string_view text, std::string_view part) {
   return count;
 }
 
-inline std::string cuda_source(const Function& function) { return emit(function, Target::cuda()); }
+inline std::string cuda_source(const Function& function) {
+  return emit(function, Target::cuda("sm_80"));
+}
 
 /// The remarks of lowering for a GPU, one on each line.
 inline std::string gpu_remarks(const Function& function) {
-  PassContext context(Target::cuda());
+  PassContext context(Target::cuda("sm_80"));
   Pipeline::lowering(context.target).run(function, context);
   std::string text;
   for (const Remark& remark : context.remarks) text += remark.message + "\n";

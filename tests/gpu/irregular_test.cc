@@ -17,7 +17,7 @@ namespace {
 LOOPWRIGHT_GPU_SUITE(Irregular);
 
 std::string automatic_steps(const Function& function) {
-  return to_text(auto_schedule(function, Target::cuda()).trace());
+  return to_text(auto_schedule(function, Target::cuda("sm_80")).trace());
 }
 
 TEST_P(Irregular, AnEpilogueThatScatters) {

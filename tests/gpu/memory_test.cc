@@ -12,7 +12,7 @@ LOOPWRIGHT_GPU_SUITE(Memory);
 /// The copies of the lowered function, as "up A, down B, ".
 std::string transfers(const Function& function) {
   std::string text;
-  walk(lower(function, Target::cuda()).root, [&](const Stmt& stmt) {
+  walk(lower(function, Target::cuda("sm_80")).root, [&](const Stmt& stmt) {
     const Copy* copy = stmt.as<Copy>();
     if (copy == nullptr) return;
     text += fmt::format("{} {}, ", function.is_param(copy->source) ? "up" : "down",

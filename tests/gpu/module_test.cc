@@ -257,7 +257,7 @@ int main(void) {
   if (net(y, 2) || net(y, 2)) return 1;
   printf("%g %g", y[1], y[6]);
 })");
-  for (const Target& target : {Target::cpu(), Target::cuda()}) {
+  for (const Target& target : {Target::cpu(), Target::cuda("sm_80")}) {
     for (const ExportedFile& file : export_source(function, target, "net"))
       write_file(folder / file.name, file.text);
   }

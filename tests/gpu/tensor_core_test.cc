@@ -208,7 +208,8 @@ TEST(TensorCoreRule, LeavesOtherBlocksAlone) {
     return applied || !schedule.trace().steps.empty();
   };
   EXPECT_TRUE(applies(function_of({}), "S", 80));
-  EXPECT_FALSE(applies(function_of({}), "S", 75));
+  EXPECT_TRUE(applies(function_of({}), "S", 75));
+  EXPECT_FALSE(applies(function_of({}), "S", 70));
   EXPECT_FALSE(applies(function_of({}), "Y", 80));
   EXPECT_TRUE(applies(function_of({.m = "2"}), "S", 80));
   EXPECT_FALSE(applies(function_of({.m = "1"}), "S", 80));

@@ -69,7 +69,9 @@ def write(
 ) -> None:
     """Compiles `kernel`. If `aligned`, every pointer and number is a multiple of 16."""
     signature = dict(zip(kernel.arg_names, types + ["constexpr"] * len(constants), strict=True))
-    hints = {(i,): [["tt.divisibility", 16]] for i, t in enumerate(types) if aligned and "<" not in t}
+    hints = {
+        (i,): [["tt.divisibility", 16]] for i, t in enumerate(types) if aligned and "<" not in t
+    }
     source = triton.compiler.ASTSource(kernel, signature, constants, hints)
     compiled = triton.compile(source, target=GPUTarget("cuda", architecture, 32), options=options)
     facts = compiled.metadata

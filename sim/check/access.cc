@@ -74,6 +74,9 @@ class Checker {
   Stamp stamp() const {
     return kAsync ? operation_->stamp : Stamp{timeline_.now(), thread_, site_};
   }
+  const Warp& reported() const {
+    return kAsync ? warp_.block.warps[operation_->issuers[operation_->blamed].warp] : warp_;
+  }
   const std::byte* data() const { return (*access_.data)[lane_].data(); }
 
   void note_use(uint64_t offset) {
@@ -192,11 +195,13 @@ class Checker {
   }
 
   [[noreturn, gnu::noinline]] void fail_race(Stamp past, bool wrote, bool atomic) const {
-    throw explain_race(fault("race", ""), warp_, stamp(), past, wrote, atomic);
+    Stamp present = stamp();
+    present.thread = reported().thread(lane_);
+    throw explain_race(fault("race", ""), warp_, present, past, wrote, atomic);
   }
 
   Error fault(std::string_view kind, std::string_view detail) const {
-    return warp_.fault(
+    return reported().fault(
         kind, lane_,
         fmt::format(
             "{} {}{}{}", describe_action(stamp().agent, access_.writes(), access_.atomic),
@@ -313,14 +318,16 @@ Pointers access_memory(Warp& warp, const Access& access, Mask lanes, const Row& 
   }
   SimCounters& counters = warp.counters();
   if (shared != 0) {
+    Mask own = shared;
     if (warp.launch.program.needs.hopper) {
-      const bool may_leave = access.in_cluster || access.space == Space::generic;
-      const Mask remote = may_leave ? check_remote(warp, access, shared, addresses, pointers) : 0;
-      check_lanes<true>(warp, access, shared & ~remote, addresses, pointers);
+      if (access.in_cluster || access.space == Space::generic) {
+        own &= ~check_remote(warp, access, shared, addresses, pointers);
+      }
+      check_lanes<true>(warp, access, own, addresses, pointers);
     } else if (!read_quietly(warp, access, shared, addresses, pointers)) {
       check_lanes<true>(warp, access, shared, addresses, pointers);
     }
-    if (access.counted) count_shared(counters, shared, addresses, access.size);
+    if (access.counted) count_shared(counters, own, addresses, access.size);
   }
   if (const Mask global = lanes & ~(shared | local)) {
     check_lanes<false>(warp, access, global, addresses, pointers);

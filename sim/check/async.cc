@@ -90,14 +90,18 @@ AsyncOperation::Order AsyncOperation::order_of(Stamp past, bool shared, bool wro
                                          shared ? ProxyFences::kShared : ProxyFences::kGlobal,
                                          issuer);
   };
+  const auto holds_for_all = [&](auto test) {
+    const auto failing = std::find_if_not(issuers.begin(), issuers.end(), test);
+    if (failing != issuers.end()) blamed = static_cast<size_t>(failing - issuers.begin());
+    return failing == issuers.end();
+  };
   // NVIDIA's own kernels give wgmma what cp.async has brought with no proxy fence, and with no
   // barrier within the warpgroup.
   if (launch.program.code[past.site].needs_no_proxy_fence) {
     if (std::none_of(issuers.begin(), issuers.end(), follows)) return Order::racing;
   } else {
-    if (!std::all_of(issuers.begin(), issuers.end(), follows)) return Order::racing;
-    if (in_proxy && wrote && past.agent == kThread &&
-        !std::all_of(issuers.begin(), issuers.end(), fenced)) {
+    if (!holds_for_all(follows)) return Order::racing;
+    if (in_proxy && wrote && past.agent == kThread && !holds_for_all(fenced)) {
       return Order::unfenced;
     }
   }

@@ -67,6 +67,7 @@ class AsyncOperation {
   const Stamp stamp;
   std::vector<Issuer> issuers;
   bool in_proxy = true;
+  size_t blamed = 0;  ///< The issuer that reports name.
 
  private:
   std::array<uint64_t, 64> ordered_ = {};  ///< Some stamps that have passed.

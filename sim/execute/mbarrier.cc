@@ -13,7 +13,8 @@ namespace loopwright::sim {
 std::string MbarrierWait::describe_passed() const {
   const std::string what = parity ? fmt::format("was for parity {} and ", *parity) : "";
   if (phase == 0) return what + "returned before any phase had ended";
-  return fmt::format("{}saw the end of phase {}", what, phase - 1);
+  return fmt::format("{}saw the end of phase {}{}", what, phase - 1,
+                     repeated ? " again: is that the wrong parity?" : "");
 }
 
 Mbarrier::Mbarrier(Block& owner, uint32_t address, uint32_t count)
@@ -71,10 +72,12 @@ void Mbarrier::end_if_complete(Warp& warp, uint32_t lane) {
 void Mbarrier::arrive(Warp& warp, uint32_t lane, uint32_t count, bool drops) {
   if (count == 0 || count > pending_) {
     throw warp
-        .fault(lacks_bytes() && count > 0 ? "wrong byte count" : "invalid mbarrier", lane,
+        .fault("invalid arrival", lane,
                fmt::format("arrives {} time(s) at {}, whose phase lacks {} arrival(s)", count,
                            name(), pending_))
-        .with_witness(describe_state());
+        .with_witness(describe_state())
+        .with_help(
+            "wait for a phase to end before arriving for the next, and check its byte count");
   }
   pending_ -= count;
   if (drops) count_ -= count;
@@ -128,6 +131,11 @@ bool Mbarrier::test_parity(Warp& warp, uint32_t lane, uint32_t parity) {
                          parity, name(), phase_ - 1, phase_ - 2))
       .with_witness(describe_state())
       .with_help("wait for each phase in turn, and let no phase end before the last was seen");
+}
+
+bool Mbarrier::note_seen(uint32_t warp) {
+  seen_ = phase_;
+  return std::exchange(seen_by_[warp], phase_) == phase_;
 }
 
 std::optional<Stamp> Mbarrier::unseen_remote_copy() const {

@@ -7,6 +7,7 @@
 // Copies here end at once. So that no result rests on that, whatever could fall into another phase
 // with other timing is a fault: it must be ordered after the end of the phase before its own.
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -28,7 +29,8 @@ struct MbarrierWait {
   uint32_t site = 0;
   uint32_t lane = 0;
   std::optional<uint32_t> parity;
-  uint64_t phase = 0;  ///< The one that was open.
+  uint64_t phase = 0;     ///< The one that was open.
+  bool repeated = false;  ///< Whether the warp's wait before it saw the same.
 
   std::string describe_passed() const;
 };
@@ -60,7 +62,8 @@ class Mbarrier {
   bool lacks_bytes() const { return pending_ == 0; }
   /// Whether no wait has yet seen the end of the latest phase.
   bool is_unseen() const { return seen_ < phase_; }
-  void note_seen() { seen_ = phase_; }
+  /// Returns whether `warp` has seen it before.
+  bool note_seen(uint32_t warp);
   /// A copy from another block that no wait has covered, if there is one.
   std::optional<Stamp> unseen_remote_copy() const;
   std::string name() const;
@@ -87,6 +90,7 @@ class Mbarrier {
   uint32_t pending_ = 0;
   uint64_t phase_ = 0;
   uint64_t seen_ = 0;
+  std::array<uint64_t, GpuMachine::kMaxThreads / kLanes> seen_by_ = {};
   Phase open_;
   Phase last_;
   Phase before_last_;

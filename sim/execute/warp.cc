@@ -17,15 +17,6 @@ constexpr uint64_t kFrameAlignment = 128;
 
 using Wait = Path::Wait;
 
-/// The lanes of `among` that hold the same value as the first of them.
-Mask like_first(const Row& row, Mask among, uint64_t significant) {
-  Mask same = 0;
-  for (const uint32_t lane : Lanes{among}) {
-    if (((row[lane] ^ row[first_lane(among)]) & significant) == 0) same |= lane_bit(lane);
-  }
-  return same;
-}
-
 std::shared_ptr<Frame> make_frame(const Function& function) {
   auto frame = std::make_shared<Frame>();
   frame->function = &function;

@@ -88,13 +88,24 @@ struct BulkCopy {
   Type type = Type::b8;  ///< Of an update without a tensor map.
 
   void operator()(Warp& warp, Mask lanes) const {
-    for (const uint32_t lane : Lanes{lanes}) {
+    while (lanes != 0) {
+      const uint32_t lane = first_lane(lanes);
+      const Mask group = loads || update ? lane_bit(lane) : alike(warp, lanes);
+      lanes &= ~group;
       const TensorMap map =
           corner.empty() ? TensorMap() : read_tensor_map(warp, lane, value_of(warp, far, lane));
       const auto address = static_cast<uint32_t>(value_of(warp, near, lane));
-      loads ? load(warp, lane, map, address) : store(warp, lane, map, address);
+      loads ? load(warp, lane, map, address) : store(warp, group, map, address);
     }
     ++warp.counters().shared_accesses;
+  }
+
+  /// The lanes that ask for the same copy as the first. CUTLASS has a whole warp start one store.
+  Mask alike(const Warp& warp, Mask lanes) const {
+    lanes = like_first(warp.in(far.base), lanes, UINT64_MAX);
+    lanes = like_first(warp.in(near.base), lanes, UINT32_MAX);
+    for (const Slot slot : corner) lanes = like_first(warp.in(slot), lanes, UINT32_MAX);
+    return like_first(warp.in(size), lanes, UINT32_MAX);
   }
 
   std::vector<Piece> cut(const Warp& warp, uint32_t lane, const TensorMap& map,
@@ -161,7 +172,8 @@ struct BulkCopy {
   }
 
   /// The reads may be waited for apart from the writes, so each is an operation.
-  void store(Warp& warp, uint32_t lane, const TensorMap& map, uint32_t address) const {
+  void store(Warp& warp, Mask lanes, const TensorMap& map, uint32_t address) const {
+    const uint32_t lane = first_lane(lanes);
     const std::vector<Piece> pieces = cut(warp, lane, map, address);
     AsyncOperation reading(warp, lane);
     AsyncOperation writing(warp, lane);
@@ -171,9 +183,11 @@ struct BulkCopy {
           access_async(reading, kPieceRead, &warp.block, piece.near, piece.length), piece.length,
           corner.empty() ? type : element_type(map));
     }
-    AsyncCopies& copies = warp.copies[lane];
-    copies.bulk_reads.push_back({reading.stamp, copies.committed_bulk_groups});
-    copies.bulk_writes.push_back({writing.stamp, copies.committed_bulk_groups});
+    for (const uint32_t each : Lanes{lanes}) {
+      AsyncCopies& copies = warp.copies[each];
+      copies.bulk_reads.push_back({reading.stamp, copies.committed_bulk_groups});
+      copies.bulk_writes.push_back({writing.stamp, copies.committed_bulk_groups});
+    }
     count_pieces(warp.counters().global_stores, pieces);
   }
 };

@@ -65,6 +65,15 @@ inline Mask true_lanes(const Row& predicate, Mask among) {
   return result & among;
 }
 
+/// The lanes of `among` that hold the same value as the first of them.
+inline Mask like_first(const Row& row, Mask among, uint64_t significant) {
+  Mask same = 0;
+  for (const uint32_t lane : Lanes{among}) {
+    if (((row[lane] ^ row[first_lane(among)]) & significant) == 0) same |= lane_bit(lane);
+  }
+  return same;
+}
+
 template <class T>
 T from_bits(uint64_t bits) {
   if constexpr (std::is_same_v<T, float>) {

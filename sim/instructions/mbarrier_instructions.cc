@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <cstring>
+#include <utility>
 
 #include "sim/instructions/place.h"
 
@@ -111,6 +112,7 @@ void test_mbarrier(Decoder& d) {
   if (d.count() > 3) d.source(3);  // How long the thread may be suspended.
   d.emit([=, done = d.target(), token = d.source(2)](Warp& warp, Mask lanes) {
     const Pointers pointers = place.resolve(warp, lanes);
+    std::pair<Mbarrier*, bool> tested;
     Mask passed = 0;
     Knowledge taught = 0;
     const auto teach = [&] {
@@ -126,12 +128,17 @@ void test_mbarrier(Decoder& d) {
       const bool ended =
           by_parity ? barrier.test_parity(warp, lane, *wait.parity) : barrier.phase() > given;
       warp.out(done)[lane] = ended ? 1 : 0;
+      // Reports name the first of the lanes that test the same.
+      const bool is_new =
+          std::exchange(tested, std::pair(&barrier, ended)) != std::pair(&barrier, ended);
       if (!ended) {
-        warp.note_stall(wait);
+        if (is_new) warp.note_stall(wait);
         continue;
       }
-      barrier.note_seen();
-      warp.passed_wait = wait;
+      if (is_new) {
+        wait.repeated = barrier.note_seen(warp.index);
+        warp.passed_wait = wait;
+      }
       if (barrier.knowledge() != taught) teach();
       taught = barrier.knowledge();
       passed |= lane_bit(lane);

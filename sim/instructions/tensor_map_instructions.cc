@@ -20,7 +20,9 @@ std::byte* reach_map(Warp& warp, uint32_t lane, Access access, uint64_t address)
   addresses[lane] = address;
   std::byte* first = access_memory(warp, access, lane_bit(lane), addresses, 0)[lane];
   for (uint64_t offset = access.size; offset < sizeof(TensorMap); offset += access.size) {
-    access_memory(warp, access, lane_bit(lane), addresses, offset);
+    if (access_memory(warp, access, lane_bit(lane), addresses, offset)[lane] == first + offset)
+      continue;
+    throw warp.fault("out of bounds", lane, "names a tensor map that spans two variables");
   }
   return first;
 }

@@ -108,6 +108,54 @@ TEST_F(Driver, EnforcesLaunchLimits) {
   EXPECT_EQ(launch(data, nullptr, {.shared_bytes = 163 << 10}), success);
 }
 
+TEST_F(Driver, EncodesTensorMapsByTheToolkitsRules) {
+  struct Request {
+    CuTensorMapDataType type = CuTensorMapDataType::float16;
+    uint32_t rank = 2;
+    uintptr_t address = 1 << 20;
+    uint64_t extents[2] = {100, 7};
+    uint64_t stride = 208;
+    uint32_t box[2] = {32, 256};
+    uint32_t steps[2] = {1, 8};
+    CuTensorMapInterleave interleave = {};
+    CuTensorMapSwizzle swizzle = CuTensorMapSwizzle::bytes64;
+    CuTensorMapFill fill = CuTensorMapFill::nan;
+  };
+  const auto encode = [](CudaDriver& driver, const Request& r) {
+    CuTensorMap map;
+    return driver.tensor_map_encode_tiled(&map, r.type, r.rank, reinterpret_cast<void*>(r.address),
+                                          r.extents, &r.stride, r.box, r.steps, r.interleave,
+                                          r.swizzle, {}, r.fill);
+  };
+  EXPECT_EQ(encode(cu, {}), not_supported);
+  const Simulator hopper({.compute_capability = 90});
+  CudaDriver& driver = sim::Driver::of(hopper);
+  driver.init(0);
+  driver.device_primary_ctx_retain(&context, 0);
+  driver.ctx_push_current(context);
+  EXPECT_EQ(encode(driver, {}), success);
+  const std::pair<Request, const char*> cases[] = {
+      {{.type = CuTensorMapDataType{13}}, "data type"},
+      {{.type = CuTensorMapDataType::uint16}, "NaN"},
+      {{.rank = 0}, "rank"},
+      {{.rank = 258}, "rank"},
+      {{.address = 8}, "address"},
+      {{.extents = {100, 0}}, "0 elements"},
+      {{.extents = {(uint64_t{1} << 32) + 1, 7}}, "2^32"},
+      {{.stride = 200}, "stride of 200"},
+      {{.stride = uint64_t{1} << 40}, "2^40"},
+      {{.box = {32, 257}}, "257"},
+      {{.box = {12, 8}}, "24 bytes"},
+      {{.box = {40, 8}}, "swizzle"},
+      {{.steps = {1, 9}}, "element stride"},
+      {{.interleave = CuTensorMapInterleave::bytes16}, "3 dimensions"},
+      {{.swizzle = CuTensorMapSwizzle{4}}, "swizzle"}};
+  for (const auto& [request, why] : cases) {
+    EXPECT_EQ(encode(driver, request), invalid_value) << why;
+    EXPECT_THAT(hopper.last_error()->what(), HasSubstr(why));
+  }
+}
+
 TEST_F(Driver, KeepsHostAndDevicePointersApart) {
   const auto host_address = reinterpret_cast<uintptr_t>(host);
   EXPECT_EQ(launch(host_address), illegal_address);

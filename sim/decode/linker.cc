@@ -96,6 +96,7 @@ void Linker::link_function(const Routine& routine) {
   for (const Statement& statement : routine.body) {
     program_.code.push_back(decode(*this, statement));
   }
+  fuse_multiply_adds(*this, routine, std::span(program_.code).subspan(function_.entry));
   program_.code.push_back({.flow = Flow::leave, .location = {ptx().file, routine.ptx_line}});
   rank_instructions(program_.code, function_.entry);
   if (!matrix_operands_.empty()) {
@@ -158,6 +159,7 @@ Slot Linker::register_slot(int scope, const std::string& name) {
 }
 
 std::optional<Slot> Linker::find_register(int scope, const std::string& name) {
+  if (name.starts_with(kHidden)) return register_slot(kNoScope, name);
   for (; scope != kNoScope; scope = routine_->scopes.at(scope).parent) {
     if (declaration(routine_->scopes.at(scope), name) != nullptr) return register_slot(scope, name);
   }
@@ -285,7 +287,13 @@ uint64_t Linker::shared_address(const Variable& variable) {
     packed = align_up(program_.static_shared_bytes, variable.alignment);
     program_.static_shared_bytes = packed + variable.size;
   } else if (first_ != nullptr) {
-    packed = align_up(first_->static_shared_bytes, std::max<uint64_t>(variable.alignment, 16));
+    // Each declaration names the same memory.
+    uint32_t alignment = 16;
+    for (const auto& [name, other] : ptx().variables) {
+      if (other.external && other.space == Space::shared)
+        alignment = std::max(alignment, other.alignment);
+    }
+    packed = align_up(first_->static_shared_bytes, alignment);
   }
   if (program_.static_shared_bytes > kMaxStaticSharedBytes) {
     throw Error(ErrorCode::limit,

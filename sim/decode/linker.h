@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <map>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -34,6 +35,8 @@ class Linker {
   /// A register of no name. Those of different `index` are different.
   Slot scratch(int index) { return register_slot(kNoScope, std::to_string(index)); }
   Slot carry() { return register_slot(kNoScope, "carry"); }
+  /// A name that starts with kHidden, as none in PTX can, needs no declaration.
+  static constexpr char kHidden = '#';
   std::optional<Slot> find_register(int scope, const std::string& name);
   bool is_predicate(int scope, const std::string& name) const;
   /// Resolves a register, a special register, a variable or a function.
@@ -89,6 +92,9 @@ class Linker {
   std::map<const Variable*, FrameBytes> frame_;
   std::vector<Slot> matrix_operands_;
 };
+
+/// Rounds once where ptxas would. `code` is that of `routine`, which `linker` has just decoded.
+void fuse_multiply_adds(Linker& linker, const Routine& routine, std::span<Instruction> code);
 
 /// Ranks the instructions of the function that starts at `entry` and ends `code`.
 void rank_instructions(std::vector<Instruction>& code, uint32_t entry);

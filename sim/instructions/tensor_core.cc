@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <vector>
 
 #include "runtime/numbers/small_float.h"
 #include "sim/instructions/numbers.h"
@@ -19,6 +20,26 @@ constexpr uint32_t kExponentBits = 0x7f800000;
 float power_of(float value, float least) {
   if (value == 0) return 0;
   return std::max(std::bit_cast<float>(std::bit_cast<uint32_t>(value) & kExponentBits), least);
+}
+
+struct Factor {
+  float value;
+  float power;
+};
+
+/// For each code of a small format.
+template <DType kType>
+const std::vector<Factor>& factors_of() {
+  static const std::vector<Factor> table = [] {
+    const FloatFormat format = info_of(kType).format;
+    std::vector<Factor> all(2 * format.sign_bit());
+    for (size_t code = 0; code < all.size(); ++code) {
+      const auto value = static_cast<float>(decode_float(format, code));
+      all[code] = {value, power_of(value, std::ldexp(1.0F, 1 - format.bias()))};
+    }
+    return all;
+  }();
+  return table;
 }
 
 Floats four_at(const void* first) {
@@ -148,33 +169,36 @@ void accumulate_integers(bool saturates, const Factors& a, const Factors& b, uin
 }  // namespace
 
 void Factors::set(uint32_t first, uint32_t stride, const void* bytes, uint32_t count) {
-  const auto read = [&](auto code, float least_power, auto decode) {
-    for (uint32_t i = 0; i < count; ++i) {
+  const auto read = [&](auto code, auto decode) {
+    for (size_t i = 0; i < count; ++i) {
       std::memcpy(&code, static_cast<const std::byte*>(bytes) + i * sizeof code, sizeof code);
-      const auto value = static_cast<float>(decode(code));
-      const float power = power_of(value, least_power);
-      values[first + i * stride] = value;
-      powers[first + i * stride] = power;
-      moderate &= power == 0 || (power >= 0x1p-45F && power <= 0x1p45F);
+      const Factor factor = decode(code);
+      values[first + i * stride] = factor.value;
+      powers[first + i * stride] = factor.power;
     }
   };
-  const auto same = [](auto code) { return code; };
+  const auto wide = [&](uint32_t bits) {
+    const auto value = std::bit_cast<float>(bits);
+    const float power = power_of(value, 0x1p-126F);
+    moderate &= power == 0 || (power >= 0x1p-45F && power <= 0x1p45F);
+    return Factor{value, power};
+  };
+  const auto listed = [&](const std::vector<Factor>& table) {
+    return [&](auto code) {
+      if (std::isinf(table[code].power)) moderate = false;
+      return table[code];
+    };
+  };
+  const auto whole = [](auto code) { return Factor{static_cast<float>(code), 0}; };
   switch (type) {
-    case Type::f16:
-      return read(uint16_t{}, 0x1p-14F,
-                  [](auto c) { return decode_float(info_of(f16).format, c); });
-    case Type::bf16:
-      return read(uint16_t{}, 0x1p-126F, [](uint32_t c) { return std::bit_cast<float>(c << 16); });
-    case Type::tf32:
-      return read(uint32_t{}, 0x1p-126F, [](auto c) { return std::bit_cast<float>(c & ~0x1fffU); });
-    case Type::e4m3:
-      return read(uint8_t{}, 0x1p-6F,
-                  [](auto c) { return decode_float(info_of(f8e4m3fn).format, c); });
-    case Type::e5m2:
-      return read(uint8_t{}, 0x1p-14F,
-                  [](auto c) { return decode_float(info_of(f8e5m2).format, c); });
-    default:
-      return is_signed(type) ? read(int8_t{}, 1, same) : read(uint8_t{}, 1, same);
+    // clang-format off
+    case Type::f16: return read(uint16_t{}, listed(factors_of<f16>()));
+    case Type::e4m3: return read(uint8_t{}, listed(factors_of<f8e4m3fn>()));
+    case Type::e5m2: return read(uint8_t{}, listed(factors_of<f8e5m2>()));
+    case Type::bf16: return read(uint16_t{}, [&](uint32_t code) { return wide(code << 16); });
+    case Type::tf32: return read(uint32_t{}, [&](uint32_t code) { return wide(code & ~0x1fffU); });
+    default: return is_signed(type) ? read(int8_t{}, whole) : read(uint8_t{}, whole);
+      // clang-format on
   }
 }
 

@@ -112,6 +112,48 @@ TEST(Instructions, Floats) {
   });
 }
 
+TEST(Instructions, ProductsFuseWherePtxasFusesThem) {
+  // The exact square is 1 + 2^-11 + 2^-24, and rounding drops the last.
+  const auto after = [](std::string_view rest, std::string_view product = "mul.f32") {
+    return results_of(fmt::format("mov.b32 v, 0f3F800800; {} v, v, v; {}", product, rest), 1)[0];
+  };
+  EXPECT_EQ(after("add.f32 w, v, -1.0;"), 0x3a000400);
+  EXPECT_EQ(after("sub.f32 w, v, 1.0;"), 0x3a000400);
+  EXPECT_EQ(after("sub.f32 w, 1.0, v;"), 0xba000400);
+  EXPECT_EQ(after(".reg .f32 u; mul.f32 u, 0f3F800800, 0f3F800800; sub.f32 w, u, v;"), 0x33800000);
+  EXPECT_EQ(after("add.f32 w, v, -1.0;", "mul.rn.f32"), 0x3a000000);
+  EXPECT_EQ(after("add.f32 w, v, -1.0;", "mul.ftz.f32"), 0x3a000000);
+  EXPECT_EQ(after("add.rn.f32 w, v, -1.0;"), 0x3a000000);
+  EXPECT_EQ(after("add.f32 w, v, -1.0; setp.eq.f32 p, v, 0.0;"), 0x3a000000);
+  EXPECT_EQ(after("bra L; L: add.f32 w, v, -1.0;"), 0x3a000000);
+  check({{"mul.f16x2 v, 0x3c103c10, 0x3c103c10; add.f16x2 w, v, 0xbc00bc00;", 0x28082808}});
+}
+
+TEST(Instructions, EightBitFloats) {
+  check({
+      {"cvt.rn.satfinite.e4m3x2.f32 h, 1.0625, -1e9; cvt.u32.u16 w, h;", 0x38fe},
+      {"cvt.rn.satfinite.e4m3x2.f32 h, 0f7FC00000, 0.001953125; cvt.u32.u16 w, h;", 0x7f01},
+      {"cvt.rn.satfinite.relu.e5m2x2.f32 h, 0f7F800000, -2.0; cvt.u32.u16 w, h;", 0x7b00},
+      {"cvt.rn.satfinite.e5m2x2.f16x2 h, 0x3d80c000; cvt.u32.u16 w, h;", 0x3ec0},
+      {"cvt.rn.f16x2.e4m3x2 w, 0x7e81;", 0x5f009800},
+      {"cvt.rn.f16x2.e5m2x2 w, 0xfc3c;", 0xfc003c00},
+  });
+}
+
+TEST(Instructions, ACopyTakesALengthOrAPredicateThatIgnoresItsSource) {
+  const auto copied = [](std::string_view last) {
+    return results_of(fmt::format(R"(.shared .b32 s; ld.param.u64 at, [out];
+        st.global.u32 [at], 0x04030201; mov.pred p, 1; mov.pred q, 0; mov.b32 v, 1;
+        cp.async.ca.shared.global [s], [at], 4, {}; cp.async.wait_all; ld.shared.b32 w, [s];)",
+                                  last),
+                      1)[0];
+  };
+  EXPECT_EQ(copied("q"), 0x04030201);
+  EXPECT_EQ(copied("p"), 0);
+  EXPECT_EQ(copied("!p"), 0x04030201);
+  EXPECT_EQ(copied("v"), 1);
+}
+
 TEST(Instructions, Conversions) {
   check({
       {"cvt.s8.s32 w, 0x180;", 0xffffff80},
@@ -170,6 +212,7 @@ TEST(Instructions, LanesExchangeValues) {
 TEST(Reader, ErrorsNameTheLineAndTheCause) {
   const std::tuple<std::string_view, ErrorCode, std::string_view> cases[] = {
       {"tcgen05.fence::before_thread_sync;", ErrorCode::unsupported, "tcgen05.fence"},
+      {"wgmma.fence.sync.aligned;", ErrorCode::syntax, "sm_90a"},
       {"add.fancy.s32 w, 1, 2;", ErrorCode::unsupported, "add.fancy.s32"},
       {"add.s32 w, 1;", ErrorCode::syntax, "an operand is missing"},
       {"add.s32 w, 1, 2, 3;", ErrorCode::syntax, "too many operands"},

@@ -110,6 +110,7 @@ struct SimOptions {
   std::string kernel;
   std::vector<std::string> grid;  ///< One to three numbers, unchecked, as is the block.
   std::vector<std::string> block;
+  std::vector<std::string> cluster;  ///< Empty for what the kernel declares.
   uint64_t shared_bytes = 0;
   std::vector<std::string> arguments;
   std::string arch = "sm_80";

@@ -1,5 +1,6 @@
 #include <absl/strings/escaping.h>
 #include <absl/strings/numbers.h>
+#include <absl/strings/str_split.h>
 #include <fmt/core.h>
 
 #include <cstring>
@@ -69,8 +70,26 @@ struct Argument {
   std::string output;
 };
 
+/// Reads the box and the swizzle of a tensor map, as in "64x32/128".
+void parse_box(const std::string& whole, std::string_view text, SimArgument& argument) {
+  const size_t slash = text.find('/');
+  bool valid = slash == text.npos ||
+               absl::SimpleAtoi(std::string(text.substr(slash + 1)), &argument.swizzle_bytes);
+  for (const auto& extent : absl::StrSplit(std::string(text.substr(0, slash)), 'x')) {
+    valid &= absl::SimpleAtoi(extent, &argument.box.emplace_back());
+  }
+  if (!valid)
+    throw UsageError{fmt::format("--arg {} is not a tensor map such as a.npy@64x32/128", whole)};
+}
+
 Argument parse_argument(const std::string& text) {
   if (text == "null") return {};
+  if (const size_t at = text.rfind(".npy@"); at != text.npos && !text.ends_with(".npy")) {
+    const size_t end = at + std::strlen(".npy");
+    Argument argument = parse_argument(text.substr(0, end));
+    parse_box(text, std::string_view(text).substr(end + 1), argument.value);
+    return argument;
+  }
   const size_t equals = text.find('=');
   if (equals != std::string::npos && !text.ends_with(".npy")) {
     const std::optional<DType> type = parse_scalar_type(text.substr(0, equals));
@@ -155,6 +174,7 @@ void sim_command(const SimOptions& options) {
       .config = {parse_extents("--grid", options.grid), parse_extents("--block", options.block),
                  static_cast<int64_t>(options.shared_bytes)},
       .file = options.path};
+  if (!options.cluster.empty()) launch.cluster = parse_extents("--cluster", options.cluster);
   std::vector<std::string> outputs;
   NamedFiles saved;
   for (const std::string& text : options.arguments) {

@@ -68,6 +68,39 @@ TEST_F(SimCommand, TellsWrongUsageFromBadInput) {
   EXPECT_TRUE(ends(scale("x.npy", "1", "4"), 1, {"x.npy:1"}));
 }
 
+TEST_F(SimCommand, PassesTensorMapsAndLaunchesClusters) {
+  // Each block copies the row that its rank names to the other row of the output.
+  work.write("swap.ptx", R"(.version 8.0
+.target sm_90
+.address_size 64
+.entry swap(.param .align 64 .b8 from[128], .param .align 64 .b8 to[128]) {
+  .shared .align 128 .b8 tile[16]; .shared .b64 bar;
+  .reg .b64 map; .reg .b32 row; .reg .pred done;
+  mov.u32 row, %cluster_ctarank;
+  mbarrier.init.shared.b64 [bar], 1;
+  mbarrier.arrive.expect_tx.shared.b64 _, [bar], 16;
+  cvta.param.u64 map, from;
+  cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [tile], [map, {0, row}], [bar];
+  L: mbarrier.try_wait.parity.shared.b64 done, [bar], 0;
+  @!done bra L;
+  xor.b32 row, row, 1;
+  cvta.param.u64 map, to;
+  cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [map, {0, row}], [tile];
+  cp.async.bulk.commit_group;
+  cp.async.bulk.wait_group 0;
+})");
+  save_npy(work.path("x.npy"), Tensor::of<float>({2, 4}, {1, 2, 3, 4, 5, 6, 7, 8}));
+  const auto swap = [&](const std::string& box, const std::string& cluster) {
+    return work.run({"sim", "swap.ptx", "--kernel=swap", "--grid=2", "--block=1", "--arch=sm_90",
+                     "--cluster=" + cluster, "--arg=x.npy@" + box, "--arg=x.npy:y:1.npy@1x4/0"});
+  };
+  EXPECT_TRUE(ends(swap("1x4", "2"), 0, {"no fault", "2 sectors loaded, 2 stored"}));
+  EXPECT_THAT(result(), testing::ElementsAre(5, 6, 7, 8, 1, 2, 3, 4));
+  EXPECT_TRUE(ends(swap("1x4", "1"), 1, {"race", "swap.ptx:16"}));
+  EXPECT_TRUE(ends(swap("1x3", "2"), 1, {"argument 1", "12 bytes"}));
+  EXPECT_TRUE(ends(swap("1x", "2"), 2, {"x.npy@1x"}));
+}
+
 TEST_F(SimCommand, CompilesCudaWithItsHeaders) {
   if (!nvrtc_available()) GTEST_SKIP() << "NVRTC is not installed";
   work.write("body.h", "#define BODY x[threadIdx.x] *= factor\n");

@@ -113,9 +113,18 @@ class KernelPlanner {
 
   bool apply(Rule rule, const Pattern& pattern) const {
     if (!checks_each_) return rule(gpu_, pattern);
+    if (is_lowered(rule, gpu_, pattern)) return true;
+    if (!gpu_.machine.has_wgmma()) return false;
+    // What lowering refuses of warpgroups, it may accept of warps.
+    GpuMachine plain = gpu_.machine;
+    plain.suffix = 0;
+    return is_lowered(rule, {static_cast<const Planner&>(gpu_), plain}, pattern);
+  }
+
+  bool is_lowered(Rule rule, const Gpu& gpu, const Pattern& pattern) const {
     Schedule before = gpu_.schedule;
     const size_t noted = gpu_.explanation.size();
-    const bool is_taken = rule(gpu_, pattern);
+    const bool is_taken = rule(gpu, pattern);
     const std::optional<Error> obstacle =
         is_taken ? obstacle_to_mapping(gpu_.schedule.function(), target_) : std::nullopt;
     if (is_taken && !obstacle) return true;

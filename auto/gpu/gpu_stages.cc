@@ -8,6 +8,8 @@
 #include "auto/analysis/parts.h"
 #include "auto/analysis/steps.h"
 #include "auto/gpu/gpu_rules.h"
+#include "ir/instructions/intrinsic.h"
+#include "schedule/legality/lookup.h"
 
 namespace loopwright::automatic {
 namespace {
@@ -40,11 +42,25 @@ void write_out_window(const Gpu& gpu, const Pattern& pattern) {
               [&] { gpu.schedule.expand_reduction(pattern.block); });
 }
 
+/// Whether the block is in a nest that TMA computes, which must stay a plain copy.
+bool is_copied_by_tma(const Gpu& gpu, const BlockRef& block) {
+  return std::ranges::any_of(
+      require_path(*around(gpu.schedule, block), block), [](const Stmt& stmt) {
+        const For* loop = stmt.as<For>();
+        return loop != nullptr && loop->marks.instruction == WarpInstruction::tma_load;
+      });
+}
+
 /// A residual that several blocks read is better added once, as the product leaves its registers.
 void inline_unless_epilogue(const Gpu& gpu, const Pattern& pattern) {
   const auto is_product = [&](const BlockRef& block) {
     return gpu.classify(block).contraction && consumers(gpu.schedule, block).size() == 1;
   };
+  const auto is_tma = [&](const BlockRef& block) { return is_copied_by_tma(gpu, block); };
+  if (intrinsic_for(IntrinsicKind::tile_fetch, &gpu.machine) != nullptr &&
+      std::ranges::any_of(consumers(gpu.schedule, pattern.block), is_tma)) {
+    return;
+  }
   if (pattern.inputs.size() < 2 || pattern.reduces() ||
       consumers(gpu.schedule, pattern.block).size() < 2 ||
       std::ranges::none_of(producers(gpu.schedule, pattern.block), is_product)) {

@@ -312,6 +312,44 @@ Function attending(const std::string& m, const std::string& n, const std::string
   return staged(all[0], {all.begin() + 1, all.end()});
 }
 
+TEST_P(Hopper, AttentionMayGoOverItsKeysAgain) {
+  // The first rows have no live key, so their block finds that it must take the skipped tiles too.
+  const Function function = attending("80", "150", "16", "float16",
+                                      "T.Select(j < i - 66, S[h, i, j] / 4.0, T.float32(-1e9))");
+  EXPECT_THAT(by_auto(function).source, AllOf(HasSubstr("lw_wgmma_"), HasSubstr("lw_tma_load_"),
+                                              Not(HasSubstr("lw_copy_async"))));
+}
+
+TEST_P(Hopper, AKernelThatNarrowsTheKeysLeavesThemToTma) {
+  const Stages all = {"!W[j:160,d:16]:float16 = K[j, d]",
+                      "N[j:160,d:16]:float16 = K[j, d] * 2.0",
+                      "S[i:160,j:160] += d:16 | T.float32(W[i, d]) * T.float32(N[j, d])",
+                      "M[i:160] max= j:160 | S[i, j]",
+                      "E[i:160,j:160] = T.exp(S[i, j] - M[i])",
+                      "L[i:160] += j:160 | E[i, j]",
+                      "P[i:160,j:160]:float16 = E[i, j] / L[i]",
+                      "O[i:160,d:16] += j:160 | T.float32(P[i, j]) * T.float32(W[j, d])"};
+  const Function fast = auto_schedule(staged("K[160,16]", all), hopper()).function();
+  EXPECT_EQ(remarks_for(fast, hopper()), "");
+  EXPECT_THAT(emit(fast, hopper()), HasSubstr("lw_tma_load_2d(&lw_map1, &N_"));
+}
+
+TEST_P(Hopper, ATensorOnTheDeviceMayStartAnywhere) {
+  const Function function = plain_product();
+  const Kernel kernel = compile(by_hand(kAllRoles), hopper());
+  const CudaDevice& device = *kernel.cuda_device();
+  const Tensor a = Tensor::random(f16, {256 * 160 + 1}, 1);
+  const Tensor b = Tensor::random(f16, {160, 64}, 2);
+  const Tensor c = device.empty(f32, {256, 64});
+  for (const int64_t offset : {0, 1}) {
+    kernel(device.upload(a).view({256, 160}, {160, 1}, offset), device.upload(b), c);
+    const Tensor rows = a.view({256, 160}, {160, 1}, offset).clone();
+    const std::vector<ParamValue> before = {rows, b, Tensor::zeros(f32, {256, 64})};
+    const std::vector<ParamValue> after = {rows, b, device.download(c)};
+    EXPECT_NO_THROW(Reference(function, before).compare(after, {})) << offset;
+  }
+}
+
 TEST_P(Hopper, AttentionAtOddAndSymbolicSizes) {
   const auto is_on_groups = [](const char* scores, const char* sums) {
     return AllOf(HasSubstr(scores), HasSubstr(sums), HasSubstr("lw_tma_load_"),

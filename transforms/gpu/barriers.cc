@@ -62,6 +62,14 @@ Range bits_touched(const Views& views, const Buffer& buffer) {
   return {first * size, (views.storage_offset(buffer, last) - first + 1) * size};
 }
 
+/// The compiler may read `flag` in `if a or flag` whatever `a` is, as its address is always valid.
+bool is_read_of_flag(const Access& access) {
+  const auto is_fixed = [](const Expr& index) { return index.as_int().has_value(); };
+  return access.stmt.kind() == StmtKind::branch &&
+         access.buffer.scope().kind() == Scope::Kind::shared &&
+         std::all_of(access.indices.begin(), access.indices.end(), is_fixed);
+}
+
 class Placer {
  public:
   /// The views of an arena are analysed as buffers of their own, in their own indices, and against
@@ -73,7 +81,8 @@ class Placer {
         axes_(launch.as<Launch>()->axes),
         accesses_(collect_accesses({launch}, analysed)) {
     const std::vector<Buffer> rings = ring_buffers(launch);
-    for (const Access& access : accesses_) {
+    for (Access& access : accesses_) {
+      if (is_read_of_flag(access)) access.conditions.clear();
       if (!wanted(views.owner(access.buffer)) || access.stmt.same_as(launch) ||
           is_among(access.buffer, rings)) {
         continue;

@@ -39,6 +39,17 @@ bool holds_tensor_copy(const Stmt& root) {
   return found;
 }
 
+/// With no producer and no clusters.
+Stmt with_plain_blocks(const Stmt& kernel, bool may_persist) {
+  return rewrite({kernel}, [&](const Stmt& stmt) -> Body {
+    const For* loop = stmt.as<For>();
+    if (loop == nullptr || loop->marks.blocks == BlockRoles()) return {stmt};
+    For plain = *loop;
+    plain.marks.blocks = {.resident = may_persist ? loop->marks.blocks.resident : 0};
+    return {stmt.with(std::move(plain))};
+  })[0];
+}
+
 /// Rewrites the marked nests of one kernel.
 class CopyChooser {
  public:
@@ -66,20 +77,22 @@ class CopyChooser {
     Stmt result = visit(kernel_);
     for (const Buffer& buffer : fetched_)
       result = replace_buffer(result, buffer, in_panels(buffer));
-    return result;
+    // Without a ring that runs on, to persist would only cost registers.
+    return may_use_tma_ && runs_ahead_ ? result : with_plain_blocks(result, may_use_tma_);
   }
 
   /// What the fetches need of the sizes.
   std::vector<Expr> conditions;
 
  private:
-  /// Whether all threads get the same value, whenever they ask.
-  bool is_known_ahead(const Expr& expr) const {
+  /// Whether all threads get the same value whenever they ask, or if `in_step` at one place.
+  bool is_known_ahead(const Expr& expr, bool in_step = false) const {
     bool known = !uses_any(expr, unknown_);
     walk(expr, [&](const Expr& node) {
       const Op op = node.op();
       known = known && op != Op::call_extern && op != Op::intrinsic &&
-              (op != Op::load || is_unchanging(node.buffer()));
+              (op != Op::load || is_unchanging(node.buffer()) ||
+               (in_step && node.buffer().scope().kind() == Scope::Kind::shared));
     });
     return known;
   }
@@ -122,14 +135,35 @@ class CopyChooser {
     if (has_stop_) throw obstacle("a thread may leave its kernel early");
   }
 
-  void check_control(const TileFetch& fetch) const {
-    const auto check = [&](const Expr& expr) {
+  /// The nearest loop of path_ that no threads share, which may be pipelined.
+  Path::const_iterator nearest_loop() const {
+    return std::find_if(path_.rbegin(), path_.rend(),
+                        [](const Stmt& stmt) {
+                          return stmt.kind() == StmtKind::loop &&
+                                 !is_thread_axis(stmt.as<For>()->thread);
+                        })
+               .base() -
+           1;
+  }
+
+  /// Returns whether a producer could follow the loops and branches around the fetch. Outside the
+  /// nearest loop it is enough for the consumers to agree, through shared memory.
+  bool check_control(const TileFetch& fetch) const {
+    bool is_ahead = true;
+    const auto check = [&](const Expr& expr, bool may_wait) {
       if (is_known_ahead(expr)) return;
+      is_ahead = false;
+      if (may_wait && is_known_ahead(expr, true)) return;
       throw obstacle(
           "where or whether it copies depends on the thread, or on what the kernel computes");
     };
-    for (const TensorAxis& axis : fetch.axes) check(axis.tile);
-    for (const Stmt& around : path_) for_each_child(around, check, [](const Body&) {});
+    for (const TensorAxis& axis : fetch.axes) check(axis.tile, false);
+    for (auto around = path_.begin(); around != path_.end(); ++around) {
+      for_each_child(
+          *around, [&](const Expr& expr) { check(expr, around < nearest_loop()); },
+          [](const Body&) {});
+    }
+    return is_ahead;
   }
 
   void check_buffers(const TileFetch& fetch, const Stmt& nest) const {
@@ -153,10 +187,7 @@ class CopyChooser {
     bool is_own = false;
     for_each_child(
         path_.back(), [](const Expr&) {}, [&](const Body& body) { is_own |= is_in_all_of(body); });
-    const auto loop = std::find_if(path_.rbegin(), path_.rend(), [](const Stmt& stmt) {
-      return stmt.kind() == StmtKind::loop && !is_thread_axis(stmt.as<For>()->thread);
-    });
-    if (!is_own || !allocates(*loop, fetch.to) ||
+    if (!is_own || !allocates(*nearest_loop(), fetch.to) ||
         absl::c_count_if(all, [](const Access& access) { return access.write; }) != 1) {
       throw obstacle("{} has other writers, or outlives the body of its copy", fetch.to.name());
     }
@@ -165,8 +196,9 @@ class CopyChooser {
   Stmt fetch(const Stmt& nest) {
     check_kernel();
     const auto [tile, condition] = match_tile_copy(site_.analyzer, nest);
-    check_control(tile);
+    const bool is_ahead = check_control(tile);
     check_buffers(tile, nest);
+    runs_ahead_ = runs_ahead_ && is_ahead;
     fetched_.push_back(tile.to);
     for (const Expr& part : conjuncts(condition)) {
       if (absl::c_none_of(conditions, [&](const Expr& known) { return identical(known, part); }))
@@ -231,22 +263,12 @@ class CopyChooser {
   const std::vector<Buffer> written_;
   const bool may_use_tma_;
   bool has_stop_ = false;
+  bool runs_ahead_ = true;             ///< Whether no fetch waits for what the block computes.
   std::vector<Var> unknown_;           ///< What is_known_ahead() does not hold of.
   std::map<Thread, int64_t> threads_;  ///< Over the limit of a block if it is no constant.
   std::vector<Buffer> fetched_;
   Path path_;
 };
-
-/// The roles that only TMA copies give a meaning to are dropped.
-Stmt without_tma(Site& site, const Stmt& kernel) {
-  return rewrite({CopyChooser(site, kernel, false).run()}, [](const Stmt& stmt) -> Body {
-    const For* loop = stmt.as<For>();
-    if (loop == nullptr || loop->marks.blocks == BlockRoles()) return {stmt};
-    For plain = *loop;
-    plain.marks.blocks = {.resident = loop->marks.blocks.resident};
-    return {stmt.with(std::move(plain))};
-  })[0];
-}
 
 Stmt choose_copies(Site& site, const Stmt& stmt) {
   if (!holds_tensor_copy(stmt)) return stmt;
@@ -268,8 +290,9 @@ Stmt choose_copies(Site& site, const Stmt& stmt) {
   CopyChooser chooser(site, stmt, true);
   Stmt fast = chooser.run();
   if (chooser.conditions.empty()) return fast;
-  return stmt.with(
-      If{all_of(chooser.conditions), {std::move(fast)}, duplicate({without_tma(site, stmt)})});
+  return stmt.with(If{all_of(chooser.conditions),
+                      {std::move(fast)},
+                      duplicate({CopyChooser(site, stmt, false).run()})});
 }
 
 }  // namespace

@@ -210,8 +210,15 @@ class GroupChecker {
   }
 
  private:
+  /// Threads that read one element of shared memory agree, since the kernel has no race.
   bool agrees(const Expr& expr) {
-    const Expr simple = analyzer_.simplify(substitute(expr, by_groups_));
+    const Expr plain = rewrite(expr, [&](const Expr& node) {
+      const bool is_shared =
+          node.op() == Op::load && node.buffer().scope().kind() == Scope::Kind::shared &&
+          absl::c_all_of(node.operands(), [&](const Expr& index) { return agrees(index); });
+      return is_shared ? Expr(Var("shared", node.type())) : node;
+    });
+    const Expr simple = analyzer_.simplify(substitute(plain, by_groups_));
     return !uses(simple, warp_) && uniform_.holds(simple);
   }
 

@@ -39,6 +39,7 @@ constexpr Recipe kRecipes[] = {
     {"software_pipeline", 3, "$L, $K"},
     {"bind", 4, "$L, $T"},
     {"bind", 2, "$L, $T", "sch.atomic($B)\n"},
+    {"persist", 2, "$L, $K", "sch.bind($L, \"blockIdx.x\")\n"},
     {"cache_read", 5, "$B, $Z, $S"},
     {"cache_write", 5, "$B, 0, $S"},
     {"reindex", 2, "$B, ($D, 0)"},

@@ -137,6 +137,8 @@ def main() -> None:
     ]:
         types = [operand, operand, result, "i32", "i32"]
         write(folder / f"matmul_{name}", matmul, types, {"precision": precision}, True)
+    types = ["*fp8e4nv", "*fp8e4nv", "*fp32", "i32", "i32"]
+    write(folder / "matmul_e4m3", matmul, types, {"precision": "ieee"}, True, 89)
     write_hopper(folder)
 
 

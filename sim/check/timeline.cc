@@ -100,7 +100,8 @@ Knowledge Timeline::snapshot(const BlockOrder& order, uint32_t warp, Mask lanes)
 
 Knowledge Timeline::release(const BlockOrder& order, uint32_t warp, Mask lanes, bool releases) {
   if (releases) return snapshot(order, warp, lanes);
-  Knowledge fenced = add({order.block, tick(), lanes, static_cast<uint8_t>(warp), true});
+  Knowledge fenced = add({order.block, order.barrier_time, kAllLanes, kEveryWarp, true});
+  fenced = add({order.block, tick(), lanes, static_cast<uint8_t>(warp), true, {fenced}});
   for (const uint32_t lane : Lanes{lanes}) {
     fenced = join(fenced, order.threads[warp * kLanes + lane].fenced_for_block);
   }

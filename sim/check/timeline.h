@@ -72,7 +72,8 @@ class Timeline {
   void sync_warp(BlockOrder& order, uint32_t warp, Mask present);
   /// All that `lanes` have done or learned so far.
   Knowledge snapshot(const BlockOrder& order, uint32_t warp, Mask lanes);
-  /// What an arrival of `lanes` passes on: all if it `releases`, else only what they have fenced.
+  /// What an arrival of `lanes` passes on: all if it `releases`, else their atomics and what they
+  /// have fenced.
   Knowledge release(const BlockOrder& order, uint32_t warp, Mask lanes, bool releases);
   /// The end of the copy that has `stamp`, or of that wgmma and the earlier ones of its warpgroup.
   Knowledge end_of(Stamp stamp);

@@ -53,6 +53,31 @@ void Mbarrier::release(Timeline& timeline, Knowledge knowledge) {
   released_ = timeline.join(released_, knowledge);
 }
 
+/// A wait that has passed would block if it came after the end of the open phase.
+void Mbarrier::check_late_waits() const {
+  Launch& launch = owner_->launch;
+  for (const Warp& warp : owner_->warps) {
+    const Passage& passage = passages_[warp.index];
+    if (passage.phase != phase_ || passage.lanes == 0) continue;
+    const uint32_t time = passage.stamp.time;
+    // The end of a later wgmma tells that all its warps are past their waits.
+    bool precedes = warp.matrix_groups.last_time > time &&
+                    launch.timeline.knows(
+                        released_, {time + 1, warp.group_leader() * kLanes, 0, kMatrix}, false);
+    for (const uint32_t lane : Lanes{passage.lanes}) {
+      precedes = precedes || launch.timeline.knows(released_, {time, warp.thread(lane)}, true);
+    }
+    if (precedes) continue;
+    throw Error(ErrorCode::fault,
+                fmt::format("wrong parity in kernel {}: {} waits for parity {} of {}, which passes "
+                            "only until phase {} ends, and nothing orders the wait before that",
+                            launch.program.name, warp.describe(first_lane(passage.lanes)),
+                            1 - phase_ % 2, name(), phase_))
+        .at(launch.program.code[passage.stamp.site].location)
+        .with_help("the parity of phase n is n % 2; and let no phase end before the last was seen");
+  }
+}
+
 void Mbarrier::end_if_complete(Warp& warp, uint32_t lane) {
   warp.block.cluster.note_progress();
   if (pending_ > 0 || open_.copied_bytes < open_.expected_bytes) return;
@@ -61,6 +86,7 @@ void Mbarrier::end_if_complete(Warp& warp, uint32_t lane) {
         .with_witness(describe_state())
         .with_help("expect the bytes of all the phase's copies; a box counts whole, edge or not");
   }
+  check_late_waits();
   Timeline& timeline = warp.launch.timeline;
   open_.end = {timeline.tick(), 0, 0, kCopy};
   ended_ = released_ = timeline.join(released_, timeline.end_of(open_.end));
@@ -113,6 +139,7 @@ void Mbarrier::complete_copy(AsyncOperation& copy, uint32_t bytes) {
   }
   Timeline& timeline = warp.launch.timeline;
   release(timeline, timeline.end_of(copy.stamp));
+  release(timeline, timeline.release(warp.block.order, warp.index, lane_bit(copy.lane), false));
   open_.parts.push_back(copy.stamp);
   if (owner_ != &warp.block) {
     remote_copy_ = copy.stamp;
@@ -123,7 +150,13 @@ void Mbarrier::complete_copy(AsyncOperation& copy, uint32_t bytes) {
 
 bool Mbarrier::test_parity(Warp& warp, uint32_t lane, uint32_t parity) {
   if (phase_ % 2 == parity) return false;
-  if (phase_ < 2 || follows(warp, lane, before_last_)) return true;
+  if (phase_ < 2 || follows(warp, lane, before_last_)) {
+    Passage& passage = passages_[warp.index];
+    passage = {phase_,
+               {warp.launch.timeline.now(), warp.thread(lane), warp.site()},
+               lane_bit(lane) | (passage.phase == phase_ ? passage.lanes : 0)};
+    return true;
+  }
   throw warp
       .fault("wrong parity", lane,
              fmt::format("waits for parity {} of {}, which phase {} has, but may get there before "

@@ -5,7 +5,8 @@
 // ends of those copies.
 //
 // Copies here end at once. So that no result rests on that, whatever could fall into another phase
-// with other timing is a fault: it must be ordered after the end of the phase before its own.
+// with other timing is a fault: it must be ordered after the end of the phase before its own,
+// and a wait for a parity also before the end of the phase after.
 
 #include <array>
 #include <cstdint>
@@ -80,7 +81,15 @@ class Mbarrier {
     uint32_t expect_site = 0;
   };
 
+  /// The latest wait of a warp for a parity.
+  struct Passage {
+    uint64_t phase = 0;  ///< The one that was open.
+    Stamp stamp;
+    Mask lanes = 0;
+  };
+
   static bool follows(const Warp& warp, uint32_t lane, const Phase& phase);
+  void check_late_waits() const;
   void end_if_complete(Warp& warp, uint32_t lane);
   std::string describe_bytes_of(const Phase& phase) const;
 
@@ -91,6 +100,7 @@ class Mbarrier {
   uint64_t phase_ = 0;
   uint64_t seen_ = 0;
   std::array<uint64_t, GpuMachine::kMaxThreads / kLanes> seen_by_ = {};
+  std::array<Passage, GpuMachine::kMaxThreads / kLanes> passages_ = {};
   Phase open_;
   Phase last_;
   Phase before_last_;

@@ -49,15 +49,14 @@ void damage(Tokens& tokens, const Tokens& spares, std::mt19937_64& random) {
   }
 }
 
-void run(const std::string& text) {
-  Simulator({.step_budget = 20'000, .memory_bytes = 1 << 20, .print = [](std::string_view) {}})
-      .run(text, {"k", {{1, 1, 1}, {64, 1, 1}, 16}, {{Tensor::random(u32, {260})}}});
-}
-
-int fuzz(int64_t trials, uint64_t seed) {
-  run(std::string(kPtxSeed));
-  const Tokens tokens = split(kPtxSeed);
-  const Tokens spares = split(std::string(kPtxSeed) +
+int fuzz(std::string_view sound, int architecture, const SimLaunch& launch, int64_t trials,
+         uint64_t seed) {
+  const auto run = [&](std::string_view text) {
+    Simulator({architecture, 20'000, 1 << 20, [](std::string_view) {}}).run(text, launch);
+  };
+  run(sound);
+  const Tokens tokens = split(sound);
+  const Tokens spares = split(std::string(sound) +
                               " 4294967295 18446744073709551615 1073741824 2147483648 65536 33 0"
                               " .f64 .s8 .u8 .tf32 .f16x2 .v8 .m8n8k4 .m32n8k16 .store .sat .hi");
   std::mt19937_64 random(seed);
@@ -77,10 +76,17 @@ int fuzz(int64_t trials, uint64_t seed) {
   return finished > 0 && faults > 0 ? 0 : 1;
 }
 
+int fuzz_both(int64_t trials, uint64_t seed) {
+  const SimArgument data = {Tensor::random(u32, {260})};
+  const SimArgument tiles = {Tensor::random(f16, {20, 16}), "tiles", false, {32, 16}, 32};
+  return fuzz(kPtxSeed, 80, {"k", {{1, 1, 1}, {64, 1, 1}, 16}, {data}}, trials, seed) |
+         fuzz(kHopperPtxSeed, 90, {"k", {{2, 1, 1}, {128, 1, 1}, 16}, {data, tiles}}, trials, seed);
+}
+
 }  // namespace
 }  // namespace loopwright
 
 int main(int argc, char** argv) {
-  return loopwright::fuzz(argc > 1 ? std::atoll(argv[1]) : 1'000'000,
-                          argc > 2 ? std::strtoull(argv[2], nullptr, 10) : 1);
+  return loopwright::fuzz_both(argc > 1 ? std::atoll(argv[1]) : 1'000'000,
+                               argc > 2 ? std::strtoull(argv[2], nullptr, 10) : 1);
 }

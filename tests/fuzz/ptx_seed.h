@@ -47,4 +47,32 @@ Again: membar.gl; atom.acq_rel.gpu.global.inc.u32 r7, [d0+1024], 200; sub.u32 r0
   st.global.v4.f32 [d1], {f0, f1, f2, f4}; exit;
 })";
 
+/// The same for sm_90a, in a cluster of two blocks of 128 threads.
+inline constexpr std::string_view kHopperPtxSeed = R"(.version 8.3
+.target sm_90a
+.address_size 64
+.extern .shared .align 128 .b8 dynamic[];
+.entry k(.param .u64 data, .param .align 64 .b8 tiles[128]) .maxntid 128 .reqnctapercluster 2 {
+  .reg .b16 h; .reg .b32 r<6>; .reg .f32 f<4>; .reg .b64 d<3>; .reg .pred p<2>;
+  .shared .align 1024 .b8 tile[2048]; .shared .b64 bar;
+  ld.param.u64 d0, [data]; cvta.param.u64 d1, tiles; mov.u32 r0, %cluster_ctarank;
+  elect.sync r1|p0, -1; setp.lt.and.u32 p0, %tid.x, 32, p0; setmaxnreg.dec.sync.aligned.u32 40;
+  @p0 mbarrier.init.shared.b64 [bar], 2; fence.mbarrier_init.release.cluster;
+  barrier.cluster.arrive.relaxed; barrier.cluster.wait;
+  @p0 mbarrier.arrive.expect_tx.shared.b64 _, [bar], 2048; mad.lo.u32 r2, r0, 1024, tile;
+  @p0 cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster
+      [r2], [d1, {8, r0}], [bar], 3;
+  xor.b32 r3, r0, 1; mapa.shared::cluster.u32 r3, bar, r3;
+  @p0 mbarrier.arrive.shared::cluster.b64 _, [r3];
+L: mbarrier.try_wait.parity.shared.b64 p1, [bar], 0; @!p1 bra L;
+  shr.u64 d2, tile, 4; or.b64 d2, d2, 0xc000001000010000; wgmma.fence.sync.aligned;
+  wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {f0, f1, f2, f3}, d2, d2, 0, 1, -1, 0, 1;
+  wgmma.mma_async.sync.aligned.m64n8k32.f32.e4m3.e5m2 {f0, f1, f2, f3}, {r0, r1, r2, r3}, d2, 1, 1, 1;
+  wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;
+  mul.f32 f0, f0, f1; sub.f32 f0, f2, f0; cvt.rn.satfinite.e4m3x2.f32 h, f0, f3;
+  @p0 st.shared.v4.b32 [dynamic], {h, r1, r2, r3}; fence.proxy.async; bar.sync 1, 128;
+  @p0 cp.reduce.async.bulk.global.shared::cta.bulk_group.max.u32 [d0], [dynamic], 16;
+  cp.async.bulk.commit_group; cp.async.bulk.wait_group.read 0;
+})";
+
 }  // namespace loopwright

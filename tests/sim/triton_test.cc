@@ -44,7 +44,7 @@ class Triton : public testing::Test {
     }
     launch.arguments.push_back({Tensor::zeros(u8, {x * y * cluster * scratch_bytes}), "scratch"});
     launch.arguments.push_back({nullptr});  // For its profiler.
-    Simulator({.compute_capability = name.starts_with("sm90") ? 90 : 80})
+    Simulator({.compute_capability = name.starts_with("sm90") ? 90 : 89})
         .run(read_file(folder_ + "/" + name + ".ptx"), launch);
   }
 
@@ -83,8 +83,8 @@ TEST_F(Triton, LayerNorm) {
 
 TEST_F(Triton, Matmul) {
   const std::tuple<std::string, DType, DType> kernels[] = {
-      {"f32", f32, f32},     {"tf32", f32, f32},  {"f16", f16, f32},
-      {"f16_f16", f16, f16}, {"bf16", bf16, f32}, {"i8", i8, i32}};
+      {"f32", f32, f32},   {"tf32", f32, f32}, {"f16", f16, f32},      {"f16_f16", f16, f16},
+      {"bf16", bf16, f32}, {"i8", i8, i32},    {"e4m3", f8e4m3fn, f32}};
   for (const auto& [name, in, out] : kernels) {
     const Tensor a = whole_numbers(in, {64, 160}, 1), b = whole_numbers(in, {160, 128}, 2);
     const Tensor c = Tensor::zeros(out, {64, 128});

@@ -216,7 +216,8 @@ class ChainSearch {
     if (needs_fold && moves) weights_.push_back(formula_at(at).store.buffer);
     if (needs_fold || route == Route::weights)
       has_exponential_ = has_exponential_ || has_exponential(formulas_.entries()[at].block);
-    if (needs_fold || route == Route::operand || (moves && (is_cheap || route == Route::weights))) {
+    const bool may_repeat = is_cheap || route == Route::weights;
+    if (needs_fold || route == Route::operand || (moves && may_repeat && !is_table(at, value))) {
       members.insert(at);
     } else {
       // What feeds a stage that stays outside stays there too.
@@ -226,12 +227,27 @@ class ChainSearch {
     return needs_fold;
   }
 
+  /// Integers that take a math function, as buckets of distances do, or that follow from such. Each
+  /// head would compute them again, and the analyzer is slow on them in a subscript.
+  bool is_table(size_t at, const Expr& value) {
+    bool is_costly = false;
+    walk(value, [&](const Expr& node) {
+      is_costly |= node.op() == Op::load
+                       ? tables_.contains(node.buffer())
+                       : is_float(node.dtype()) && cost_of_operator(node) > kMaxOperandCost;
+    });
+    const Buffer& buffer = formula_at(at).store.buffer;
+    if (is_costly && is_integer(buffer.dtype())) tables_.insert(buffer);
+    return tables_.contains(buffer);
+  }
+
   const Formulas& formulas_;
   size_t last_;
   Var step_ = Var("step");
   bool has_exponential_ = false;
   size_t visits_ = 0;
   std::unordered_set<Buffer> sources_;
+  std::unordered_set<Buffer> tables_;
   std::vector<Buffer> weights_;  ///< The scores, and the stages after them.
   std::map<std::tuple<size_t, bool, Route>, bool> seen_;
 };

@@ -131,6 +131,8 @@ inline constexpr int64_t kStencilRows = 4;
 
 /// Roughly the instructions that the block takes, if it has no vectors.
 int64_t work_of(const Pattern& pattern);
+/// Whether that many equal tasks keep the threads about busy.
+bool is_balanced(const Cpu& cpu, double tasks);
 /// Spreads as many of the leading `loops` over the threads as it takes, if `work` is worth it.
 void spread_over_threads(const Cpu& cpu, std::span<const SizedLoop> loops, int64_t work);
 /// Has each vector that `loop` loads from `buffer` prefetch what lies that many elements further

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "auto/analysis/steps.h"
@@ -297,6 +298,11 @@ int64_t work_of(const Pattern& pattern) {
   return pattern.points() * (pattern.cost + std::ssize(pattern.inputs));
 }
 
+bool is_balanced(const Cpu& cpu, double tasks) {
+  const double rounds = tasks / cpu.machine.threads;
+  return rounds >= 0.87 * std::ceil(rounds);
+}
+
 void spread_over_threads(const Cpu& cpu, std::span<const SizedLoop> loops, int64_t work) {
   while (!loops.empty() && loops.front().size == 1) loops = loops.subspan(1);
   if (loops.empty() || work < kMinParallelWork) return;
@@ -304,9 +310,12 @@ void spread_over_threads(const Cpu& cpu, std::span<const SizedLoop> loops, int64
   size_t count = 0;
   // A size with no constant value may be 1 in a call, whatever it was taken to be.
   for (int64_t tasks = 1; count < loops.size() && tasks < kTasksPerThread * cpu.machine.threads;) {
-    const SizedLoop& loop = loops[count++];
-    const bool is_guess =
-        loop.size <= kAssumedSize && !schedule.get(loop.loop).range.extent.as_int();
+    const SizedLoop& loop = loops[count];
+    const bool is_symbolic = !schedule.get(loop.loop).range.extent.as_int();
+    // Fusing it would divide by a size, which makes every later proof many times slower.
+    if (is_symbolic && tasks > 1 && is_balanced(cpu, real(tasks))) break;
+    ++count;
+    const bool is_guess = loop.size <= kAssumedSize && is_symbolic;
     tasks *= is_guess && count + 1 < loops.size() ? 1 : loop.size;
   }
   const auto together = [&] { schedule.parallel(schedule.fuse(handles(loops.first(count)))); };

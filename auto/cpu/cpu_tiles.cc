@@ -263,8 +263,7 @@ class Tiler {
       for (const SizedLoop& loop : loops) product *= static_cast<double>(loop.size);
       return product;
     };
-    const double rounds = count(outer_) / cpu_.machine.threads;
-    const bool balanced = rounds >= 0.87 * std::ceil(rounds) || count(inner_) < count(outer_);
+    const bool balanced = is_balanced(cpu_, count(outer_)) || count(inner_) < count(outer_);
     spread_over_threads(cpu_, balanced ? outer_ : inner_, work_of(pattern_) / 8);
   }
 

@@ -144,7 +144,8 @@ std::optional<LaneOffsets> lane_offsets(Analyzer& analyzer, const Expr& index,
     const Op op = expr.op();
     is_opaque |= expr.type().lanes > 1 && (op == Op::var || op == Op::reinterpret);
   });
-  if (is_opaque) return std::nullopt;
+  const std::optional<LinearLanes> linear = as_linear(index);
+  if (is_opaque || (linear && linear->step.op() == Op::var)) return std::nullopt;
   const auto is_on = [&](int lane) { return on.empty() || on[lane] != 0; };
   const Expr relative = relative_lanes(analyzer, index);
   LaneOffsets result;

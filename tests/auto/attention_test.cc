@@ -93,6 +93,18 @@ TEST(AutoAttention, TakesSymbolicLengths) {
   expect_fused(sized(kHeads, causal, "m", "n"), runs, kAvx2Machine, {{"m", 1}, {"n", 4096}});
 }
 
+TEST(AutoAttention, LeavesCostlyBucketsAndDivisionsBySizesOutOfItsTiles) {
+  const Stages buckets = {
+      "R[i:$m,j:$n]:int32 = T.Cast('int32', T.log(T.Cast('float32', i + j + 1)))"};
+  const Function function =
+      sized(kHeads + " B[4,8]", buckets + with_scores("S[h, i, j] + B[h, R[i, j]]"), "m", "n");
+  Schedule schedule(function);
+  EXPECT_THAT(to_text(auto_schedule(schedule, kAvx2Machine)), HasSubstr("\n  one pass"));
+  EXPECT_THAT(to_text(schedule.function()), HasSubstr("R = T.sblock_alloc_buffer((m, n)"));
+  EXPECT_TRUE(same_results(function, schedule.function(), {{"m", 9}, {"n", 70}}));
+  EXPECT_THAT(to_text(schedule.function()), HasSubstr("T.parallel(4)"));
+}
+
 TEST(AutoAttention, TakesHeadsPackedInAnyOrder) {
   const Respelling packed = {
       {"Q[h, i, d]", "Y[i, d * 4 + h]"},

@@ -1,6 +1,7 @@
 """From an ONNX file to a function."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,6 +18,7 @@ from .elementwise import shared
 from .graph import Graph, Value
 from .onnx_known import MAX_KNOWN, NotKnown, known, settled, table
 from .onnx_ops import OPERATORS, dtype_of
+from .onnx_ops.attention import with_attention_joined
 from .onnx_weights import Weights
 from .sizes import Size, Unsupported
 
@@ -32,6 +34,10 @@ def graphs_in(graph: Any) -> Iterator[Any]:
         for attribute in node.attribute:
             if attribute.type == onnx.AttributeProto.GRAPH:
                 yield from graphs_in(attribute.g)
+
+
+def all_inputs_of(body: Any) -> Counter[str]:
+    return Counter(name for graph in graphs_in(body) for node in graph.node for name in node.input)
 
 
 def missing_from(model: Any) -> set[tuple[str, str]]:
@@ -162,12 +168,11 @@ class Reader:
         return self.values[name]
 
     def add_nodes(self, body: Any) -> None:
-        uses: dict[str, int] = {}
+        uses: Counter[str] = Counter()
         for node in (node for graph in graphs_in(body) for node in graph.node):
-            for name in node.input if node.op_type not in ("Shape", "Size") else ():
-                uses[name] = uses.get(name, 0) + 1
+            uses.update(node.input if node.op_type not in ("Shape", "Size") else ())
         returned = [info.name for info in body.output]
-        for node in body.node:
+        for node in with_attention_joined(body.node, Counter(returned) + all_inputs_of(body)):
             self.graph.label = node.name or node.op_type
             place = f"{node.op_type} {node.name!r}" if node.name else node.op_type
             try:
@@ -182,7 +187,7 @@ class Reader:
                 ) from None
             reads = () if node.op_type in ("Shape", "Size") else node.input
             for at, name in enumerate(node.output):
-                count = uses.get(name, 0) + returned.count(name)
+                count = uses[name] + returned.count(name)
                 if at >= len(results) and name and count:
                     raise Unsupported(f"{place}: its output {at} is not supported")
                 if at < len(results):

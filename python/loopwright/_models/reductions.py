@@ -158,22 +158,32 @@ def gemm(g: Graph, a: Value, b: Value, c: Value | None, alpha: Any, beta: Any) -
 
 def softmax(g: Graph, x: Value, axis: int, logarithm: bool = False, spares: bool = False) -> Value:
     """With `spares`, a row that is all minus infinity gives zeros."""
-    dtype = wide(x.dtype)
     x = g.stored(x)
+    if logarithm:
+        return log_softmax(g, x, axis)
+    result, _ = softmax_and_sum(g, x, axis)
+    return where(g, any_is_live(g, x, axis), result, 0, x.dtype) if spares else result
+
+
+def softmax_and_sum(g: Graph, x: Value, axis: int) -> tuple[Value, Value]:
+    x, dtype = g.stored(x), wide(x.dtype)
+    top = folded(g, "max", x, [axis])
+    powers = g.stored(apply(g, lambda v, m: T.exp(v - m), [x, top], dtype))
+    total = folded(g, "sum", powers, [axis])
+    return apply(g, operator.truediv, [powers, total], x.dtype, dtype), total
+
+
+def log_softmax(g: Graph, x: Value, axis: int) -> Value:
+    """The greatest terms are summed apart, or they would round away those that are tiny."""
+    dtype = wide(x.dtype)
     top = folded(g, "max", x, [axis])
     shifted = apply(g, operator.sub, [x, top], dtype)
-    powers = apply(g, T.exp, [shifted], dtype)
-    if logarithm:
-        # The greatest terms are summed apart, or they would round away those that are tiny.
-        is_top = apply(g, operator.eq, [x, top], "bool", dtype)
-        ones = apply(g, lambda v: v + 1, [shifted], dtype)  # Or NaN, from an infinity.
-        tops = folded(g, "sum", where(g, is_top, ones, 0, dtype), [axis])
-        others = folded(g, "sum", where(g, is_top, 0, powers, dtype), [axis])
-        total = apply(g, lambda a, b: T.log1p(a - 1 + b), [tops, others], dtype)
-        return apply(g, operator.sub, [shifted, total], x.dtype, dtype)
-    powers = g.stored(powers)
-    result = apply(g, operator.truediv, [powers, folded(g, "sum", powers, [axis])], x.dtype, dtype)
-    return where(g, any_is_live(g, x, axis), result, 0, x.dtype) if spares else result
+    is_top = apply(g, operator.eq, [x, top], "bool", dtype)
+    ones = apply(g, lambda v: v + 1, [shifted], dtype)  # Or NaN, from an infinity.
+    tops = folded(g, "sum", where(g, is_top, ones, 0, dtype), [axis])
+    others = folded(g, "sum", where(g, is_top, 0, apply(g, T.exp, [shifted], dtype), dtype), [axis])
+    total = apply(g, lambda a, b: T.log1p(a - 1 + b), [tops, others], dtype)
+    return apply(g, operator.sub, [shifted, total], x.dtype, dtype)
 
 
 def any_is_live(g: Graph, scores: Value, axis: int) -> Value:

@@ -255,6 +255,8 @@ def gather(g: Graph, x: Value, indices: Sequence[Value | None], wraps: bool = Tr
     given = {at: cast(g, one, "int64") for at, one in enumerate(indices) if one is not None}
     x = checked(g, x)
     box = broadcast_dims(g, [one.dims for one in given.values()])
+    # A long formula in a subscript only keeps the analyzer busy.
+    given = {at: g.stored(one) if one.depth > 2 else one for at, one in given.items()}
     given = {at: broadcast(g, shared(g, one), box) for at, one in given.items()}
     first = min(given) if max(given) - min(given) < len(given) else 0
     kept = [at for at in range(x.rank) if at not in given]

@@ -5,7 +5,7 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 from .. import _core
 from .._errors import Error
@@ -191,10 +191,28 @@ def averaged_along(g: Graph, x: Value, axis: int, count: int) -> Value:
     return g.compute(x.dtype, replaced(x.dims, axis, *factors_of([count])), element, x.order)
 
 
+# From the fraction of a place, the weights of the neighbours at these distances from its floor.
+Kernel: TypeAlias = Callable[[Any], dict[int, Any]]
+
+
+def linear(t: Any) -> dict[int, Any]:
+    return {0: 1 - t, 1: t}
+
+
+def cubic(a: float) -> Kernel:
+    def near(d: Any) -> Any:
+        return ((a + 2) * d - (a + 3)) * d * d + 1
+
+    def far(d: Any) -> Any:
+        return a * (d - 1) * (d - 2) * (d - 2)
+
+    return lambda t: {-1: far(t + 1), 0: near(t), 1: near(1 - t), 2: far(2 - t)}
+
+
 def resampled(
-    g: Graph, x: Value, axis: int, count: Size, source: Callable[[Any], Any], blends: bool
+    g: Graph, x: Value, axis: int, count: Size, source: Callable[[Any], Any], kernel: Kernel | None
 ) -> Value:
-    """`source` gives the place in `x` of each position: an index, or if it `blends` a float."""
+    """`source` gives the place in `x` of each position: an index, or with a kernel a float."""
     x = g.stored(x)
     last = g.sizes.expr(x.shape[axis] - 1)
 
@@ -204,11 +222,11 @@ def resampled(
 
     def element(at: list[Index]) -> Any:
         place = source(at[axis].flat)
-        if not blends:
+        if kernel is None:
             return at_place(at, place)
         low, dtype = T.floor(place), wide(x.dtype)
-        a, b = (convert(at_place(at, one), dtype) for one in (low, low + 1))
-        share = convert(place - low, dtype)
-        return convert(a * (1 - share) + b * share, x.dtype)
+        weights = kernel(convert(place - low, dtype))
+        first, *rest = (convert(at_place(at, low + k), dtype) * w for k, w in weights.items())
+        return convert(sum(rest, first), x.dtype)
 
     return Value(x.dtype, replaced(x.dims, axis, *factors_of([count])), element, x.strides, 1)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..._script import T
-from .. import scalars, windows
+from .. import scalars, views, windows
 from ..graph import FLOATS, Graph, Value, convert, literal
 from ..onnx_known import NotKnown, known
 from ..sizes import Unsupported, plain
@@ -96,6 +96,15 @@ NEAREST: dict[str, Operator] = {
 }
 
 
+@takes("DepthToSpace")
+def depth_to_space(g: Graph, x: Value, blocksize: int, mode: str = "DCR") -> Value:
+    (n, c, h, w), b = x.shape, blocksize
+    c //= b * b
+    parts, order = ([b, b, c], [3, 4, 1, 5, 2]) if mode == "DCR" else ([c, b, b], [1, 4, 2, 5, 3])
+    moved = views.permute(views.reshape(g, x, [n, *parts, h, w]), [0, *order])
+    return views.reshape(g, moved, [n, c, plain(h * b), plain(w * b)])
+
+
 @takes("Resize")
 def resize(
     g: Graph,
@@ -109,18 +118,22 @@ def resize(
     coordinate_transformation_mode: str = "half_pixel",
     nearest_mode: str = "round_prefer_floor",
     axes: Any = None,
-    cubic_coeff_a: float = 0,
+    cubic_coeff_a: float = -0.75,
+    exclude_outside: int = 0,
+    antialias: int = 0,
     extrapolation_value: float = 0,
 ) -> Value:
     how = coordinate_transformation_mode
     modes = ("half_pixel", "pytorch_half_pixel", "asymmetric", "align_corners")
     if (
-        mode not in ("nearest", "linear")
+        exclude_outside
+        or antialias
         or how not in modes
         or opset < 11
-        or (mode == "linear" and x.dtype not in FLOATS)
+        or (mode != "nearest" and x.dtype not in FLOATS)
     ):
-        raise Unsupported(f"the mode {mode} with {how}")
+        raise Unsupported(f"the mode {mode} with {how}, or its options")
+    kernel = {"nearest": None, "linear": windows.linear, "cubic": windows.cubic(cubic_coeff_a)}[mode]
     by_scale = scales is not None and scales.shape != (0,)
 
     def along(y: Value, axis: int, given: Any) -> Value:
@@ -146,7 +159,7 @@ def resize(
                 place = scalars.choose(new > 1, place, at * 0) if how == modes[1] else place
             return NEAREST[nearest_mode](place) if mode == "nearest" else place
 
-        return windows.resampled(g, y, axis, count, source, mode == "linear")
+        return windows.resampled(g, y, axis, count, source, kernel)
 
     for axis, given in zip(
         axes or range(x.rank), known(g, scales if by_scale else sizes), strict=True

@@ -52,6 +52,7 @@ OPERATORS.update(
             for b in BITS
         },
         "Div": pointwise(divide),
+        "PRelu": pointwise(lambda x, slope: scalars.choose(x < 0, x * slope, x)),
         "Softplus": pointwise(scalars.softplus),
         "HardSwish": pointwise(FUNCTIONS["hardswish"]),
         "Max": variadic(scalars.maximum),
@@ -72,6 +73,27 @@ OPERATORS.update(
 @takes("Gelu")
 def gelu(g: Graph, x: Value, approximate: str = "none") -> Value:
     return apply(g, functools.partial(scalars.gelu, approximate=approximate), [x], x.dtype)
+
+
+def activation(name: str, formula: Operator, **defaults: float) -> None:
+    """ONNX defines these by other operators, but only from versions that few files have."""
+
+    def function(g: Graph, x: Value, **given: float) -> Value:
+        return apply(g, functools.partial(formula, **defaults | given), [x], x.dtype)
+
+    OPERATORS[name] = function
+
+
+def exponential_unit(x: Any, alpha: float, gamma: float = 1) -> Any:
+    return scalars.choose(x > 0, x, alpha * scalars.expm1(x)) * gamma
+
+
+activation("LeakyRelu", lambda x, alpha: scalars.choose(x < 0, x * alpha, x), alpha=0.01)
+activation("HardSigmoid", lambda x, alpha, beta: scalars.clamp(alpha * x + beta, 0, 1), alpha=0.2, beta=0.5)
+activation("Elu", exponential_unit, alpha=1)
+activation("Selu", exponential_unit, alpha=1.6732631921768188, gamma=1.0507010221481323)
+activation("Softsign", lambda x: x / (1 + abs(x)))
+activation("ThresholdedRelu", lambda x, alpha: scalars.choose(x > alpha, x, scalars.like(x, 0)), alpha=1)
 
 
 @takes("Pow")

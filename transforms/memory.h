@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,8 @@ struct BufferMemory {
   /// Positions in MemoryReport::steps.
   int first_step = 0;
   int last_step = 0;
+  /// Where it starts in the arena of its scope. It is missing while sizes are symbolic.
+  std::optional<int64_t> offset = {};
 };
 
 struct ScopeMemory {
@@ -22,6 +25,10 @@ struct ScopeMemory {
   Expr total_bytes;
   Expr peak_bytes;    ///< The most that is alive at once.
   int peak_step = 0;  ///< Where that is; for symbolic sizes, where it is when they are all large.
+  /// What one call copies to this scope from others, and from it to others.
+  Expr bytes_in = 0;
+  Expr bytes_out = 0;
+  std::optional<int64_t> arena_bytes = {};  ///< Where its last buffer ends, after any gaps.
 };
 
 /// How much memory a function's temporaries take, and when.
@@ -37,6 +44,9 @@ struct MemoryReport {
 
 /// Throws Error(limit) if an on-chip scope exceeds the target's capacity.
 MemoryReport memory_report(const Function& function, const Target& target = Target::cpu());
+/// After the passes of `pipeline` in place of the target's, as far as those decide on memory.
+MemoryReport memory_report(const Function& function, const Target& target,
+                           const Pipeline& pipeline);
 
 /// A table with a chart of the lifetimes, then the totals and the remarks.
 std::string to_text(const MemoryReport& report);

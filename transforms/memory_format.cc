@@ -69,6 +69,12 @@ Json size_json(const Expr& size) {
   return size.as_int() ? Json(*size.as_int()) : Json(to_string(size));
 }
 
+Json number_json(const std::optional<int64_t>& number) { return number ? Json(*number) : Json(); }
+
+std::string number_text(const std::optional<int64_t>& number) {
+  return number ? std::to_string(*number) : "-";
+}
+
 Json shape_json(const std::vector<Expr>& shape) {
   Json extents = Json::array();
   for (const Expr& extent : shape) extents.push_back(size_json(extent));
@@ -82,21 +88,23 @@ std::string to_text(const MemoryReport& report) {
   if (!report.buffers.empty()) {
     const Chart chart(report.steps.size());
     std::vector<Cells> buffers = {
-        {"buffer", "scope", "dtype", "declared", "shape", "bytes", "lifetime"}};
-    std::vector<Cells> totals = {{"scope", "total bytes", "peak bytes"}};
+        {"buffer", "scope", "dtype", "declared", "shape", "bytes", "offset", "lifetime"}};
+    std::vector<Cells> totals = {{"scope", "total bytes", "peak bytes", "bytes in", "bytes out"}};
     for (const ScopeMemory& scope : report.scopes) {
       for (const BufferMemory& buffer : report.buffers) {
         const Buffer& declared = buffer.declared;
         if (declared.scope() != scope.scope) continue;
-        buffers.push_back({declared.name(), scope.scope.name(),
-                           std::string(to_string(declared.dtype())), shape_text(declared.shape()),
-                           shape_text(buffer.shape), to_string(buffer.bytes),
-                           chart.bar(buffer.first_step, buffer.last_step)});
+        buffers.push_back(
+            {declared.name(), scope.scope.name(), std::string(to_string(declared.dtype())),
+             shape_text(declared.shape()), shape_text(buffer.shape), to_string(buffer.bytes),
+             number_text(buffer.offset), chart.bar(buffer.first_step, buffer.last_step)});
       }
       const std::string place = report.steps.empty() ? "" : ", in " + report.steps[scope.peak_step];
-      buffers.push_back({"", "", "", "", "", "", chart.mark(scope.peak_step) + " peak" + place});
-      totals.push_back(
-          {scope.scope.name(), to_string(scope.total_bytes), to_string(scope.peak_bytes)});
+      buffers.push_back(
+          {"", "", "", "", "", "", "", chart.mark(scope.peak_step) + " peak" + place});
+      totals.push_back({scope.scope.name(), to_string(scope.total_bytes),
+                        to_string(scope.peak_bytes), to_string(scope.bytes_in),
+                        to_string(scope.bytes_out)});
     }
     text = table(buffers) + "\n" + table(totals);
   }
@@ -118,13 +126,17 @@ std::string to_json(const MemoryReport& report) {
                                {"declared", shape_json(buffer.declared.shape())},
                                {"shape", shape_json(buffer.shape)},
                                {"bytes", size_json(buffer.bytes)},
+                               {"offset", number_json(buffer.offset)},
                                {"first_step", buffer.first_step},
                                {"last_step", buffer.last_step}});
   }
   for (const ScopeMemory& scope : report.scopes) {
     json["scopes"].push_back({{"scope", scope.scope.name()},
                               {"total_bytes", size_json(scope.total_bytes)},
-                              {"peak_bytes", size_json(scope.peak_bytes)}});
+                              {"peak_bytes", size_json(scope.peak_bytes)},
+                              {"arena_bytes", number_json(scope.arena_bytes)},
+                              {"bytes_in", size_json(scope.bytes_in)},
+                              {"bytes_out", size_json(scope.bytes_out)}});
   }
   for (const Remark& remark : report.remarks) json["remarks"].push_back(remark.message);
   return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";

@@ -220,14 +220,14 @@ TEST(Arena, LivesThatMeetNeverOverlap) {
 
 TEST(MemoryReport, DrawsLifetimesAndWritesJson) {
   const MemoryReport report = memory_report(chain(3, "10"));
-  EXPECT_EQ(to_text(report), R"(buffer  scope   dtype  declared  shape  bytes  lifetime
-t1      global  int32  [10]      [10]   40     ######......
-t2      global  int32  [10]      [10]   40     ...######...
-t3      global  int32  [10]      [10]   40     ......######
-                                                  ^ peak, in s2
+  EXPECT_EQ(to_text(report), R"(buffer  scope   dtype  declared  shape  bytes  offset  lifetime
+t1      global  int32  [10]      [10]   40     0       ######......
+t2      global  int32  [10]      [10]   40     48      ...######...
+t3      global  int32  [10]      [10]   40     0       ......######
+                                                          ^ peak, in s2
 
-scope   total bytes  peak bytes
-global  120          80
+scope   total bytes  peak bytes  bytes in  bytes out
+global  120          80          0         0
 )");
   EXPECT_THAT(
       to_json(report),

@@ -6,6 +6,10 @@
 namespace loopwright {
 namespace {
 
+constexpr int64_t kMaxRepairs = 48;
+/// A repair takes time quadratic in the number of requests.
+constexpr int64_t kRepairWork = 1 << 22;
+
 /// Gives each request in turn the lowest offset that is free throughout its life.
 ArenaPlan first_fit(std::span<const ArenaRequest> requests, std::span<const size_t> order) {
   ArenaPlan plan{std::vector<int64_t>(requests.size())};
@@ -40,6 +44,8 @@ ArenaPlan pack_arena(std::span<const ArenaRequest> requests) {
       [](const ArenaRequest& r) { return int64_t{r.life.last}; },
   };
   const int64_t floor = find_peak(requests).bytes;
+  const int64_t count = std::ssize(requests) + 1;
+  const int64_t repairs = std::min({kMaxRepairs, 2 * count, kRepairWork / count / count});
   std::optional<ArenaPlan> best;
   for (const Priority priority : kOrders) {
     std::vector<size_t> order(requests.size());
@@ -48,8 +54,17 @@ ArenaPlan pack_arena(std::span<const ArenaRequest> requests) {
       return priority(requests[a]) > priority(requests[b]);
     });
     ArenaPlan plan = first_fit(requests, order);
-    if (!best || plan.bytes < best->bytes) best = std::move(plan);
+    if (!best || plan.bytes < best->bytes) best = plan;
     if (best->bytes == floor) break;
+    for (int round = 0; round < repairs && best->bytes > floor; ++round) {
+      // What ends above a goal chooses first.
+      const int64_t goal = floor + (best->bytes - 1 - floor) * (round % 3) / 2;
+      std::stable_partition(order.begin(), order.end(), [&](size_t at) {
+        return plan.offsets[at] + requests[at].bytes > goal;
+      });
+      plan = first_fit(requests, order);
+      if (plan.bytes < best->bytes) best = plan;
+    }
   }
   return *best;
 }

@@ -17,11 +17,6 @@
 namespace loopwright {
 namespace {
 
-/// Enough for the widest access of a thread, and for a tensor-core tile where one fits.
-int64_t alignment_of(const Buffer& buffer, int64_t bytes) {
-  return std::max<int64_t>(buffer.info().alignment, bytes >= 256 ? 32 : 16);
-}
-
 bool has_own_arena(const Stmt& stmt) {
   const For* loop = stmt.as<For>();
   return stmt.kind() == StmtKind::launch || (loop != nullptr && loop->kind == LoopKind::parallel);
@@ -94,8 +89,8 @@ class OnChipPlanner {
       const Buffer& buffer = alloc.as<Alloc>()->buffer;
       const Timeline::Life* life = timeline.find(buffer);
       const int64_t bytes = std::max<int64_t>(*most_bytes(buffer), 0);
-      requests.push_back(
-          {bytes, alignment_of(buffer, bytes), life ? life->steps : Interval{-1, -1}});
+      requests.push_back({bytes, arena_alignment(bytes, buffer.info().alignment),
+                          life ? life->steps : Interval{-1, -1}});
       if (is_among(buffer, rings))
         requests.back().life = {0, static_cast<int>(timeline.steps().size())};
       alignment = std::max(alignment, requests.back().alignment);

@@ -11,7 +11,8 @@
 
 // A temporary sinks from its declaration as long as one statement holds all its uses. It then rises
 // to the nearest loop body that takes no value of it from an earlier iteration, or else back to the
-// body that declared it. There it is declared just before its first use.
+// body that declared it. There it is declared just before its first use. If several loops use it,
+// and none takes a value from another, each first gets a temporary of its own.
 
 namespace loopwright {
 namespace {
@@ -31,7 +32,8 @@ class Placer {
 
   /// `allocs` are those from further out whose uses are all in `body`; some may stay in it. `loop`
   /// is the loop whose body this is, if any.
-  Body place(const Body& body, std::vector<Stmt> allocs, const For* loop) {
+  Body place(Body body, std::vector<Stmt> allocs, const For* loop) {
+    divide_lives(body, allocs);
     const Users users(body, views_);
     const size_t visitor_count = allocs.size();
     std::copy_if(body.begin(), body.end(), std::back_inserter(allocs), is_movable);
@@ -64,6 +66,45 @@ class Placer {
     return stmt.kind() == StmtKind::alloc && stmt.as<Alloc>()->storage == Storage::scoped;
   }
   static const Buffer& buffer_of(const Stmt& alloc) { return alloc.as<Alloc>()->buffer; }
+
+  /// Whether several statements use the buffer, each for values of its own.
+  bool has_separate_lives(const Body& body, const Users& users, const Buffer& buffer) {
+    const std::span<const size_t> positions = users.of(buffer);
+    if (positions.size() < 2 || is_among(buffer, returned_)) return false;
+    const auto may_be_whole = [&](size_t at) {
+      const Stmt& user = body[at];
+      if (!user.contains(StmtKind::loop) || user.contains(StmtKind::view) || has_pointer(user) ||
+          !uses(user, buffer)) {
+        return false;
+      }
+      const Effects effects = effects_of(user, views_);
+      return !effects.calls_extern && is_among(buffer, effects.reads) &&
+             is_among(buffer, effects.writes);
+    };
+    const auto is_whole = [&](size_t at) {
+      return self_contained(analyzer_, collect_accesses({body[at]}, views_, buffer));
+    };
+    return std::ranges::all_of(positions, may_be_whole) && std::ranges::all_of(positions, is_whole);
+  }
+
+  /// Gives each user but the first of such a buffer another one.
+  void divide_lives(Body& body, const std::vector<Stmt>& visitors) {
+    std::vector<Stmt> allocs = visitors;
+    std::copy_if(body.begin(), body.end(), std::back_inserter(allocs), is_movable);
+    if (allocs.empty()) return;
+    const Users users(body, views_);
+    Body added;
+    for (const Stmt& alloc : allocs) {
+      const Buffer& buffer = buffer_of(alloc);
+      if (!has_separate_lives(body, users, buffer)) continue;
+      for (const size_t at : users.of(buffer).subspan(1)) {
+        const Buffer own(buffer.info());
+        body[at] = replace_buffer(body[at], buffer, own);
+        added.push_back(alloc.with(Alloc{own}));
+      }
+    }
+    body.insert(body.begin(), added.begin(), added.end());
+  }
 
   /// The statements of `body`, each with the Allocs that it alone uses placed in it if possible.
   std::vector<Stmt> sink(const Body& body, const std::vector<Stmt>& allocs, const Users& users) {

@@ -37,6 +37,7 @@ constexpr Row kLowering[] = {
     {"expand_inits", expand_inits_pass},
     {"place_allocations", place_allocations},
     {"compact_buffers", compact_buffers},
+    {"pipeline_copies", pipeline_copies},
     {"remove_blocks", remove_blocks},
     {"simplify", simplify_pass},
     {"plan_transfers", gpu::plan_transfers, on_gpu},

@@ -1,8 +1,10 @@
 #include "transforms/target.h"
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/str_join.h>
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <bit>
 #include <vector>
 
@@ -130,6 +132,25 @@ Target Target::with_capacity(std::string scope, int64_t bytes) const {
   } else {
     target.capacities_[std::move(scope)] = bytes;
   }
+  return target;
+}
+
+Target Target::with_copy_engine(std::string scope, CopyEngine engine) const {
+  const auto refuse = [&](const std::string& cause) {
+    return Error(ErrorCode::invalid_argument,
+                 fmt::format("scope \"{}\" cannot have that copy engine: {}", scope, cause));
+  };
+  const Scope::Kind kind = Scope(scope).kind();
+  if (is_gpu()) throw refuse("a GPU has its own");
+  if (kind != Scope::Kind::shared && kind != Scope::Kind::custom) throw refuse("it is not on chip");
+  for (const std::string& name : {engine.start, engine.wait}) {
+    const auto fits = [](char c) { return absl::ascii_isalnum(c) || c == '_'; };
+    if (name.empty() || absl::ascii_isdigit(name[0]) || !std::ranges::all_of(name, fits))
+      throw refuse(fmt::format("\"{}\" is no name of a C function", name));
+  }
+  if (engine.start == engine.wait) throw refuse("one function cannot both start and wait");
+  Target target = *this;
+  target.engines_[std::move(scope)] = std::move(engine);
   return target;
 }
 

@@ -10,6 +10,14 @@
 
 namespace loopwright {
 
+/// The user's functions that copy between an on-chip scope and the others while the processor goes
+/// on. docs/guides/scratchpad.md has their parameters.
+struct CopyEngine {
+  std::string start;
+  std::string wait;
+  bool operator==(const CopyEngine&) const = default;
+};
+
 /// What a function is scheduled and compiled for: a back end, and the machine that it aims at.
 class Target {
  public:
@@ -58,6 +66,15 @@ class Target {
   /// Throws if `bytes` is negative or `scope` is not on chip.
   [[nodiscard]] Target with_capacity(std::string scope, int64_t bytes) const;
 
+  /// Those that with_capacity() gave, but for a GPU's "shared".
+  const std::map<std::string, int64_t, std::less<>>& capacities() const { return capacities_; }
+
+  /// By their scopes.
+  const std::map<std::string, CopyEngine>& copy_engines() const { return engines_; }
+  /// Has `engine` make the copies to and from `scope`. Throws on a GPU, if `scope` is not on chip,
+  /// or unless its functions have two names that C allows.
+  [[nodiscard]] Target with_copy_engine(std::string scope, CopyEngine engine) const;
+
   bool operator==(const Target&) const = default;
 
  private:
@@ -67,6 +84,7 @@ class Target {
   Machine machine_;
   /// Of the scopes that the machine does not describe.
   std::map<std::string, int64_t, std::less<>> capacities_;
+  std::map<std::string, CopyEngine> engines_;
 };
 
 /// What Target::parse() reads: the back end and the architecture, and no other number.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "codegen/call/engine_model.h"
 #include "codegen/call/packed_values.h"
 #include "runtime/cache/kernel_cache.h"
 #include "runtime/cpu/host.h"
@@ -37,7 +38,7 @@ bool is_misaligned_on_device(const ParamValue& argument) {
 Kernel::State::State(Function given, const Target& wanted, CompileOptions chosen,
                      const std::optional<Prebuilt>& prebuilt)
     : function(gpu::without_role(std::move(given), Scope::Role::on_device)),
-      options(std::move(chosen)),
+      options(with_engine_models(std::move(chosen), wanted)),
       backend(Backend::of(wanted)),
       processor(backend.open(wanted, options)),
       target(backend.fit(wanted, processor)),

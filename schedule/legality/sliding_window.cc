@@ -169,6 +169,9 @@ std::optional<SlidingWindow> sliding_window(const Function& function, const View
     // Where the tiles advance by turns, as under an upsampling, some are not full.
     if (!holds_overlap(analyzer, writes, window))
       window.first_new = analyzer.simplify(previous(hull.upper) + 1);
+    // Where every tile is cut short by an edge, none has the full width.
+    window.width =
+        std::clamp<int64_t>(exact_extent(analyzer, accesses, at).value_or(width), 1, width);
     return window;
   }
   return std::nullopt;

@@ -3,7 +3,11 @@
 // are taken modulo the width: an element is in every window from its write to its last read, so no
 // other element takes its place in that time.
 
+#include <algorithm>
+
+#include "arith/access/dependence.h"
 #include "ir/operators.h"
+#include "schedule/legality/dataflow.h"
 #include "schedule/legality/sliding_window.h"
 #include "schedule/rewrite/buffer_swap.h"
 #include "schedule/rewrite/nest.h"
@@ -39,6 +43,38 @@ void declare_before(Call& call, const Buffer& ring, const Var& loop) {
   call.replace(path, {declaration.back(), path.back()});
 }
 
+/// Whether all else in the loop at `block[depth]` is blocks that leave nothing behind an iteration.
+bool holds_only_servants(const Function& function, const Views& views, const Path& block,
+                         size_t depth) {
+  const Stmt others = Block{.body = removed(std::span(block).subspan(depth))};
+  const Effects effects = effects_of(others, views);
+  if (effects.writes.empty() || effects.calls_extern) return false;
+  const std::vector<Buffer> own =
+      private_buffers(function, views, std::span(block).first(depth + 1));
+  const auto is_block = [](const Stmt& user) { return user.kind() == StmtKind::block; };
+  return std::ranges::all_of(effects.writes, [&](const Buffer& b) { return contains(own, b); }) &&
+         std::ranges::all_of(Aliases(function.root, views, own).users_in(others), is_block);
+}
+
+/// Has the block run only where `is_new` holds, and with it the blocks in its own loops that only
+/// serve it.
+void skip_overlap(Call& call, const Views& views, const Path& block, const SlidingWindow& window,
+                  const Expr& is_new) {
+  size_t top = block.size() - 1;
+  for (size_t depth = top;
+       --depth >= window.loop.size() && block[depth].kind() == StmtKind::loop;) {
+    if (holds_only_servants(call.function, views, block, depth)) top = depth;
+    if (uses(is_new, block[depth].as<For>()->var)) break;
+  }
+  Stmt guarded = Block{.body = {block[top]}};
+  for (const Stmt& member : children_of(guarded, StmtKind::block)) {
+    Block fields = *member.as<Block>();
+    fields.predicate = fields.predicate && is_new;
+    guarded = replace_at(path_to(guarded, fields.id), {member.with(fields)});
+  }
+  call.replace(std::span(block).first(top + 1), guarded.as<Block>()->body);
+}
+
 void rolling_buffer(Call& call) {
   const Path block = call.block("block");
   const Buffer buffer =
@@ -50,10 +86,8 @@ void rolling_buffer(Call& call) {
   const SlidingWindow window = find_window(call.function, views, block, buffer, wanted);
   check_overlap_may_stay(call.function, views, block, buffer, window);
 
-  Block fields = block_at(block);
-  fields.predicate =
-      fields.predicate && window.is_new(window_index(views, block.back(), buffer, window));
-  call.replace(block, {block.back().with(std::move(fields))});
+  skip_overlap(call, views, block, window,
+               window.is_new(window_index(views, block.back(), buffer, window)));
 
   BufferInfo info = buffer.info();
   info.shape[window.dimension] = window.width;

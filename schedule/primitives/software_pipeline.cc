@@ -39,17 +39,17 @@ bool reads_within_iterations(Analyzer& analyzer, const Views& views, const Stmt&
   return holds;
 }
 
-/// Declares in the loop a buffer of its own for each shared one through which no value enters or
+/// Declares in the loop a buffer of its own for each one through which no value enters or
 /// leaves an iteration.
-void declare_own_buffers(Call& call, const Views& views, const Path& path) {
+void declare_own_buffers(Call& call, const Views& views, const Path& path, FetchScopes scopes) {
   const Function& function = call.function;
   For loop = loop_at(path);
   std::vector<Buffer> replaced;
   for (const Buffer& buffer : effects_of(path.back(), views).writes) {
     Analyzer analyzer(function);
-    if (buffer.scope().kind() != Scope::Kind::shared || escapes(function, views, buffer) ||
-        contains(allocated_in(path.back()), buffer) || has_pointer(path.back()) ||
-        !views_into(function, views, buffer).empty() ||
+    if ((scopes == FetchScopes::shared && buffer.scope().kind() != Scope::Kind::shared) ||
+        escapes(function, views, buffer) || contains(allocated_in(path.back()), buffer) ||
+        has_pointer(path.back()) || !views_into(function, views, buffer).empty() ||
         !reads_within_iterations(analyzer, views, function.root, buffer, path)) {
       continue;
     }
@@ -67,10 +67,24 @@ void declare_own_buffers(Call& call, const Views& views, const Path& path) {
   }));
 }
 
-bool has_fetch(const Function& function, const Path& path) {
+bool has_fetch(const Function& function, const Path& path, FetchScopes scopes) {
   const Views views(function.root);
-  const std::vector<Buffer> own = private_buffers(function, views, path);
-  return !leading_fetches(path.back(), views, own).statements.empty();
+  std::vector<Buffer> own = private_buffers(function, views, path);
+  if (scopes == FetchScopes::any) {
+    for (const Ring& ring : rings_of(function, views, path, 1)) own.push_back(ring.buffer);
+  }
+  return !leading_fetches(path.back(), views, own, scopes).statements.empty();
+}
+
+/// Whether the loop has a fetch, if need be once it has buffers of its own.
+bool find_fetch(Call& call, const Var& var, FetchScopes scopes) {
+  const Function before = call.function;
+  const Path path = path_to(before.root, var);
+  if (has_fetch(before, path, scopes)) return true;
+  declare_own_buffers(call, Views(before.root), path, scopes);
+  if (has_fetch(call.function, path_to(call.function.root, var), scopes)) return true;
+  call.function = before;
+  return false;
 }
 
 void software_pipeline(Call& call) {
@@ -83,16 +97,14 @@ void software_pipeline(Call& call) {
   const LoopKind kind = loop_at(path).kind;
   if (stages > 1 && kind != LoopKind::serial && kind != LoopKind::unrolled)
     throw refusal("needs a loop whose iterations run in order, and {} is none", var.name());
-  if (stages > 1 && !has_fetch(call.function, path)) {
-    declare_own_buffers(call, Views(call.function.root), path);
-    path = path_to(call.function.root, var);
-    if (!has_fetch(call.function, path)) {
-      throw refusal("finds nothing in loop {} that can run ahead", var.name())
-          .with_help(
-              "the loop must fill a shared buffer that only this iteration uses, from what the "
-              "loop does not write: apply cache_read and compute_at first");
-    }
+  if (stages > 1 && !find_fetch(call, var, FetchScopes::shared) &&
+      !find_fetch(call, var, FetchScopes::any)) {
+    throw refusal("finds nothing in loop {} that can run ahead", var.name())
+        .with_help(
+            "the loop must fill a buffer that only this iteration uses, from what the "
+            "loop does not write: apply cache_read and compute_at first");
   }
+  path = path_to(call.function.root, var);
   For loop = loop_at(path);
   loop.marks.pipeline_stages = stages;
   call.replace(path, {path.back().with(std::move(loop))});
@@ -104,7 +116,7 @@ std::vector<Primitive> declared_in_software_pipeline() {
   using enum ValueKind;
   return {
       {.name = "software_pipeline",
-       .summary = "Has a loop's fetches into shared memory run ahead of their uses.",
+       .summary = "Has a loop's fetches run ahead of their uses.",
        .parameters = {{"loop", loop}, {"stages", integer}},
        .run = software_pipeline},
   };

@@ -15,6 +15,7 @@ Function resolve_views(const Function& function, PassContext& context);
 Function clear_results(const Function& function, PassContext& context);
 Function place_allocations(const Function& function, PassContext& context);
 Function compact_buffers(const Function& function, PassContext& context);
+Function pipeline_copies(const Function& function, PassContext& context);
 Function remove_blocks(const Function& function, PassContext& context);
 Function plan_on_chip(const Function& function, PassContext& context);
 Function lower_atomics(const Function& function, PassContext& context);

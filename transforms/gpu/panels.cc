@@ -1,4 +1,5 @@
 #include "transforms/gpu/panels.h"
+#include "arith/access/pipeline.h"
 
 #include <bit>
 #include <numeric>

@@ -32,19 +32,6 @@ Body with_leading_indices(const Body& body, const Buffer& from, const Buffer& to
   });
 }
 
-bool is_indexed_only(const Stmt& code, const Buffer& buffer) {
-  bool indexed = buffer.info().strides.empty();
-  walk(code, [&](const Stmt& stmt) {
-    const View* view = stmt.as<View>();
-    indexed = indexed && (view == nullptr || view->source != buffer);
-  });
-  walk_exprs(code, [&](const Expr& expr) {
-    const bool raw = expr.op() == Op::pointer || expr.op() == Op::stride;
-    indexed = indexed && !(raw && expr.buffer() == buffer);
-  });
-  return indexed;
-}
-
 Buffer with_dimensions(const Buffer& buffer, const std::vector<Expr>& extents) {
   BufferInfo info = buffer.info();
   info.shape.insert(info.shape.begin(), extents.begin(), extents.end());

@@ -12,9 +12,6 @@ namespace loopwright::gpu {
 Body with_leading_indices(const Body& body, const Buffer& from, const Buffer& to,
                           const std::vector<Expr>& leading);
 
-/// Whether `buffer` is reached by indices alone, which includes the addresses of our intrinsics.
-bool is_indexed_only(const Stmt& code, const Buffer& buffer);
-
 /// `buffer` with further leading dimensions.
 Buffer with_dimensions(const Buffer& buffer, const std::vector<Expr>& extents);
 

@@ -9,6 +9,7 @@
 #include "arith/simplify.h"
 #include "auto/auto_schedule.h"
 #include "auto/explanation.h"
+#include "auto/memory_page.h"
 #include "auto/tune.h"
 #include "codegen/arguments.h"
 #include "codegen/compile.h"

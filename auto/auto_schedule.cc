@@ -3,6 +3,7 @@
 #include "auto/analysis/callees.h"
 #include "auto/cpu/cpu.h"
 #include "auto/gpu/gpu_rules.h"
+#include "auto/scratchpad/scratchpad.h"
 
 namespace loopwright {
 
@@ -18,6 +19,12 @@ Explanation auto_schedule(Schedule& schedule, const GpuMachine& machine, const S
 }
 
 Explanation auto_schedule(Schedule& schedule, const Target& target, const Sizes& hints) {
+  if (const std::optional<std::string> scope = automatic::scratchpad_of(target)) {
+    return automatic::plan_each_function(schedule, hints, false,
+                                         [&](const automatic::Planner& one) {
+                                           automatic::schedule_for_scratchpad(one, target, *scope);
+                                         });
+  }
   if (const CpuMachine* cpu = target.cpu_machine()) return auto_schedule(schedule, *cpu, hints);
   return automatic::plan_each_function(schedule, hints, true, [&](const automatic::Planner& one) {
     automatic::schedule_for_gpu(one, target);

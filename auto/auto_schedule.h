@@ -23,6 +23,10 @@ Explanation auto_schedule(Schedule& schedule, const CpuMachine& machine, const S
 Explanation auto_schedule(Schedule& schedule, const GpuMachine& machine, const Sizes& hints = {});
 
 /// Appends the automatic schedule for the target's machine. The interpreter's is the CPU.
+///
+/// If that is no GPU, and has the capacity of a scope of the user's own, the schedule computes in
+/// that scope and fits it. It then throws Error(limit), with the least capacity that would do, if
+/// none fits, and Error(unsupported) on a statement that cannot be moved there.
 Explanation auto_schedule(Schedule& schedule, const Target& target, const Sizes& hints = {});
 
 /// The same, from a function: `compile(auto_schedule(f, target).function(), target)`.

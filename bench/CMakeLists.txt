@@ -11,6 +11,8 @@ loopwright_add_program(safety_bench SOURCES safety_bench.cc PRIVATE loopwright::
 
 loopwright_add_program(lowering_bench SOURCES lowering_bench.cc USES transforms)
 target_include_directories(lowering_bench PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+loopwright_add_program(scratchpad_bench SOURCES scratchpad_bench.cc USES auto)
+target_include_directories(scratchpad_bench PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 loopwright_add_program(sim_bench SOURCES sim_bench.cc USES auto)
 
 loopwright_add_program(gpu_bench SOURCES gpu_bench.cc USES codegen PRIVATE loopwright::loopwright)

@@ -22,6 +22,8 @@ Flags program_flags(ProgramOptions& o, Flag::Use target = Flag::Use::optional) {
       {"--size", "NAME=N", &o.sizes, "The value of a symbolic size"},
       {"--target", "T", &o.target, "interp, cpu, cuda[:sm_80] or sim[:sm_80]", target},
       {"--capacity", "SCOPE=BYTES", &o.capacities, "How much an on-chip scope holds"},
+      {"--copy-engine", "SCOPE=START,WAIT", &o.copy_engines,
+       "The C functions that copy to and from it"},
       {"--seed", "N", &o.seed, "Seeds sampling primitives and random inputs"},
   };
 }
@@ -62,7 +64,12 @@ Flags flags_of(ShowOptions& o) {
          };
 }
 
-Flags flags_of(MemoryOptions& o) { return program_flags(o.program) + Flags{json_flag(o.json)}; }
+Flags flags_of(MemoryOptions& o) {
+  return program_flags(o.program) +
+         Flags{{"--passes", "A,B,C", &o.passes, "Run these passes in place of the target's"},
+               {"--html", "FILE", &o.html, "Also save a page that draws it"},
+               json_flag(o.json)};
+}
 
 Flags flags_of(EmitOptions& o) {
   return program_flags(o.program, kRequired) +

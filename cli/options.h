@@ -27,6 +27,7 @@ struct ProgramOptions {
   Assignments sizes;
   std::string target;  ///< Empty for the subcommand's default.
   Assignments capacities;
+  Assignments copy_engines;
   uint64_t seed = 0;
 };
 
@@ -54,6 +55,8 @@ void show_command(const ShowOptions& options);
 
 struct MemoryOptions {
   ProgramOptions program;
+  std::vector<std::string> passes;
+  std::string html;
   bool json = false;
 };
 void memory_command(const MemoryOptions& options);

@@ -40,8 +40,8 @@ void apply_schedule_file(Schedule& schedule, const std::string& path) {
       .with_help("leave out --schedule, or write \"pass\" for a schedule of no steps");
 }
 
-void check_capacities(const Module& module, const ProgramOptions& options) {
-  if (options.capacities.empty()) return;
+void check_scopes(const Module& module, const ProgramOptions& options) {
+  if (options.capacities.empty() && options.copy_engines.empty()) return;
   // Lowering may put buffers of its own there.
   std::set<std::string> scopes = {"shared"};
   const auto add = [&](const Buffer& buffer) {
@@ -55,13 +55,17 @@ void check_capacities(const Module& module, const ProgramOptions& options) {
       if (const auto* alloc = stmt.as<Alloc>()) add(alloc->buffer);
     });
   }
-  for (const auto& [scope, bytes] : options.capacities) {
-    if (scopes.contains(scope)) continue;
-    throw Error(
-        ErrorCode::invalid_argument,
-        fmt::format("--capacity {}={}: no buffer has the scope \"{}\"", scope, bytes, scope))
-        .with_help("the on-chip scopes are: " + absl::StrJoin(scopes, ", "));
-  }
+  const auto check = [&](std::string_view flag, const Assignments& values) {
+    for (const auto& [scope, value] : values) {
+      if (scopes.contains(scope)) continue;
+      throw Error(
+          ErrorCode::invalid_argument,
+          fmt::format("{} {}={}: no buffer has the scope \"{}\"", flag, scope, value, scope))
+          .with_help("the on-chip scopes are: " + absl::StrJoin(scopes, ", "));
+    }
+  };
+  check("--capacity", options.capacities);
+  check("--copy-engine", options.copy_engines);
 }
 
 }  // namespace
@@ -77,6 +81,13 @@ Target target_of(const ProgramOptions& options, const Target& fallback) {
     Target target = options.target.empty() ? fallback : Target::parse(options.target);
     for (const auto& [scope, text] : options.capacities) {
       target = target.with_capacity(scope, count_of("--capacity", scope, text));
+    }
+    for (const auto& [scope, text] : options.copy_engines) {
+      const std::vector<std::string> names = absl::StrSplit(text, ',');
+      if (names.size() != 2)
+        throw UsageError{
+            fmt::format("--copy-engine {}={} needs two names: START,WAIT", scope, text)};
+      target = target.with_copy_engine(scope, {names[0], names[1]});
     }
     return target;
   } catch (const Error& error) {
@@ -103,11 +114,11 @@ Explanation apply_schedule(Schedule& schedule, const ProgramOptions& options,
     apply_schedule_file(schedule, options.schedule);
     if (target.is_gpu()) schedule.check_finished();
   }
-  check_capacities(schedule.module(), options);
+  check_scopes(schedule.module(), options);
   return explanation;
 }
 
-Schedule load_program(const ProgramOptions& options, const Target& target) {
+Schedule load_unscheduled(const ProgramOptions& options) {
   if (options.path == "-" && options.schedule == "-") {
     throw UsageError{"the program and the schedule cannot both be standard input"};
   }
@@ -116,6 +127,11 @@ Schedule load_program(const ProgramOptions& options, const Target& target) {
   Schedule schedule(std::move(module), options.seed);
   if (!options.function.empty()) schedule.work_on(options.function);
   schedule.add_tensor_intrinsics(load_intrinsics(options));
+  return schedule;
+}
+
+Schedule load_program(const ProgramOptions& options, const Target& target) {
+  Schedule schedule = load_unscheduled(options);
   apply_schedule(schedule, options, target);
   return schedule;
 }

@@ -24,7 +24,9 @@ TensorIntrinsics load_intrinsics(const ProgramOptions& options);
 /// the result has no use for a --capacity.
 Explanation apply_schedule(Schedule& schedule, const ProgramOptions& options, const Target& target);
 
-/// Reads and checks PROGRAM, and applies --schedule. Its function() is the
+/// Reads and checks PROGRAM.
+Schedule load_unscheduled(const ProgramOptions& options);
+/// Then applies --schedule. Its function() is the
 /// scheduled program and its reference() the unscheduled one. Sizes stay symbolic.
 Schedule load_program(const ProgramOptions& options, const Target& target);
 

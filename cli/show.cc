@@ -75,8 +75,7 @@ std::string program_text(const Schedule& schedule, const ShowOptions& options,
 }
 
 void explain(ProgramOptions program, const Target& target) {
-  program.schedule.clear();
-  Schedule schedule = load_program(program, target);
+  Schedule schedule = load_unscheduled(program);
   program.schedule = "auto";
   fmt::print("{}", to_text(apply_schedule(schedule, program, target)));
 }

@@ -67,10 +67,7 @@ void tune_command(const TuneOptions& options) {
   check_outputs({{"the output", options.output}}, sources);
   check_writable(options.output);
   const Target target = tuning_target(options.program);
-  ProgramOptions unscheduled = options.program;
-  unscheduled.schedule.clear();
-  unscheduled.capacities.clear();
-  Schedule schedule = load_program(unscheduled, target);
+  Schedule schedule = load_unscheduled(options.program);
   const Function function = schedule.function();
   apply_schedule(schedule, options.program, target);
 

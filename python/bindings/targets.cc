@@ -1,7 +1,9 @@
 // loopwright.Target and Simulator, and the reports that need no kernel.
 
 #include <fmt/core.h>
+#include <nanobind/stl/pair.h>
 
+#include "auto/memory_page.h"
 #include "dlpack.h"
 #include "transforms/memory.h"
 
@@ -30,9 +32,19 @@ void for_each_number(Machine& machine, const Visit& visit) {
   std::visit([&](auto& sort) { for_each_number(sort, visit); }, machine);
 }
 
-/// Python's Target also keeps the capacities that it was given, which the library's does not list.
+using EngineNames = std::map<std::string, std::pair<std::string, std::string>>;
+
+EngineNames engines_of(const Target& target) {
+  EngineNames names;
+  for (const auto& [scope, engine] : target.copy_engines())
+    names[scope] = {engine.start, engine.wait};
+  return names;
+}
+
+/// Python's Target also keeps the capacities that it was given, a GPU's "shared" among them.
 void make_target(nb::pointer_and_handle<Target> self, const std::string& name,
-                 const std::optional<Sizes>& capacities, const nb::kwargs& numbers) {
+                 const std::optional<Sizes>& capacities, const std::optional<EngineNames>& engines,
+                 const nb::kwargs& numbers) {
   Target target = Target::parse(name);
   Machine machine = target.machine();
   const nb::dict unused = nb::borrow<nb::dict>(numbers.attr("copy")());
@@ -51,6 +63,8 @@ void make_target(nb::pointer_and_handle<Target> self, const std::string& name,
   target = target.with_machine(machine);
   for (const auto& [scope, bytes] : capacities.value_or(Sizes()))
     target = target.with_capacity(scope, bytes);
+  for (const auto& [scope, names] : engines.value_or(EngineNames()))
+    target = target.with_copy_engine(scope, {names.first, names.second});
   new (self.p) Target(target);
   self.h.attr("_capacities") = capacities;
 }
@@ -67,10 +81,11 @@ void bind_target(nb::module_& module) {
                             "A back end, and the machine that it aims at.");
   immutable(target)
       .def("__init__", make_target, "name"_a, nb::kw_only(), "capacities"_a = nb::none(),
-           "machine"_a,
+           "copy_engines"_a = nb::none(), "machine"_a,
            "`name` is interp, cpu, cuda or sim, the last two perhaps as cuda:sm_90. `capacities` "
            "has "
-           "the bytes of on-chip scopes, and other keywords replace numbers of `machine`.")
+           "the bytes of on-chip scopes, `copy_engines` the C functions that start and wait for "
+           "their copies, and other keywords replace numbers of `machine`.")
       .def_static(
           "default", [] { return to_target(nb::none()); }, "cuda where a GPU answers, or else cpu.")
       .def_prop_ro("is_gpu", &Target::is_gpu, "True for cuda and sim.")
@@ -92,11 +107,12 @@ void bind_target(nb::module_& module) {
           [](const Target& self) { return fmt::format("<loopwright.Target {}>", to_string(self)); })
       .def(
           "__reduce__", [](nb::pointer_and_handle<Target> self) -> Py<"tuple[typing.Any, ...]"> {
-            const nb::object maker = nb::module_::import_("functools")
-                                         .attr("partial")(self.h.type(), to_string(*self.p),
-                                                          "capacities"_a = nb::getattr(
-                                                              self.h, "_capacities", nb::none()),
-                                                          **nb::cast(numbers_of(*self.p)));
+            const nb::object maker =
+                nb::module_::import_("functools")
+                    .attr("partial")(
+                        self.h.type(), to_string(*self.p),
+                        "capacities"_a = nb::getattr(self.h, "_capacities", nb::none()),
+                        "copy_engines"_a = engines_of(*self.p), **nb::cast(numbers_of(*self.p)));
             return nb::object(nb::make_tuple(maker, nb::tuple()));
           });
 }
@@ -147,22 +163,36 @@ void bind_simulator(nb::module_& module) {
           "Forgets the profiles and the peak.");
 }
 
-Py<"loopwright._records.MemoryReport"> report_memory(const Function& function,
-                                                     const Target& target) {
-  const MemoryReport report = without_gil([&] { return memory_report(function, target); });
+using PassNames = std::optional<std::vector<std::string>>;
+
+Pipeline pipeline_of(const PassNames& passes, const Target& target) {
+  return passes ? Pipeline::of(*passes) : Pipeline::lowering(target);
+}
+
+Py<"loopwright._records.MemoryReport"> report_memory(const Function& function, const Target& target,
+                                                     const PassNames& passes) {
+  const MemoryReport report =
+      without_gil([&] { return memory_report(function, target, pipeline_of(passes, target)); });
   nb::dict scopes;
   for (const ScopeMemory& scope : report.scopes) {
-    scopes[scope.scope.name().c_str()] = record("ScopeMemory", from_extent(scope.total_bytes),
-                                                from_extent(scope.peak_bytes), scope.peak_step);
+    scopes[scope.scope.name().c_str()] =
+        record("ScopeMemory", from_extent(scope.total_bytes), from_extent(scope.peak_bytes),
+               scope.peak_step, from_extent(scope.bytes_in), from_extent(scope.bytes_out),
+               scope.arena_bytes);
   }
   nb::list buffers;
   for (const BufferMemory& buffer : report.buffers) {
     buffers.append(record("BufferMemory", buffer.declared.name(), Buffer(buffer.declared),
                           nb::tuple(nb::cast(from_extents(buffer.shape))),
-                          from_extent(buffer.bytes), buffer.first_step, buffer.last_step));
+                          from_extent(buffer.bytes), buffer.first_step, buffer.last_step,
+                          buffer.offset));
   }
   return record("MemoryReport", from_extent(report.peak_bytes()), buffers, scopes, report.steps,
-                from_remarks(report.remarks), to_text(report), to_json(report));
+                from_remarks(report.remarks), to_text(report), to_json(report),
+                nb::cpp_function([function, target, passes] {
+                  return without_gil(
+                      [&] { return memory_page(function, target, pipeline_of(passes, target)); });
+                }));
 }
 
 }  // namespace
@@ -170,15 +200,11 @@ Py<"loopwright._records.MemoryReport"> report_memory(const Function& function,
 void bind_targets(nb::module_& module) {
   bind_target(module);
   bind_simulator(module);
-  module.def("memory_report", report_memory);
+  module.def("memory_report", report_memory, "function"_a, "target"_a, "passes"_a.none());
   module.def(
       "lower",
-      [](const Function& function, const Target& target,
-         const std::optional<std::vector<std::string>>& passes) {
-        return without_gil([&] {
-          return (passes ? Pipeline::of(*passes) : Pipeline::lowering(target))
-              .run(function, target);
-        });
+      [](const Function& function, const Target& target, const PassNames& passes) {
+        return without_gil([&] { return pipeline_of(passes, target).run(function, target); });
       },
       "function"_a, "target"_a, "passes"_a.none());
   module.def(

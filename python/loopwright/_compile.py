@@ -140,7 +140,9 @@ def export(
         raise Error("freestanding C has no files, so its weights stay in its source")
     target = _core.to_target(target)
     function = scheduled(program, target, schedule, sizes)
-    files = _core.export_source(function, target, name, externs_of(link), weights_file, freestanding)
+    files = _core.export_source(
+        function, target, name, externs_of(link), weights_file, freestanding
+    )
     if folder is not None:
         Path(folder).mkdir(parents=True, exist_ok=True)
         for file, data in files.items():
@@ -157,12 +159,20 @@ def lower(
 
 
 def memory_report(
-    program: Program, target: TargetLike = "cpu", *, schedule: Steps = None, sizes: Sizes = None
+    program: Program,
+    target: TargetLike = "cpu",
+    *,
+    schedule: Steps = None,
+    sizes: Sizes = None,
+    passes: Sequence[str] | None = None,
 ) -> MemoryReport:
-    """How large each temporary is after compaction, and when it lives. `sizes` are fixed first."""
+    """How large each temporary is, where and when it lives, and what is copied between scopes.
+
+    `sizes` are fixed first. `passes` run in place of the target's.
+    """
     target = _core.to_target(target)
     function = scheduled(program, target, schedule, sizes)
-    return _core.memory_report(function.specialize(**sizes) if sizes else function, target)
+    return _core.memory_report(function.specialize(**sizes) if sizes else function, target, passes)
 
 
 def unscheduled(program: Program) -> Function:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import html
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -177,14 +178,18 @@ class BufferMemory(NamedTuple):
     bytes: int | Expr
     first_step: int
     last_step: int
+    offset: int | None
 
 
 class ScopeMemory(NamedTuple):
-    """The bytes of one scope: of all its buffers, and the most that are alive at once."""
+    """The bytes of one scope: of all its buffers, the most alive at once, and those copied."""
 
     total_bytes: int | Expr
     peak_bytes: int | Expr
     peak_step: int
+    bytes_in: int | Expr
+    bytes_out: int | Expr
+    arena_bytes: int | None
 
 
 @dataclass(frozen=True, repr=False)
@@ -198,13 +203,23 @@ class MemoryReport:
     remarks: list[Remark]
     _text: str
     _json: str
+    _page: Callable[[], str] = field(compare=False)
 
     def to_json(self) -> str:
         """What `loopwright memory --json` prints."""
         return self._json
 
+    def to_html(self) -> str:
+        """The page that `loopwright memory --html` saves."""
+        return self._page()
+
     def __repr__(self) -> str:
         return self._text
+
+    def _repr_html_(self) -> str:
+        page = html.escape(self.to_html())
+        style = "width:100%;height:720px;border:0"
+        return f'<iframe sandbox title="Memory" style="{style}" srcdoc="{page}"></iframe>'
 
 
 class Traffic(NamedTuple):

@@ -29,6 +29,7 @@ loopwright_make_driver(program_fuzz)
 loopwright_batch_sources(program_fuzz 12 ${program_fuzz_parts})
 add_test(NAME program_fuzz COMMAND program_fuzz count=36)
 add_test(NAME program_fuzz.exports COMMAND program_fuzz count=12 cpu=0 sim=0 export=1)
+add_test(NAME program_fuzz.scratchpad COMMAND program_fuzz count=12 cpu=0 sim=0 spm=1)
 add_test(NAME program_fuzz.respelled COMMAND program_fuzz count=24 respell=1)
 
 loopwright_add_program(gpu_fuzz SOURCES gpu_fuzz.cc USES auto)

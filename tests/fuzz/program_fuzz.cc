@@ -2,13 +2,14 @@
 // compares every element with the interpreter's. None may be refused, or fail to compile.
 //
 //   program_fuzz [count=20000] [seed=0] [together=6] [cpu=1] [sim=1] [wide=20] [failures=5]
-//                [respell=0] [export=0] [print=0]
+//                [respell=0] [export=0] [spm=0] [print=0]
 //
 // Program i comes from seed + i. Starting a compiler costs more than most programs do, so after
 // they are scheduled, `together` of them become one function. Those share a machine, and one of the
 // C compilers that are installed, unless LOOPWRIGHT_CC is set. One machine in `wide` has
 // vectors of 64 bytes. With respell=1 stages may lack blocks, and operands be packed or gathered.
 // With export=1 they also run as exported C, hosted and freestanding, which must give no warning.
+// With spm=1 each is also fitted into a scratchpad, and half of them get a copy engine.
 // With print=1 the programs are only printed.
 
 #include <absl/strings/numbers.h>
@@ -194,6 +195,40 @@ int count_failures(std::span<const Sample> samples, const Setting& setting) {
   }
 }
 
+/// Returns 1, after printing why, unless the program gives the right results in a scratchpad, or in
+/// the least that it is said to need. `auto` may refuse to move a block there.
+int count_scratchpad_failures(const Sample& sample) {
+  Dice dice(sample.seed);
+  Target target = Target::cpu().with_capacity("spm", dice.pick(std::vector{150, 1000, 6000}));
+  if (dice.one_in(2)) target = target.with_copy_engine("spm", {"dma_start", "dma_wait"});
+  Schedule schedule(sample.function);
+  try {
+    try {
+      auto_schedule(schedule, target, sample.hints);
+    } catch (const Error& error) {
+      if (error.code() == ErrorCode::unsupported) {
+        fmt::print("seed {} has no schedule: {}\n", sample.seed, error.message());
+        return 0;
+      }
+      if (error.code() != ErrorCode::limit) throw;
+      target =
+          target.with_capacity("spm", std::stoll(error.help().substr(error.help().find('=') + 1)));
+      auto_schedule(schedule, target, sample.hints);
+    }
+    const Kernel kernel = compile(schedule.function(), target);
+    for (size_t run = 0; run < Sample::kRuns; ++run) {
+      const std::vector<ParamValue> arguments = arguments_of({&sample, 1}, run);
+      kernel.call(arguments);
+      compare_all({&sample, 1}, run, arguments);
+    }
+    return 0;
+  } catch (const Error& error) {
+    fmt::print("== seed {} fails in a scratchpad of {} bytes: {}\n{}\n{}\n", sample.seed,
+               *target.capacity("spm"), error.what(), sample.text, to_text(schedule.trace()));
+    return 1;
+  }
+}
+
 int run_together(int64_t first, int64_t count, const Options& options,
                  const std::vector<std::string>& compilers) {
   watch(first);
@@ -220,6 +255,10 @@ int run_together(int64_t first, int64_t count, const Options& options,
     setting.exports = true;
     if (options.at("print") == 0 && options.at("export") != 0 && !on_sim)
       failures += count_failures(samples, setting);
+  }
+  for (const Sample& sample : samples) {
+    if (options.at("print") == 0 && options.at("spm") != 0)
+      failures += count_scratchpad_failures(sample);
   }
   std::fflush(stdout);
   return failures;
@@ -257,8 +296,8 @@ int run(Options options) {
 
 int main(int argc, char** argv) {
   loopwright::fuzz::Options options = {
-      {"count", 20000}, {"seed", 0},     {"together", 6}, {"cpu", 1},   {"sim", 1},
-      {"wide", 20},     {"failures", 5}, {"respell", 0},  {"print", 0}, {"export", 0}};
+      {"count", 20000}, {"seed", 0},    {"together", 6}, {"cpu", 1},    {"sim", 1}, {"wide", 20},
+      {"failures", 5},  {"respell", 0}, {"print", 0},    {"export", 0}, {"spm", 0}};
   for (int at = 1; at < argc; ++at) {
     const std::pair<std::string, std::string> option = absl::StrSplit(argv[at], '=');
     if (!options.contains(option.first) ||

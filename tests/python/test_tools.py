@@ -43,6 +43,18 @@ def test_a_memory_report_has_the_commands_figures():
     assert json.loads(printed) == json.loads(report.to_json())
 
 
+def test_auto_fits_a_scratchpad_and_the_report_draws_it():
+    target = lw.Target("cpu", capacities={"spm": 4096}, copy_engines={"spm": ("start", "wait")})
+    assert pickle.loads(pickle.dumps(target)) == target
+    blur = lw.load(PROGRAMS / "blur.tir")
+    report = lw.memory_report(blur, target, schedule="auto")
+    assert report.scopes["spm"].bytes_out == 60 * 128 * 4
+    assert max(buffer.offset + buffer.bytes for buffer in report.buffers) <= 4096
+    assert "capacity: 4,096 bytes" in report.to_html()
+    assert report._repr_html_().count("<") == 2
+    assert lw.memory_report(blur, passes=["place_allocations"]).buffers[0].shape == (60, 128)
+
+
 def test_a_target_describes_its_machine():
     target = lw.Target("cuda:sm_90", multiprocessors=28, capacities={"shared": 1024})
     assert (target.machine["multiprocessors"], target.capacity("shared")) == (28, 1024)

@@ -138,6 +138,13 @@ class TilingSearch {
     }
     Candidate& best = *std::ranges::min_element(candidates, {}, &Candidate::cost);
     if (is_thorough) refine(best, 16);
+    // Longer steps of a reduction only make transfers larger, so they get the room that is left.
+    for (Candidate& candidate : candidates) {
+      if (!is_thorough || candidate.cost > best.cost * (1 + 1e-4)) continue;
+      Candidate longer = candidate;
+      grow(longer, true);
+      if (longer.cost < best.cost) best = std::move(longer);
+    }
     return builder_.build(best.tiling);
   }
 
@@ -155,18 +162,18 @@ class TilingSearch {
     return true;
   }
 
-  /// The anchor's loop over one of its spatial axes takes one point at a time.
-  std::vector<size_t> sized_loops(const Tiling& tiling) const {
+  /// The group's loops, or else those of the anchor that may take more than a point at a time.
+  std::vector<size_t> sized_loops(const Tiling& tiling, bool inner = false) const {
     std::vector<size_t> found;
     for (size_t at = 0; at < tiling.loops.size(); ++at) {
-      if (!tiling.loops[at].is_inner || group_.axes()[tiling.loops[at].axis].reduces)
-        found.push_back(at);
+      const TileLoop& loop = tiling.loops[at];
+      if (inner ? group_.axes()[loop.axis].reduces : !loop.is_inner) found.push_back(at);
     }
     return found;
   }
 
-  void grow(Candidate& best) {
-    const std::vector<size_t> sized = sized_loops(best.tiling);
+  void grow(Candidate& best, bool inner = false) {
+    const std::vector<size_t> sized = sized_loops(best.tiling, inner);
     for (bool has_grown = true; has_grown;) {
       has_grown = false;
       Tiling tiling = best.tiling;

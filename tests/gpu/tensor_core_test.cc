@@ -418,6 +418,20 @@ TEST_P(TensorCores, GuardedFetchesOfTwoLoopsOverOneBufferRunAhead) {
   EXPECT_TRUE(agrees(function, steps));
 }
 
+TEST_P(TensorCores, FetchesIntoRegistersRunAhead) {
+  const Function function = program(R"(
+def own(A: T.Buffer((7, 32), "int32"), B: T.Buffer((32,), "int32")):
+    L = T.alloc_buffer((7, 32), "int32", scope="local")
+    for t in T.thread_binding(32, thread="threadIdx.x"):
+        for k in range(7):
+            L[k, t] = A[k, 31 - t]
+            with T.block("use"):
+                B[t] = B[t] * 3 + L[k, t]
+)");
+  EXPECT_THAT(cuda_source(scheduled(function, in_stages(3))), HasSubstr("k_early"));
+  EXPECT_TRUE(agrees(function, in_stages(3)));
+}
+
 TEST(SoftwarePipeline, KeepsABufferThatHandsValuesOn) {
   for (const auto& [from, to] : {std::pair("S[k, (t + 1) % 32]", "S[8 - k, t]"),
                                  std::pair("if A[k, 0] % 3 != 0:\n                    S",
@@ -440,12 +454,11 @@ TEST(SoftwarePipeline, RefusesWhatCannotRunAhead) {
 }
 
 TEST(SoftwarePipeline, LaterStepThatUndoesItIsRemarked) {
-  const Function local =
-      scheduled(function_of({}),
-                fmt::format("{}sch.software_pipeline(r0, 2)\nsch.set_scope(fetch_a, 0, 'local')\n"
-                            "sch.set_scope(fetch_b, 0, 'local')",
-                            kOneWarp));
-  EXPECT_THAT(gpu_remarks(local), HasSubstr("is not pipelined"));
+  const Function inlined = scheduled(
+      function_of({}), fmt::format("{}sch.software_pipeline(r0, 2)\nsch.compute_inline(fetch_a)\n"
+                                   "sch.compute_inline(fetch_b)",
+                                   kOneWarp));
+  EXPECT_THAT(gpu_remarks(inlined), HasSubstr("is not pipelined"));
 }
 
 TEST(Swizzle, RefusesBadBitsAndParameters) {

@@ -1,8 +1,8 @@
 """Counts the SASS of the main loops of our kernels for sm_90a, beside Triton's.
 
-`./dev tensor-cores` runs this after tensor_core_loop.py. Each pair has the same tile, consumer warps
-and stages, and fetches with TMA. It fails if a loop of ours has more instructions than Triton's, or
-if a kernel of ours has no HGMMA or no TMA load, spills, or gets a warning from ptxas.
+`./dev tensor-cores` runs this after tensor_core_loop.py. Each pair has the same tile, consumers and
+stages, and fetches with TMA. It fails if a loop of ours has more instructions than Triton's, or if
+a kernel of ours has no HGMMA or no TMA load, spills, or gets a warning from ptxas.
 """
 
 import re

@@ -148,11 +148,10 @@ TEST_P(Hopper, AClusterFetchesASharedTileOnce) {
   EXPECT_EQ(checked.counts.global_loads.bytes_used, 8 * (64 + 32 / 2) * 160 * 2);
 }
 
-TEST_P(Hopper, ALoweredKernelCanBeLoweredAgain) {
-  const Function lowered = parse_function(to_text(lower(by_hand(kAllRoles), hopper())));
-  const Function again =
-      builtin_pass("insert_barriers").run(lowered, *std::make_unique<PassContext>(hopper()));
-  EXPECT_TRUE(structural_equal(again, lowered));
+TEST_P(Hopper, ALoweredProgramStillRuns) {
+  const Function function = plain_product();
+  const std::string stored = to_text(lower(by_hand(kAllRoles), hopper()));
+  EXPECT_THAT(check(function, parse_function(stored)).source, HasSubstr("lw_tma_load_2d_to2("));
 }
 
 TEST_P(Hopper, TheMarksFallBackOnOtherTargets) {

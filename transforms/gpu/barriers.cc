@@ -13,6 +13,7 @@
 #include "ir/operators.h"
 #include "transforms/gpu/converge.h"
 #include "transforms/gpu/passes.h"
+#include "transforms/gpu/rings.h"
 
 namespace loopwright::gpu {
 namespace {
@@ -204,14 +205,6 @@ Views views_outside_arenas(const Site& site, const Stmt& launch) {
   return site.views(kept);
 }
 
-/// A lowered program may be lowered again. Its flat rings have their barriers, and its producer
-/// would reach no further one.
-bool is_finished_ring(const Stmt& launch) {
-  const std::vector<Buffer> rings = ring_buffers(launch);
-  return !rings.empty() &&
-         std::all_of(rings.begin(), rings.end(), [](const Buffer& one) { return one.rank() == 1; });
-}
-
 Body with_shared_barriers(Site& site, const Body& body) {
   Body result;
   for (const Stmt& stmt : body) {
@@ -232,7 +225,7 @@ Body with_shared_barriers(Site& site, const Body& body) {
 
 Stmt add_barriers(Site& site, const Stmt& launch, Callback<bool(const Buffer&)> wanted) {
   const Launch& fields = *launch.as<Launch>();
-  if (count_along(fields.axes, is_thread_axis).is_constant(1) || is_finished_ring(launch))
+  if (count_along(fields.axes, is_thread_axis).is_constant(1) || has_finished_rings(launch))
     return launch;
   const Stmt distinct = map_bodies(launch, [](const Body& body) { return distinct_nodes(body); });
   const Views views = site.views({distinct});

@@ -13,6 +13,7 @@
 #include "ir/text.h"
 #include "transforms/gpu/deal_out.h"
 #include "transforms/gpu/panels.h"
+#include "transforms/gpu/rings.h"
 #include "transforms/gpu/uniform.h"
 
 namespace loopwright::gpu {
@@ -275,7 +276,7 @@ bool only_clears_sums(Site& site, const Stmt& fill, const Stmt& nest) {
 }
 
 void check_warpgroups(const Stmt& launch) {
-  if (!calls(launch, IntrinsicKind::group_product)) return;
+  if (!calls(launch, IntrinsicKind::group_product) || has_finished_rings(launch)) return;
   GroupChecker checker(launch);
   for (const Stmt& stmt : launch.as<Launch>()->body) checker.visit(stmt);
 }

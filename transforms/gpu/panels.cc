@@ -91,7 +91,7 @@ uint64_t Panels::descriptor(bool is_transposed, int64_t offset_bytes) const {
   const auto chunks = [](int64_t bytes) { return static_cast<uint64_t>(bytes / kChunkBytes); };
   // One step of a sum stays within a panel, so only a transposed tile goes from one to the next.
   const uint64_t leading = is_transposed ? chunks(rows * row_bytes()) : 1;
-  const auto mode = static_cast<uint64_t>(1 + log2_of(kWidestPanelBytes / row_bytes()));
+  const auto mode = 1 + static_cast<uint64_t>(log2_of(kWidestPanelBytes / row_bytes()));
   return chunks(offset_bytes) | leading << kLeadingBit |
          chunks(TileLayout::kCoreRows * row_bytes()) << kStrideBit | mode << kSwizzleBit;
 }

@@ -419,6 +419,11 @@ class RingBuilder {
 
 }  // namespace
 
+bool has_finished_rings(const Stmt& launch) {
+  const std::vector<Buffer> rings = ring_buffers(launch);
+  return !rings.empty() && absl::c_all_of(rings, [](const Buffer& one) { return one.rank() == 1; });
+}
+
 RingKernel with_rings(const std::vector<LaunchAxis>& axes, const Body& body,
                       const BlockRoles& roles) {
   return RingBuilder(axes, roles).build(body);

@@ -17,4 +17,8 @@ struct RingKernel {
 RingKernel with_rings(const std::vector<LaunchAxis>& axes, const Body& body,
                       const BlockRoles& roles);
 
+/// Whether the launch has been through all of lowering, which may run on it again. Its barriers
+/// are then in place, and its axes count the producer too.
+bool has_finished_rings(const Stmt& launch);
+
 }  // namespace loopwright::gpu

@@ -114,6 +114,33 @@ sch.set_scope("q2", 0, "spm")
 sch.parallel(yo)
 )";
 
+/// It makes each copy as late as it may.
+constexpr const char* kLateCopyEngine = R"(static struct copy {
+  int32_t tag;
+  char* to;
+  const char* from;
+  long bytes, rows, to_row, from_row, planes, to_plane, from_plane;
+} started[2048];
+static int count;
+void dma_start(int32_t tag, void* to, const void* from, int64_t bytes, int64_t rows, int64_t to_row,
+               int64_t from_row, int64_t planes, int64_t to_plane, int64_t from_plane) {
+  struct copy* c = &started[count++];
+  c->tag = tag, c->to = to, c->from = from, c->bytes = bytes, c->rows = rows, c->planes = planes;
+  c->to_row = to_row, c->from_row = from_row, c->to_plane = to_plane, c->from_plane = from_plane;
+}
+void dma_wait(int32_t tag) {
+  for (struct copy* c = started; c < started + count; ++c) {
+    if (c->tag != tag) continue;
+    for (long p = 0; p < c->planes; ++p)
+      for (long r = 0; r < c->rows; ++r)
+        for (long b = 0; b < c->bytes; ++b)
+          c->to[p * c->to_plane + r * c->to_row + b] = c->from[p * c->from_plane + r * c->from_row + b];
+    c->planes = 0;
+  }
+  while (count > 0 && started[count - 1].planes == 0) --count;
+}
+)";
+
 class BareMetal : public testing::TestWithParam<const Board*> {
  protected:
   void SetUp() override {
@@ -124,7 +151,7 @@ class BareMetal : public testing::TestWithParam<const Board*> {
   }
   static const Board& board() { return *GetParam(); }
 
-  /// A section places each arena, and that of "spm" in a memory of `capacity` bytes of its own.
+  /// A section places each arena, and that of "spm" in a memory that has just its capacity.
   static void expect_the_interpreters_bytes(const Function& function, const Function& scheduled,
                                             const Target& target, const std::string& linked = "") {
     const TemporaryFolder folder;
@@ -178,6 +205,16 @@ TEST_P(BareMetal, ANetworkThatIsTiledByHandGivesTheInterpretersBytes) {
   schedule.apply_text(kTiledByHand);
   expect_the_interpreters_bytes(network, schedule.function(),
                                 Target::cpu().with_capacity("spm", 32 << 10));
+}
+
+TEST_P(BareMetal, ANetworkThatIsFittedToAScratchpadRunsOverACopyEngine) {
+  const Function network = int8_network(24);
+  const Target target = Target::cpu()
+                            .with_capacity("spm", 16 << 10)
+                            .with_copy_engine("spm", {"dma_start", "dma_wait"});
+  const Function fitted = auto_schedule(network, target).function();
+  EXPECT_THAT(export_freestanding(fitted, target)[0].text, testing::HasSubstr("void dma_wait("));
+  expect_the_interpreters_bytes(network, fitted, target, kLateCopyEngine);
 }
 
 INSTANTIATE_TEST_SUITE_P(Qemu, BareMetal, testing::Values(&kCortexM, &kRiscV),

@@ -95,8 +95,8 @@ def test_symbolic_axes_and_external_data_compile_once(tmp_path):
 
 @pytest.mark.parametrize("fill", [0, 2])
 def test_attention_that_zeroes_its_nans_is_fused(fill):
-    model = model_of(f"""(float[2, 40, 16] q, float[2, 16, 50] k, float[2, 50, 16] v, float[40, 50] m)
-        => (float[2, 40, 16] y) <float z = {{{fill}}}> {{
+    model = model_of(f"""(float[2, 40, 16] q, float[2, 16, 50] k, float[2, 50, 16] v,
+        float[40, 50] m) => (float[2, 40, 16] y) <float z = {{{fill}}}> {{
         s = MatMul(q, k)  t = Add(s, m)  p = Softmax(t)
         n = IsNaN(p)  w = Where(n, z, p)  y = MatMul(w, v) }}""")
     mask = np.zeros((40, 50), np.float32)
@@ -109,7 +109,8 @@ def test_attention_that_zeroes_its_nans_is_fused(fill):
 
 
 def test_operators_of_older_files():
-    model = model_of("""(float[1, 8, 3, 5] x) => (float[1, 2, 9, 20] y) <float[4] by = {1, 1, 1.5, 2}> {
+    model = model_of("""(float[1, 8, 3, 5] x) => (float[1, 2, 9, 20] y)
+        <float[4] by = {1, 1, 1.5, 2}> {
         a = HardSigmoid(x)  b = Elu(x)  c = LeakyRelu(b)  d = Add(a, c)
         e = DepthToSpace<blocksize = 2>(d)  y = Resize<mode = "cubic">(e, , by) }""")
     model.opset_import[0].version = 13

@@ -1,6 +1,6 @@
 """PyTorch exports attention with `Where(IsNaN(p), 0, p)` between the softmax and the product, which
-would keep the two from being fused. A row of `p` is NaN as a whole, when its sum is. So the test can
-follow the product."""
+would keep the two from being fused. A row of `p` is NaN as a whole, when its sum is. So the test
+can follow the product."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -49,7 +49,9 @@ def is_zero(g: Graph, x: Value) -> bool:
 
 
 @takes(JOINED)
-def joined(g: Graph, x: Value, fill: Value, v: Value, axis: int | None = None, *, opset: int) -> Any:
+def joined(
+    g: Graph, x: Value, fill: Value, v: Value, axis: int | None = None, *, opset: int
+) -> Any:
     is_last = axis in (-1, x.rank - 1) or (axis is None and opset >= 13)
     if not is_last or min(x.rank, v.rank) < 2 or not is_zero(g, fill):
         p = g.stored(OPERATORS["Softmax"](g, x, axis, opset=opset))

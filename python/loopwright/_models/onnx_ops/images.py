@@ -133,7 +133,9 @@ def resize(
         or (mode != "nearest" and x.dtype not in FLOATS)
     ):
         raise Unsupported(f"the mode {mode} with {how}, or its options")
-    kernel = {"nearest": None, "linear": windows.linear, "cubic": windows.cubic(cubic_coeff_a)}[mode]
+    kernel = {"nearest": None, "linear": windows.linear, "cubic": windows.cubic(cubic_coeff_a)}[
+        mode
+    ]
     by_scale = scales is not None and scales.shape != (0,)
 
     def along(y: Value, axis: int, given: Any) -> Value:

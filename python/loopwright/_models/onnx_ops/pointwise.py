@@ -89,11 +89,15 @@ def exponential_unit(x: Any, alpha: float, gamma: float = 1) -> Any:
 
 
 activation("LeakyRelu", lambda x, alpha: scalars.choose(x < 0, x * alpha, x), alpha=0.01)
-activation("HardSigmoid", lambda x, alpha, beta: scalars.clamp(alpha * x + beta, 0, 1), alpha=0.2, beta=0.5)
+activation(
+    "HardSigmoid", lambda x, alpha, beta: scalars.clamp(alpha * x + beta, 0, 1), alpha=0.2, beta=0.5
+)
 activation("Elu", exponential_unit, alpha=1)
 activation("Selu", exponential_unit, alpha=1.6732631921768188, gamma=1.0507010221481323)
 activation("Softsign", lambda x: x / (1 + abs(x)))
-activation("ThresholdedRelu", lambda x, alpha: scalars.choose(x > alpha, x, scalars.like(x, 0)), alpha=1)
+activation(
+    "ThresholdedRelu", lambda x, alpha: scalars.choose(x > alpha, x, scalars.like(x, 0)), alpha=1
+)
 
 
 @takes("Pow")

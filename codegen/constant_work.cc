@@ -5,6 +5,7 @@
 #include "codegen/constant_work.h"
 
 #include <algorithm>
+#include <unordered_map>
 #include <unordered_set>
 #include <utility>
 
@@ -40,6 +41,25 @@ void keep_constants(Function& function, const BufferSet& needed) {
     } else {
       function.params.emplace_back(constant.buffer());
     }
+  }
+}
+
+/// Temporaries may share a name, and the parameters that they become may not.
+void name_apart(ConstantWork& parts) {
+  std::unordered_set<std::string> taken;
+  for (const Param& param : parts.main.params) taken.insert(param.name());
+  for (const Var& size : parts.main.sizes) taken.insert(size.name());
+  std::unordered_map<Buffer, Buffer> renamed;
+  for (Buffer& result : parts.prepare.results) {
+    BufferInfo info = result.info();
+    for (int number = 1; !taken.insert(info.name).second; ++number)
+      info.name = result.name() + "_" + std::to_string(number);
+    if (info.name != result.name()) result = renamed.emplace(result, Buffer(info)).first->second;
+  }
+  for (Function* function : {&parts.prepare, &parts.main}) {
+    function->root = map_buffers(function->root, [&](const Buffer& buffer) {
+      return renamed.contains(buffer) ? renamed.at(buffer) : buffer;
+    });
   }
 }
 
@@ -100,6 +120,7 @@ class WorkFinder {
     parts.prepare = parts.prepare.with_body(std::move(ahead));
     keep_constants(parts.prepare, needed_ahead);
     keep_constants(parts.main, needed);
+    name_apart(parts);
     for (const Buffer& result : parts.prepare.results) parts.main.params.emplace_back(result);
     return parts;
   }

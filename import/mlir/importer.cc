@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "ir/equal.h"
 #include "ir/traverse.h"
 
 namespace loopwright::mlir {
@@ -238,7 +239,10 @@ void Importer::assign(const Values& cells, Values values) {
     if (!values[at].is_at_place_of(cells[at]) && std::ranges::any_of(cells, is_overwritten))
       values[at] = copy_of(values[at]);
   }
-  for (size_t at = 0; at < cells.size(); ++at) write("yield", cells[at], values[at]);
+  for (size_t at = 0; at < cells.size(); ++at) {
+    require_same_shape(cells[at], values[at]);
+    write("yield", cells[at], values[at]);
+  }
 }
 
 Values Importer::contents(const Values& cells, std::span<const ValueId> ids) {
@@ -367,6 +371,17 @@ bool Importer::assume(const Expr& condition) {
   if (condition.is_constant(0)) malformed("its sizes do not agree");
   builder_.assume(condition);
   return true;
+}
+
+void Importer::require_same_shape(const Value& a, const Value& b) {
+  if (a.shape.size() != b.shape.size()) malformed("the ranks differ");
+  for (size_t at = 0; at < a.shape.size(); ++at) {
+    if (identical(a.shape[at], b.shape[at])) continue;
+    const Expr agree = a.shape[at] == b.shape[at];
+    if (!is_over_sizes(agree) || agree.is_constant(0))
+      throw Error(ErrorCode::unsupported, "shapes that may differ are not supported here");
+    builder_.assume(agree);
+  }
 }
 
 Expr Importer::kept(const Expr& load, const ValueType& type) {

@@ -56,6 +56,8 @@ class Importer {
   CallSite site() const { return {{}, place_.file->c_str(), place_.line}; }
   /// States it as a fact of the function, if it is about sizes and every call comes here.
   bool assume(const Expr& condition);
+  /// Makes that a fact, even where a call may not come here.
+  void require_same_shape(const Value& a, const Value& b);
   /// A load keeps its value, whatever is stored later.
   Expr kept(const Expr& load, const ValueType& type);
 

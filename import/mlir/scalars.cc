@@ -70,7 +70,8 @@ Expr binary(std::string_view name, const Expr& a, const Expr& b) {
   if (name == "maximumf" || name == "minimumf")
     return select(isnan(a) || isnan(b), a + b, name == "maximumf" ? max(a, b) : min(a, b));
   if (name == "ceildivsi") return a / b + cast(a.dtype(), a % b != 0);
-  if (name == "fpowi") return pow(a, cast(a.dtype(), b));
+  if (name == "fpowi") return cast(a.dtype(), pow(cast(f64, a), cast(f64, b)));
+  if (name == "ceildivui") return binary("ceildivsi", as_unsigned(a), as_unsigned(b));
   return {};
 }
 
@@ -161,6 +162,12 @@ Values Importer::elementwise(const Operation& op) {
     throw Error(ErrorCode::unsupported, "this operation is not supported");
   const ValueType type = result_type(op);
   if (type.kind == ValueType::Kind::scalar) return {{at({})}};
+  if (type.kind == ValueType::Kind::memref)
+    throw Error(ErrorCode::unsupported, "it is not supported on memrefs");
+  for (size_t k = 0; k < op.operands.size(); ++k) {
+    if (operand(op, k).storage)
+      require_same_shape(operand(op, k), shaped(op, op.operands.size() - 1));
+  }
   const Value result =
       temporary(source_.written_name(op), type.stored(), shaped(op, op.operands.size() - 1).shape);
   nest(source_.written_name(op), result.shape, {},

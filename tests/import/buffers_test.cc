@@ -107,6 +107,40 @@ func.func @fibonacci(%n: index, %x: tensor<2xf32>) -> (i32, tensor<2xf32>) {
                  {Scalar::from_int(DType::index, 6), floats({2}, {1, 10})}, {{8}, {21, 210}});
 }
 
+TEST_F(Mlir, ShapesThatOneBufferHoldsMustAgree) {
+  const auto refuses = [](std::string_view text) {
+    const Kernel kernel = compile(imported(text), Target::parse("interp"));
+    EXPECT_EQ(kernel(floats({1}, {1}), floats({1}, {2})).at(0).get(0).as_float(), 2);
+    return throws(
+        [&] {
+          kernel(floats({1}, {1}), floats({2}, {2, 3}));
+        },
+        ErrorCode::invalid_argument);
+  };
+  EXPECT_TRUE(refuses(R"mlir(
+func.func @f(%x: tensor<?xf32>, %y: tensor<?xf32>) -> tensor<?xf32> {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c3 = arith.constant 3 : index
+  %r:2 = scf.for %i = %c0 to %c3 step %c1 iter_args(%a = %x, %b = %y) -> (tensor<?xf32>, tensor<?xf32>) {
+    scf.yield %b, %a : tensor<?xf32>, tensor<?xf32>
+  }
+  return %r#0 : tensor<?xf32>
+})mlir"));
+  EXPECT_TRUE(refuses(R"mlir(
+func.func @f(%x: tensor<?xf32>, %y: tensor<?xf32>) -> tensor<?xf32> {
+  %r = arith.mulf %y, %x : tensor<?xf32>
+  return %r : tensor<?xf32>
+})mlir"));
+  const std::string_view chosen = R"mlir(
+func.func @f(%c: i1, %x: memref<2xf32>, %y: memref<2xf32>) -> memref<2xf32> {
+  %r = arith.select %c, %x, %y : memref<2xf32>
+  return %r : memref<2xf32>
+})mlir";
+  EXPECT_TRUE(
+      throws([&] { imported(chosen); }, ErrorCode::unsupported, {"arith.select", "memrefs"}));
+}
+
 TEST_F(Mlir, BranchesCallsAndMemrefs) {
   const std::string_view text = R"mlir(
 func.func private @magnitude(%v: f32) -> f32 {

@@ -46,6 +46,7 @@ TEST_F(MlirScalars, AnIntegerTakesItsSignFromTheOperation) {
                 {"arith.floordivsi %a, %b", "i8", {-4, 3, 33}},
                 {"arith.ceildivsi %a, %b", "i8", {-3, 4, 34}},
                 {"arith.divui %a, %b", "i8", {124, 3, 33}},
+                {"arith.ceildivui %a, %b", "i8", {125, 4, 34}},
                 {"arith.remsi %a, %b", "i8", {-1, 1, 1}},
                 {"arith.remui %a, %b", "i8", {1, 1, 1}},
                 {"arith.shrsi %a, %b", "i8", {-2, 1, 12}},

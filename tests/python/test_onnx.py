@@ -108,6 +108,22 @@ def test_attention_that_zeroes_its_nans_is_fused(fill):
     assert ("\n  one pass" in plan) == (fill == 0)
 
 
+def test_a_weight_may_be_used_twice_and_start_at_any_byte(tmp_path):
+    model = model_of(
+        "(float[20, 32] x) => (float[20, 32] y) { t = MatMul(x, w)  y = Gemm<transB = 1>(t, w) }"
+    )
+    odd = onnx.numpy_helper.from_array(np.ones(99, np.uint8), "odd")
+    model.graph.initializer.extend([odd, onnx.numpy_helper.from_array(normal(32, 32), "w")])
+    stored = onnx.load_from_string(model.SerializeToString())
+    onnx.save(stored, tmp_path / "model.onnx", save_as_external_data=True, size_threshold=0)
+    check(model, lw.from_onnx(tmp_path / "model.onnx"), x=normal(20, 32))
+
+
+def test_a_scale_is_applied_in_float32():
+    text = "(float[10] x) => (float[n] y) <float[1] by = {0.7}> { y = Resize(x, , by) }"
+    assert lw.from_onnx(model_of(text))(normal(10))[0].shape == (7,)
+
+
 def test_operators_of_older_files():
     model = model_of("""(float[1, 8, 3, 5] x) => (float[1, 2, 9, 20] y)
         <float[4] by = {1, 1, 1.5, 2}> {

@@ -301,6 +301,32 @@ def test_changed_weights_are_seen(tmp_path, compilations):
     assert len(compilations) == 1
 
 
+def test_a_weight_that_dlpack_shares_is_read_in_every_call():
+    model, x = nn.Linear(16, 32), torch.randn(20, 16)
+    other, run = torch.from_dlpack(model.weight.detach()), compiled(model)
+    with pytest.warns(RuntimeWarning, match="in every call"):
+        run(x)
+        other *= 3
+        agree(run(x), model(x))
+
+
+def test_what_pytorch_rounds_in_its_own_way():
+    check(lambda x: x.cumsum(0)[-1], torch.rand(1_000_000) + 100)
+    check(lambda x: x == 0.1, torch.tensor([0.1, 0.2]).half())
+
+
+def test_a_graph_may_enable_gradients():
+    def enable(x):
+        torch.set_grad_enabled(True)
+        return x + 1
+
+    for _ in range(2):
+        torch._dynamo.reset()
+        with torch.no_grad():
+            compiled(enable)(torch.ones(3))
+            assert torch.is_grad_enabled()
+
+
 def test_weights_are_prepared_once_for_each_change(monkeypatch):
     from loopwright._models.compiled import Compiled
 
@@ -309,6 +335,7 @@ def test_weights_are_prepared_once_for_each_change(monkeypatch):
     monkeypatch.setattr(Compiled, "prepared", lambda *given: seen.append(1) or own(*given))
     model, inputs = dense_layers(), [torch.randn(40, 64), torch.randn(50, 64)]
     model[0].weight.detach().numpy()  # As an export does. The array is gone.
+    _held = model[3].state_dict(), model[3].weight.detach()[2:]
     run = compiled(model, dynamic=False)
     for expected in 2, 4:
         for x in inputs * 3:

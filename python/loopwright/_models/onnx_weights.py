@@ -5,6 +5,7 @@ import contextlib
 import math
 import mmap
 import os
+import tempfile
 from collections.abc import Iterator
 from typing import Any
 
@@ -49,6 +50,23 @@ class Weights(dict[str, Any]):
                 )
             except (OSError, ValueError, KeyError, onnx.checker.ValidationError) as error:
                 raise Error(f"cannot read the weight {tensor.name!r}: {error}", "io") from None
+        if not all(array.flags.aligned for array in self.values()):
+            self.align()
+
+    def align(self) -> None:
+        """Exporters start a weight at any byte. Those go to a file of our own, which has no name."""
+        starts = {}
+        with tempfile.NamedTemporaryFile() as file, self.passing_through():
+            for name, array in self.items():
+                if not array.flags.aligned:
+                    starts[name] = file.seek(-file.tell() % array.itemsize, os.SEEK_CUR)
+                    file.write(array.reshape(-1).view(np.uint8))
+            file.flush()
+            own = MappedFile(file.name)
+        self.files[own.path] = own
+        for name, start in starts.items():
+            old = self[name]
+            self[name] = np.frombuffer(own.memory, old.dtype, old.size, start).reshape(old.shape)
 
     def mapped(self, tensor: Any, folder: str) -> Any:
         count = math.prod(tensor.dims)
@@ -57,11 +75,7 @@ class Weights(dict[str, Any]):
         info = external_data_helper.ExternalDataInfo(tensor)
         dtype = helper.tensor_dtype_to_np_dtype(tensor.data_type)
         offset = info.offset or 0
-        if (
-            dtype.name not in DTYPES
-            or offset % dtype.itemsize
-            or info.length != count * dtype.itemsize
-        ):
+        if dtype.name not in DTYPES or info.length != count * dtype.itemsize:
             return None
         if info.location not in self.files:
             # ONNX refuses a place outside the model's folder.

@@ -81,7 +81,7 @@ def reduce(g: Graph, kind: str, x: Value, axes: Sequence[int], keeps: bool = Tru
     """A sum, a product, a mean, or an extreme that is NaN if any element is."""
     if kind == "mean":
         count = product(x.shape[at] for at in axes_of(axes, x.rank))
-        total = folded(g, "sum", x, axes)
+        total = folded(g, "sum", x if x.dtype in FLOATS else cast(g, x, "int64"), axes)
         divide = operator.truediv if x.dtype in FLOATS else FUNCTIONS["trunc_divide"]
         result = apply(g, divide, [total, count], total.dtype)
     elif kind in ("max", "min") and x.dtype in FLOATS:
@@ -109,7 +109,8 @@ def arg_extreme(
 def cumulative(g: Graph, function: Any, x: Value, axis: int) -> Value:
     if x.rank == 0:
         return x
-    axis, dtype = axis_of(axis, x.rank), wide(x.dtype)
+    # As PyTorch does: a long running sum would drift.
+    axis, dtype = axis_of(axis, x.rank), "float64" if x.dtype == "float32" else wide(x.dtype)
     draft = g.empty(dtype, x.shape, x.order)
 
     def store(at: list[Any]) -> tuple[Any, Any]:

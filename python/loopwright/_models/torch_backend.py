@@ -260,6 +260,7 @@ def backend(
         if (
             key
             and is_plain
+            and notes.grad_enabled_mutation is None
             and all(info.output_type is OutputType.non_alias for info in notes.output_info)
         ):
             guards = environment.produce_guards_expression(

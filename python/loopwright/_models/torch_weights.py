@@ -5,9 +5,12 @@ loses that mark when anything asks to write it, and with one owner nothing is co
 serves as a dirty bit. Memory that PyTorch shares with others, as with NumPy, cannot be watched.
 """
 
+import functools
+import gc
 import threading
 import warnings
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +31,31 @@ SHARED_WEIGHTS = (
 def holders_of(weight: Any) -> int:
     """The other tensors on its storage."""
     return int(torch._C._storage_Use_Count(weight.untyped_storage()._cdata)) - 2
+
+
+def plain_tensors() -> Counter[int]:
+    """How many tensors on each storage only Python and their own views refer to. What was given away
+    through DLPack has another owner."""
+    gc.collect()
+    kinds = torch.Tensor, torch.nn.Parameter
+    tensors = [x for x in gc.get_objects() if type(x) in kinds and torch._C._has_storage(x)]
+    views = Counter(id(x._base) for x in tensors)
+    return Counter(
+        x.untyped_storage()._cdata for x in tensors if x._use_count() == 1 + views[id(x)]
+    )
+
+
+def is_private(weight: Any, ours: int, census: Callable[[], Counter[int]]) -> bool:
+    """Whether only PyTorch can write it. An array of NumPy fixes its storage's size."""
+    storage = weight.untyped_storage()
+    if holders_of(weight) > ours and getattr(storage, "loopwright_holders", 0) != holders_of(
+        weight
+    ):
+        plain = census()[storage._cdata] - (weight._use_count() == 1)
+        if storage.resizable() and holders_of(weight) <= ours + plain:
+            return True
+        storage.loopwright_holders = holders_of(weight)
+    return holders_of(weight) <= ours
 
 
 def mark(weight: Any) -> bool:
@@ -55,13 +83,12 @@ class Watch:
     marks = 0  # How often a storage has been marked, which hides its change from other kernels.
 
 
-def stamp_of(weight: Any) -> object:
+def stamp_of(weight: Any, census: Callable[[], Counter[int]]) -> object:
     """An object that is another after each change, or after each look if changes do not show."""
     storage = weight.untyped_storage()
     if not is_marked(weight) or not hasattr(storage, "loopwright_stamp"):
         storage.loopwright_stamp = object()
-        # An array of NumPy holds a tensor, and fixes the storage's size.
-        if (storage.resizable() or holders_of(weight) <= 1) and mark(weight):
+        if is_private(weight, 1, census) and mark(weight):
             Watch.marks += 1
         else:
             warnings.warn(SHARED_WEIGHTS, RuntimeWarning, stacklevel=1)
@@ -73,8 +100,9 @@ def watched(
 ) -> tuple[list[Tensor], list[object], int]:
     """The weights, the stamps of the first `count`, and the number of marks that these go with."""
     with lock:
+        census = functools.cache(plain_tensors)
         new = [weight for weight in weights if weight not in Watch.exported]
-        unowned = [weight for weight in new if not holders_of(weight) and not mark(weight)]
+        unowned = [weight for weight in new if is_private(weight, 0, census) and not mark(weight)]
         files = private_files() if unowned else []
         for weight in unowned:
             # Checkpoints are often mapped. Nothing else can write those pages, so they may move.
@@ -86,5 +114,5 @@ def watched(
             if Watch.exported.get(weight, (None, None))[0] != (address_of(weight), place):
                 tensor = Tensor(weight.permute(order).data)  # It is one holder, with no base.
                 Watch.exported[weight] = (address_of(weight), place), tensor
-        stamps = [stamp_of(weight) for weight in weights[:count]]
+        stamps = [stamp_of(weight, census) for weight in weights[:count]]
         return [Watch.exported[weight][1] for weight in weights], stamps, Watch.marks

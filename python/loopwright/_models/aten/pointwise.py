@@ -6,7 +6,7 @@ from typing import Any
 
 from ..._script import T
 from .. import scalars
-from ..elementwise import apply, where
+from ..elementwise import apply, cast, full, where, wide
 from ..graph import FLOATS, Graph, Value
 from ..scalars import FUNCTIONS, choose, like
 from ..sizes import Unsupported
@@ -18,7 +18,16 @@ def pointwise(function: Operator) -> Operator:
 
 
 def comparison(function: Operator) -> Operator:
-    return lambda g, *operands, promoted: apply(g, function, operands, "bool", promoted)
+    def compare(g: Graph, *operands: Any, promoted: str) -> Value:
+        def rounded(x: Any) -> Any:
+            return cast(g, x, promoted) if isinstance(x, Value) else full(g, [], x, promoted)
+
+        is_narrow = promoted != wide(promoted)
+        return apply(
+            g, function, list(map(rounded, operands) if is_narrow else operands), "bool", promoted
+        )
+
+    return compare
 
 
 def logical(function: Operator) -> Operator:

@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from ..._script import T
 from .. import scalars, views, windows
 from ..graph import FLOATS, Graph, Value, convert, literal
@@ -143,7 +145,7 @@ def resize(
         if by_scale and given != int(given) and not isinstance(n, int):
             raise NotKnown(scales)
         count = (
-            plain(n * int(given) if given == int(given) else math.floor(n * given))
+            plain(n * int(given) if given == int(given) else math.floor(np.float32(n * given)))
             if by_scale
             else given
         )

@@ -15,7 +15,8 @@ std::string Markup::part(std::string_view plain) {
 
 std::string with_commas(double number) {
   std::string digits = fmt::format("{:.0f}", number);
-  for (ptrdiff_t at = std::ssize(digits) - 3; at > 0; at -= 3) digits.insert(at, ",");
+  for (ptrdiff_t at = std::ssize(digits) - 3; at > 0; at -= 3)
+    digits = digits.substr(0, at) + ',' + digits.substr(at);
   return digits;
 }
 

@@ -66,7 +66,8 @@ void LayoutBuilder::measure_levels(const Tiling& tiling) {
     layout_.loops.push_back(loop);
     outer_ += loop.is_inner ? 0 : 1;
     group_.measure(steps_, levels_[layout_.loops.size()]);
-    iterations_.push_back(iterations_.back() * static_cast<double>((extent + step - 1) / step));
+    const int64_t count = (extent + step - 1) / step;
+    iterations_.push_back(iterations_.back() * static_cast<double>(count));
   }
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cmath>
-#include <compare>
+#include <tuple>
 #include <vector>
 
 #include "auto/scratchpad/group.h"
@@ -45,7 +45,10 @@ struct Room {
     no_sliding,
     plain_tiles
   } caution = Caution::none;
-  auto operator<=>(const Room&) const = default;
+  bool operator<(const Room& other) const {
+    return std::tie(bytes, resident, is_doubled, caution) <
+           std::tie(other.bytes, other.resident, other.is_doubled, other.caution);
+  }
 };
 
 struct Place {

@@ -5,6 +5,7 @@
 #include "auto/scratchpad/tiling_search.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "runtime/interrupt.h"
@@ -126,13 +127,15 @@ class TilingSearch {
       Candidate candidate = {tiling, builder_.build(tiling).cost};
       if (!std::isfinite(candidate.cost)) return true;
       check_interrupt();
+      if (sized_loops(tiling).size() > 1 && tiling.loops.back().is_inner)
+        grow(candidates.emplace_back(squarest(candidate)));
       grow(candidate);
       candidates.push_back(std::move(candidate));
       return candidates.back().cost > enough;
     });
     if (candidates.empty()) return {};
     std::ranges::stable_sort(candidates, {}, &Candidate::cost);
-    candidates.resize(std::min<size_t>(candidates.size(), is_thorough ? 24 : 2));
+    keep_best_of_each_kind(candidates, is_thorough ? 10 : 1);
     for (Candidate& candidate : candidates) {
       if (candidates[0].cost > enough) refine(candidate, is_thorough ? 4 : 2);
     }
@@ -154,6 +157,21 @@ class TilingSearch {
     double cost;
   };
 
+  /// Of sorted candidates. Those with the same inner loops are often equal, and would crowd out
+  /// others.
+  static void keep_best_of_each_kind(std::vector<Candidate>& candidates, int count) {
+    std::map<std::vector<size_t>, int> seen;
+    std::vector<Candidate> kept;
+    for (Candidate& candidate : candidates) {
+      std::vector<size_t> kind;
+      for (const TileLoop& loop : candidate.tiling.loops) {
+        if (loop.is_inner) kind.push_back(loop.axis);
+      }
+      if (++seen[kind] <= count || kept.size() < 2) kept.push_back(std::move(candidate));
+    }
+    candidates = std::move(kept);
+  }
+
   bool offer(Candidate& best, const Tiling& tiling) {
     const double cost = builder_.build(tiling).cost;
     if (!(cost < best.cost)) return false;
@@ -172,6 +190,24 @@ class TilingSearch {
     return found;
   }
 
+  int64_t doubled(const TileLoop& loop) const {
+    const std::vector<int64_t>& sizes = sizes_[loop.axis];
+    if (loop.step == sizes.back()) return loop.step;
+    return std::max(*(std::ranges::upper_bound(sizes, 2 * loop.step) - 1),
+                    *std::ranges::upper_bound(sizes, loop.step));
+  }
+
+  /// With the largest tile that fits when all its sizes double together. Growing by gain may never
+  /// get there, since a thin tile can keep a whole operand.
+  Candidate squarest(Candidate candidate) {
+    for (Tiling tiling = candidate.tiling;;) {
+      for (const size_t at : sized_loops(tiling)) tiling.loops[at].step = doubled(tiling.loops[at]);
+      const double cost = builder_.build(tiling).cost;
+      if (tiling == candidate.tiling || !std::isfinite(cost)) return candidate;
+      candidate = {tiling, cost};
+    }
+  }
+
   void grow(Candidate& best, bool inner = false) {
     const std::vector<size_t> sized = sized_loops(best.tiling, inner);
     for (bool has_grown = true; has_grown;) {
@@ -179,11 +215,8 @@ class TilingSearch {
       Tiling tiling = best.tiling;
       for (const size_t at : sized) {
         TileLoop& loop = tiling.loops[at];
-        const std::vector<int64_t>& sizes = sizes_[loop.axis];
-        if (loop.step == sizes.back()) continue;
-        const int64_t larger = std::max(*(std::ranges::upper_bound(sizes, 2 * loop.step) - 1),
-                                        *std::ranges::upper_bound(sizes, loop.step));
-        const int64_t step = std::exchange(loop.step, larger);
+        if (doubled(loop) == loop.step) continue;
+        const int64_t step = std::exchange(loop.step, doubled(loop));
         has_grown |= offer(best, tiling);
         loop.step = step;
       }

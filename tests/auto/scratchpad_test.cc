@@ -81,6 +81,13 @@ TEST(Scratchpad, IsWithinFivePercentOfTheBestSchedule) {
   }
 }
 
+TEST(Scratchpad, PrefersASquareTileOfSumsToAPanelThatFits) {
+  // Tiles of 256 x 171 read one operand twice and the other three times.
+  EXPECT_EQ(
+      traffic_ratio(auto_schedule(plain_product(512, 512, 512), with_spm(256 << 10)).function()),
+      2);
+}
+
 TEST(Scratchpad, RepeatsNoWorkWhereThereIsRoom) {
   Schedule schedule(two_stencils(40, 40, 2));
   EXPECT_THAT(to_text(auto_schedule(schedule, with_spm(3000))),

@@ -273,9 +273,7 @@ def test_changed_weights_are_seen(tmp_path, compilations):
 
     def through_numpy():
         shared.append(model[3].weight.detach().numpy())
-        with pytest.warns(RuntimeWarning, match="in every call"):
-            run(x)
-        warnings.filterwarnings("ignore", "loopwright packs")
+        run(x)
         shared[0][5, 5] = 9
 
     def mapped():
@@ -301,12 +299,13 @@ def test_changed_weights_are_seen(tmp_path, compilations):
     assert len(compilations) == 1
 
 
-def test_a_weight_that_dlpack_shares_is_read_in_every_call():
+@pytest.mark.parametrize("share", [torch.from_dlpack, torch.Tensor.numpy])
+def test_a_weight_that_others_share_is_read_in_every_call(share):
     model, x = nn.Linear(16, 32), torch.randn(20, 16)
-    other, run = torch.from_dlpack(model.weight.detach()), compiled(model)
-    with pytest.warns(RuntimeWarning, match="in every call"):
-        run(x)
-        other *= 3
+    state = model.state_dict()
+    other, run = share(state["weight"]), compiled(model)
+    for _ in range(3):
+        other *= -1
         agree(run(x), model(x))
 
 
@@ -335,7 +334,7 @@ def test_weights_are_prepared_once_for_each_change(monkeypatch):
     monkeypatch.setattr(Compiled, "prepared", lambda *given: seen.append(1) or own(*given))
     model, inputs = dense_layers(), [torch.randn(40, 64), torch.randn(50, 64)]
     model[0].weight.detach().numpy()  # As an export does. The array is gone.
-    _held = model[3].state_dict(), model[3].weight.detach()[2:]
+    _held = model[3].state_dict(), model[3].weight.detach()[2:], model[1].running_var.numpy()
     run = compiled(model, dynamic=False)
     for expected in 2, 4:
         for x in inputs * 3:

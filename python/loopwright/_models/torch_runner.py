@@ -9,7 +9,7 @@ import torch
 
 from .._core import Tensor
 from .compiled import Compiled, as_tuple
-from .torch_weights import Watch, address_of, is_marked, watched
+from .torch_weights import Watch, address_of, is_as_stamped, watched
 
 
 @dataclass
@@ -57,7 +57,7 @@ class Runner:
             old
             and old.addresses == addresses
             and old.marks == Watch.marks
-            and all(map(is_marked, prepared))
+            and all(map(is_as_stamped, prepared, old.stamps))
         ):
             return old.arguments
         tensors, stamps, marks = watched(weights, self.orders[-len(weights) :], len(prepared))

@@ -2,19 +2,21 @@
 
 A tensor's version misses writes through `.data`. But a storage that is marked as copy-on-write
 loses that mark when anything asks to write it, and with one owner nothing is copied. So the mark
-serves as a dirty bit. Memory that PyTorch shares with others, as with NumPy, cannot be watched.
+serves as a dirty bit. Memory that PyTorch shares with others, as with NumPy, cannot be watched,
+and is hashed in each call.
 """
 
+import ctypes
 import functools
 import gc
 import threading
-import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
+import xxhash
 from torch.utils.weak import WeakIdKeyDictionary
 
 from .._core import Tensor
@@ -22,10 +24,6 @@ from .._core import Tensor
 is_marked = torch._C._is_cow_tensor
 address_of = torch.Tensor.const_data_ptr
 lock = threading.Lock()
-SHARED_WEIGHTS = (
-    "loopwright packs some weights again in every call, since NumPy or another library could "
-    "change their memory unseen; give the module copies of its own, as copy.deepcopy does"
-)
 
 
 def holders_of(weight: Any) -> int:
@@ -34,28 +32,33 @@ def holders_of(weight: Any) -> int:
 
 
 def plain_tensors() -> Counter[int]:
-    """How many tensors on each storage only Python and their own views refer to. What was given away
-    through DLPack has another owner."""
+    """How many tensors on each storage only Python's containers and their own views refer to. One
+    that an array of NumPy holds is in no container, and one that DLPack holds has another owner."""
     gc.collect()
     kinds = torch.Tensor, torch.nn.Parameter
-    tensors = [x for x in gc.get_objects() if type(x) in kinds and torch._C._has_storage(x)]
-    views = Counter(id(x._base) for x in tensors)
+    held = {id(x): x for x in gc.get_referents(*gc.get_objects()) if type(x) in kinds}
+    bases = [x._base for x in held.values() if x._base is not None]
+    views = Counter(map(id, bases))
+    tensors = (held | {id(x): x for x in bases}).values()
     return Counter(
-        x.untyped_storage()._cdata for x in tensors if x._use_count() == 1 + views[id(x)]
+        x.untyped_storage()._cdata
+        for x in tensors
+        if torch._C._has_storage(x) and x._use_count() == 1 + views[id(x)]
     )
 
 
 def is_private(weight: Any, ours: int, census: Callable[[], Counter[int]]) -> bool:
-    """Whether only PyTorch can write it. An array of NumPy fixes its storage's size."""
-    storage = weight.untyped_storage()
-    if holders_of(weight) > ours and getattr(storage, "loopwright_holders", 0) != holders_of(
-        weight
-    ):
-        plain = census()[storage._cdata] - (weight._use_count() == 1)
-        if storage.resizable() and holders_of(weight) <= ours + plain:
-            return True
-        storage.loopwright_holders = holders_of(weight)
-    return holders_of(weight) <= ours
+    """Whether only PyTorch can write it. `ours` of its holders are our own exports."""
+    storage, count = weight.untyped_storage(), holders_of(weight)
+    if count <= ours:
+        return True
+    if getattr(storage, "loopwright_holders", 0) == count:
+        return False
+    plain = census()[storage._cdata] - (weight._use_count() == 1)
+    if holders_of(weight) <= ours + plain:
+        return True
+    storage.loopwright_holders = holders_of(weight)
+    return False
 
 
 def mark(weight: Any) -> bool:
@@ -83,16 +86,24 @@ class Watch:
     marks = 0  # How often a storage has been marked, which hides its change from other kernels.
 
 
+def digest_of(weight: Any) -> bytes:
+    return xxhash.xxh3_128_digest((ctypes.c_char * weight.nbytes).from_address(address_of(weight)))
+
+
 def stamp_of(weight: Any, census: Callable[[], Counter[int]]) -> object:
-    """An object that is another after each change, or after each look if changes do not show."""
+    """An object that is another after each change."""
     storage = weight.untyped_storage()
     if not is_marked(weight) or not hasattr(storage, "loopwright_stamp"):
+        if not is_private(weight, 1, census) or not mark(weight):
+            return digest_of(weight)
         storage.loopwright_stamp = object()
-        if is_private(weight, 1, census) and mark(weight):
-            Watch.marks += 1
-        else:
-            warnings.warn(SHARED_WEIGHTS, RuntimeWarning, stacklevel=1)
+        Watch.marks += 1
     return storage.loopwright_stamp
+
+
+def is_as_stamped(weight: Any, stamp: object) -> bool:
+    """It holds for as long as no storage is marked anew."""
+    return digest_of(weight) == stamp if type(stamp) is bytes else bool(is_marked(weight))
 
 
 def watched(

@@ -24,7 +24,9 @@ constexpr std::string_view kCompilerFixes =
 // A short loop that straddles two lines of code can take a fifth longer.
 #if defined(__clang__)
 #pragma STDC FP_CONTRACT OFF
+#pragma clang diagnostic ignored "-Wpsabi"  // No vector is passed to another file.
 #elif defined(__GNUC__)
+#pragma GCC diagnostic ignored "-Wpsabi"
 #ifdef __CUDACC__
 #pragma nv_diag_suppress 1675  // nvcc passes on to GCC what it does not know.
 #endif
@@ -161,7 +163,12 @@ void CEmitter::statement(const Stmt& stmt) {
   if (const auto* free = stmt.as<Free>()) return release(free->buffer);
   if (const auto* transfer = stmt.as<Copy>()) return copy(*transfer);
   if (const auto* start = stmt.as<Launch>()) return launch(stmt, *start);
-  CVectorEmitter::statement(stmt);
+  const auto* alias = stmt.as<View>();
+  if (alias == nullptr) return CVectorEmitter::statement(stmt);
+  const std::string declaration = capture([&] { CVectorEmitter::statement(stmt); });
+  lines(declaration);
+  // The guards after it may all have turned out false.
+  if (!declaration.empty()) ignore_unused({name_of(alias->buffer)}, "");
 }
 
 size_t CEmitter::statement_run(std::span<const Stmt> statements) {

@@ -86,6 +86,24 @@ def f(X: T.Buffer((6,), "int16"), Y: T.Buffer((6,), "int16")):
   }
 }
 
+TEST_P(ExportedC, APlaceInAnArenaThatNothingUsesGivesNoWarning) {
+  const Function function = exported_program(R"(
+def f(X: T.Buffer((21, 0), "int32"), Y: T.Buffer((21,), "int32")):
+    for i, k in T.grid(21, 0):
+        with T.block("Y"):
+            y, r = T.axis.remap("SR", [i, k])
+            with T.init():
+                Y[y] = T.int32(4)
+            Y[y] = Y[y] + X[y, r]
+)");
+  const Function fitted =
+      auto_schedule(function, Target::cpu().with_capacity("spm", 600)).function();
+  ExportedCall call(fitted, seeded_arguments(fitted));
+  EXPECT_TRUE(
+      same_outputs(run_seeded(function),
+                   outputs_of(fitted, call.run(export_freestanding(fitted), GetParam()), {})));
+}
+
 Function bounded_gather() {
   return exported_program(R"(
 def f(x: T.handle, at: T.handle):

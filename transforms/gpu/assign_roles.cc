@@ -118,7 +118,9 @@ Stmt with_roles(Site& site, const Stmt& stmt) {
     roles.cluster = 1;
   RingKernel kernel = with_rings(axes, launch.body, roles);
   if (kernel.cluster != asked)
-    remark("a kernel has no clusters: its blocks along x do not form groups that share a tile");
+    remark(
+        "a kernel has no clusters: its blocks along x do not form groups of that size "
+        "which share a tile and can divide its fetch");
 
   const Residency residency(site.analyzer, axes, roles.resident, kernel.cluster);
   launch.axes = residency.axes();

@@ -55,6 +55,19 @@ class GroupScheduler {
     return member == group_.anchor() && outer_ < layout_.loops.size();
   }
 
+  /// A strided result is dense in the scope, and the copy spreads it.
+  BlockRef copy_out() {
+    const Stage& sink = *members_[0].stage;
+    if (!sink.is_strided) return sch_.cache_write(blocks_[0], 0, scope_);
+    std::vector<Var> iterators;
+    for (const BlockIter& iter : sch_.get(blocks_[0]).iters) iterators.push_back(iter.var);
+    std::vector<Expr> dense;
+    for (const std::optional<size_t>& axis : sink.axes) {
+      if (axis) dense.push_back(sink.pattern.axes[*axis].var - sink.domain[*axis].first);
+    }
+    return sch_.reindex_cache_write(blocks_[0], 0, scope_, IndexMap(iterators, dense));
+  }
+
   void make_buffers() {
     for (size_t at = 0; at < members_.size(); ++at) {
       const Member& member = members_[at];
@@ -69,9 +82,10 @@ class GroupScheduler {
             readers);
       }
     }
-    root_ = room_.resident[0] ? blocks_[0] : sch_.cache_write(blocks_[0], 0, scope_);
+    root_ = room_.resident[0] ? blocks_[0] : copy_out();
     const Value& result = group_.graph().values[members_[0].value];
-    if (!room_.resident[0] && !result.is_pinned && result.buffer.scope() == scope_)
+    if (!room_.resident[0] && !result.is_pinned && !result.is_patched &&
+        result.buffer.scope() == scope_)
       sch_.set_scope(root_, 0, "global");
     for (size_t at = room_.resident[0] ? 0 : 1; at < members_.size(); ++at) {
       if (members_[at].stage != nullptr && places_[at].kind != Place::Kind::inlined)
@@ -109,12 +123,16 @@ class GroupScheduler {
 
   /// Which of the root's loops, before any is cut, runs along the tile's axis.
   size_t root_position(const TileLoop& tile, const std::vector<LoopRef>& loops,
-                       const std::vector<BlockIter>& iters) const {
+                       const Block& root) const {
     const size_t dimension = group_.axes()[tile.axis].position;
     if (room_.resident[0])
       return tile.is_inner ? anchor_axis(tile) : *members_[0].stage->axes[dimension];
+    const Expr& index = root.body.back().as<Store>()->indices[dimension];
     const auto moves = [&](const LoopRef& loop) {
-      return uses(iters[dimension].binding, loop.var());
+      return std::ranges::any_of(root.iters, [&](const BlockIter& iter) {
+        return uses(index, iter.var) && uses(iter.binding, loop.var()) &&
+               !iter.domain.extent.is_constant(1);
+      });
     };
     if (std::ranges::count_if(loops, moves) != 1)
       throw Error(ErrorCode::refused, "the result is not copied as one box");
@@ -123,12 +141,12 @@ class GroupScheduler {
 
   void tile_root() {
     const std::vector<LoopRef> loops = sch_.get_loops(root_);
-    const std::vector<BlockIter> iters = sch_.get(root_).iters;
+    const Block root = sch_.get(root_);
     std::vector<std::optional<LoopRef>> own(loops.begin(), loops.end());
     std::vector<LoopRef> order;
     for (const TileLoop& tile : layout_.loops) {
       if (tile.is_inner && !(room_.resident[0] && has_inner_loops(0))) break;
-      const size_t position = root_position(tile, loops, iters);
+      const size_t position = root_position(tile, loops, root);
       order.push_back(cut(tile, LoopRef(*own[position]), own));
     }
     put_in_order(order, own, root_);

@@ -53,14 +53,14 @@ bool Partitioner::may_stay(size_t value) const {
   }
   return !own.readers.empty() && own.bytes() < 1e18 &&
          std::all_of(graph_.stages.begin() + static_cast<ptrdiff_t>(own.writer.value_or(0)),
-                     graph_.stages.begin() + static_cast<ptrdiff_t>(own.readers.back()),
+                     graph_.stages.begin() + static_cast<ptrdiff_t>(own.last_use),
                      [](const Stage& stage) { return stage.is_regular; });
 }
 
 bool Partitioner::may_join(size_t stage, size_t last) const {
   if (!graph_.stages[stage].is_regular || last - stage >= kMaxGroupStages) return false;
   const Value& value = graph_.values[graph_.stages[stage].output];
-  return stage == last || (!value.is_pinned && value.readers.back() <= last);
+  return stage == last || (!value.is_pinned && !value.is_patched && value.last_use <= last);
 }
 
 /// A long program is not cut between sums and the stage that narrows them.
@@ -130,18 +130,20 @@ Room Partitioner::room_for(const Known& entry, const Residents& held, int64_t ca
 void Partitioner::reach(size_t start, size_t last, bool stays, int64_t capacity,
                         std::vector<Ways>& ways) {
   const Effort effort = graph_.stages.size() <= kFewStages ? Effort::thorough : Effort::estimate;
+  const size_t output = graph_.stages[last].output;
+  const bool is_rewritten = graph_.values[output].writer != last;
   Excesses excesses;
   for (size_t first = last + 1; first-- > start && may_join(first, last); excesses.lengthen()) {
     for (const auto& [before, way] : ways[first]) {
+      if (is_rewritten && stays != before.contains(output)) continue;
       Residents held = before;
-      if (stays) held.insert(graph_.stages[last].output);
+      if (stays) held.insert(output);
       const int64_t left = capacity - bytes_of(held);
       if (left < 0 || !std::isfinite(excesses.in(left))) continue;
       Known& entry = known(first, last);
       if (entry.refusals >= kMaxRefusals) continue;
       const Room room = room_for(entry, held, capacity);
-      std::erase_if(held,
-                    [&](size_t value) { return graph_.values[value].readers.back() <= last; });
+      std::erase_if(held, [&](size_t value) { return graph_.values[value].last_use <= last; });
       const auto rival = ways[last + 1].find(held);
       const double best = rival == ways[last + 1].end() ? INFINITY : rival->second.cost;
       const double least = least_moved(*entry.group, room);

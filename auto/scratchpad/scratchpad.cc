@@ -38,14 +38,79 @@ class Fitter {
         target_(target),
         scope_(scope),
         capacity_(std::min(capacity, kUnbounded - 1)),
-        gathers_(separate_gathers(planner, capacity)),
         irregular_(irregular),
-        graph_(read_stages(planner, {gathers_, irregular})),
-        start_(planner.schedule),
-        noted_(planner.explanation.size()) {}
+        normal_(save()),
+        start_(normal_) {}
 
   /// Takes the best schedule that fits, if one is found.
   bool fit() {
+    prepare(false);
+    const bool fits_whole = fit_stages();
+    const Snapshot whole = save();
+    const double whole_cost = cost_;
+    if (prepare(true) && fit_stages() && (!fits_whole || cost_ < whole_cost)) return true;
+    restore(whole);
+    return fits_whole;
+  }
+
+  /// Takes the schedule that needs the least, whatever the capacity, and returns what that is.
+  int64_t take_least() {
+    for (;;) {
+      prepare(true);
+      Partitioner partitioner(graph_, scope_);
+      while (const std::optional<int64_t> capacity = partitioner.least_capacity().bytes) {
+        const Outcome outcome = schedule_parts(partitioner, *capacity, true);
+        if (outcome == Outcome::done) return arena_bytes(sch_.function());
+        if (outcome == Outcome::impossible) break;
+      }
+      restore(start_);
+      const Stage& stage = graph_.stages[partitioner.least_capacity().obstacle];
+      if (!stage.is_regular)
+        throw cannot_move(stage, stage.pattern.block.name(), "no plan holds it");
+      irregular_.push_back(owner_of(stage));
+    }
+  }
+
+ private:
+  enum class Outcome : uint8_t {
+    measured,  ///< It is one group, which has been seen to fit.
+    done,
+    stuck,
+    impossible,
+  };
+
+  struct Snapshot {
+    Schedule schedule;
+    Explanation explanation;
+  };
+
+  Snapshot save() const { return {sch_, planner_.explanation}; }
+  void restore(const Snapshot& snapshot) {
+    sch_ = snapshot.schedule;
+    planner_.explanation = snapshot.explanation;
+  }
+
+  /// Makes the gathers, and reads the stages. Returns whether any crossing loads were parted.
+  bool prepare(bool parts_crossings) {
+    restore(normal_);
+    SpecialStages special = {.irregular = irregular_};
+    separate_gathers(planner_, scope_, capacity_, special);
+    const bool has_parted = parts_crossings && separate_crossings(planner_, scope_, special);
+    graph_ = read_stages(planner_, special);
+    start_ = save();
+    return has_parted;
+  }
+
+  /// The stage's own block. For a gather, which is made anew each time, it is that of its reader.
+  BlockId owner_of(const Stage& stage) const {
+    const BlockId id = sch_.get(stage.pattern.block).id;
+    if (!path_to(normal_.schedule.function().root, id).empty()) return id;
+    const std::vector<size_t>& readers = graph_.values[stage.output].readers;
+    if (readers.empty()) throw cannot_move(stage, stage.pattern.block.name(), "no plan holds it");
+    return owner_of(graph_.stages[readers[0]]);
+  }
+
+  bool fit_stages() {
     Partitioner partitioner(graph_, scope_);
     int64_t room = capacity_;
     for (int attempt = 0; attempt < kMaxRestarts; ++attempt) {
@@ -58,37 +123,6 @@ class Fitter {
       room -= std::min(room / 2, std::max(needed - capacity_, room >> (kMaxRestarts - attempt)));
     }
     return false;
-  }
-
-  /// Takes the schedule that needs the least, whatever the capacity, and returns what that is.
-  int64_t take_least() {
-    for (;;) {
-      Partitioner partitioner(graph_, scope_);
-      while (const std::optional<int64_t> capacity = partitioner.least_capacity().bytes) {
-        const Outcome outcome = schedule_parts(partitioner, *capacity, true);
-        if (outcome == Outcome::done) return arena_bytes(sch_.function());
-        if (outcome == Outcome::impossible) break;
-      }
-      restart();
-      const Stage& stage = graph_.stages[partitioner.least_capacity().obstacle];
-      if (!stage.is_regular)
-        throw cannot_move(stage, stage.pattern.block.name(), "no plan holds it");
-      irregular_.push_back(sch_.get(stage.pattern.block).id);
-      graph_ = read_stages(planner_, {gathers_, irregular_});
-    }
-  }
-
- private:
-  enum class Outcome : uint8_t {
-    measured,  ///< It is one group, which has been seen to fit.
-    done,
-    stuck,
-    impossible,
-  };
-
-  void restart() {
-    sch_ = start_;
-    planner_.explanation.resize(noted_);
   }
 
   /// Of the arena that lowering makes for `function`.
@@ -135,7 +169,8 @@ class Fitter {
 
   /// With `is_least`, nothing has to fit `capacity` but the model.
   Outcome schedule_parts(Partitioner& partitioner, int64_t capacity, bool is_least) {
-    restart();
+    restore(start_);
+    cost_ = 0;
     std::optional<std::vector<Part>> parts = partitioner.plan(capacity);
     if (!parts) return Outcome::impossible;
     for (size_t at = 0; at < parts->size();) {
@@ -190,6 +225,9 @@ class Fitter {
                     needed == kUnbounded
                         ? "nothing bounds those tiles"
                         : fmt::format("those tiles take {} bytes too many", *excess));
+      cost_ += layout.cost;
+      if (part.first != 0) return;
+      for (const size_t input : part.before) cost_ += graph_.values[input].bytes();
     });
     return excess;
   }
@@ -246,12 +284,23 @@ class Fitter {
   const Target& target_;
   Scope scope_;
   int64_t capacity_;
-  std::vector<BlockId> gathers_;
   std::vector<BlockId>& irregular_;
+  Snapshot normal_;
+  Snapshot start_;  ///< With the gathers.
   StageGraph graph_;
-  Schedule start_;
-  size_t noted_;
+  double cost_ = 0;  ///< Of the groups that are taken, by the model.
 };
+
+/// The bytes that the best plan moves, by the model. It is infinite if there is none.
+double planned_traffic(const StageGraph& graph, Partitioner& partitioner, int64_t capacity) {
+  const std::optional<std::vector<Part>> parts = partitioner.plan(capacity);
+  if (!parts) return INFINITY;
+  double moved = 0;
+  for (const size_t input : parts->front().before) moved += graph.values[input].bytes();
+  for (const Part& part : *parts)
+    moved += best_layout(*part.group, part.room, Effort::thorough).moved;
+  return moved;
+}
 
 void fit_or_refuse(const Planner& planner, const Target& target, const std::string& scope) {
   normalize_stages(planner);
@@ -301,21 +350,23 @@ std::vector<TrafficEstimate> estimate_traffic(const Function& function, const Sc
   Explanation notes;
   const Planner planner = {schedule, hints, notes, function.name};
   normalize_stages(planner);
-  const StageGraph graph = read_stages(planner, {separate_gathers(planner, around)});
+  SpecialStages special;
+  separate_gathers(planner, scope, around, special);
+  const StageGraph graph = read_stages(planner, special);
+  const bool crosses = separate_crossings(planner, scope, special);
+  const StageGraph parted = read_stages(planner, special);
   std::vector<TrafficEstimate> curve;
   if (graph.stages.empty() || !std::ranges::all_of(graph.stages, &Stage::is_regular)) return curve;
   double least = 0;
   for (const Value& value : graph.values) least += value.is_pinned ? value.bytes() : 0;
   Partitioner partitioner(graph, scope);
+  Partitioner of_parted(parted, scope);
   around = std::clamp<int64_t>(around, 16, int64_t{1} << 40);
   for (int64_t capacity = std::max<int64_t>(around >> 5, 16); capacity <= around << 5;
        capacity *= 2) {
-    const std::optional<std::vector<Part>> parts = partitioner.plan(capacity);
-    if (!parts) continue;
-    double moved = 0;
-    for (const size_t input : parts->front().before) moved += graph.values[input].bytes();
-    for (const Part& part : *parts)
-      moved += best_layout(*part.group, part.room, Effort::thorough).moved;
+    double moved = planned_traffic(graph, partitioner, capacity);
+    if (crosses) moved = std::min(moved, planned_traffic(parted, of_parted, capacity));
+    if (!std::isfinite(moved)) continue;
     curve.push_back({capacity, moved});
     if (capacity > around && moved <= least) break;
   }

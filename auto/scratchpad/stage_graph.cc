@@ -58,6 +58,19 @@ void separate_update(const Planner& planner, const Pattern& pattern) {
   });
 }
 
+/// The constant that a step of `var` adds to `index`, or else 0.
+int64_t stride_along(const Expr& index, const Var& var) {
+  if (!index.is_pure()) return 0;
+  if (!uses(Analyzer().simplify(index - var), var)) return 1;
+  const Substitution next = {{var, var + 1}};
+  return Analyzer().simplify(substitute(index, next) - index).as_int().value_or(0);
+}
+
+bool updates_its_output(const Stage& stage) {
+  return !stage.pattern.has_init &&
+         contains(effects_of(stage.stmt, Views()).reads, stage.pattern.output().buffer);
+}
+
 class StageReader {
  public:
   StageReader(const Planner& planner, const SpecialStages& special)
@@ -104,9 +117,11 @@ class StageReader {
     const std::vector<Stmt> blocks = children_of(Block{.body = {stmt}}, StmtKind::block);
     if (blocks.size() == 1) {
       const Block& block = *blocks[0].as<Block>();
-      stage.pattern = planner_.classify(by_name(planner_.schedule, BlockRef(block)));
-      stage.is_regular = !contains(special_.irregular, block.id) && read_output(stage, block);
       stage.gathers = contains(special_.gathers, block.id);
+      // A later copy of the same buffer would take a gather's name.
+      stage.pattern = planner_.classify(
+          stage.gathers ? BlockRef(block) : by_name(planner_.schedule, BlockRef(block)));
+      stage.is_regular = !contains(special_.irregular, block.id) && read_output(stage, block);
       if (stage.is_regular) read_inputs(stage, block);
     }
     if (!stage.is_regular) {
@@ -139,10 +154,9 @@ class StageReader {
       for (size_t axis = 0; axis < pattern.axes.size(); ++axis) {
         const Var& var = pattern.axes[axis].var;
         if (!uses(index, var) || pattern.axes[axis].extent.is_constant(1)) continue;
-        if (std::ranges::count(stage.axes, axis) > 0 || followed ||
-            uses(Analyzer().simplify(index - var), var)) {
-          return false;
-        }
+        const int64_t stride = stride_along(index, var);
+        if (std::ranges::count(stage.axes, axis) > 0 || followed || stride == 0) return false;
+        stage.is_strided |= stride != 1;
         followed = axis;
       }
       const Expr extent = followed ? pattern.axes[*followed].extent : Expr(1);
@@ -151,10 +165,12 @@ class StageReader {
                  (identical(extent, output.buffer.shape()[at]) ||
                   Analyzer().proves(extent == output.buffer.shape()[at]));
     }
+    if (stage.is_strided && updates_its_output(stage)) return false;
     stage.output = value_of(output.buffer);
     Value& value = graph_.values[stage.output];
-    value.is_pinned |= !is_whole || value.writer.has_value();
-    value.writer = graph_.stages.size();
+    value.is_patched |= !is_whole || value.writer.has_value();
+    value.last_use = graph_.stages.size();
+    if (!value.writer) value.writer = value.last_use;
     return true;
   }
 
@@ -169,9 +185,7 @@ class StageReader {
         known.emplace_back(let->var, substitute(let->value, known));
     }
     std::vector<Operand> loads = pattern.inputs;
-    if (!pattern.has_init &&
-        contains(effects_of(stage.stmt, Views()).reads, pattern.output().buffer))
-      loads.push_back(pattern.output());
+    if (updates_its_output(stage)) loads.push_back(pattern.output());
     for (const Stmt& init : block.init) {
       walk_exprs(init, [&](const Expr& expr) {
         if (expr.op() != Op::load) return;
@@ -189,6 +203,7 @@ class StageReader {
         reading = stage.readings.insert(
             reading, {value, std::vector<std::vector<Expr>>(load.indices.size())});
         graph_.values[value].readers.push_back(graph_.stages.size());
+        graph_.values[value].last_use = graph_.stages.size();
       }
       ++reading->loads;
       for (size_t at = 0; at < load.indices.size(); ++at) {

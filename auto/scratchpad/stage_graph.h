@@ -13,11 +13,13 @@ namespace loopwright::automatic::scratchpad {
 struct Value {
   Buffer buffer;
   std::vector<int64_t> shape;
-  std::vector<size_t> readers = {};  ///< Stages, in order.
-  std::optional<size_t> writer = {};
-  /// Main memory must hold it: the caller, a view or an irregular stage sees it, or it is written
-  /// in parts.
+  std::vector<size_t> readers = {};   ///< Stages, in order.
+  std::optional<size_t> writer = {};  ///< The first.
+  size_t last_use = 0;
+  /// Main memory must hold it: the caller, a view or an irregular stage sees it.
   bool is_pinned = false;
+  /// It is written in parts or more than once, so it is never in tiles, and has one place for life.
+  bool is_patched = false;
   bool is_input = false;  ///< It is given, and never written.
 
   double element_bytes() const { return bits_of(buffer.dtype()) / 8.0; }
@@ -38,7 +40,8 @@ struct Stage {
   Pattern pattern;
   Stmt stmt;
   bool is_regular = false;
-  bool gathers = false;  ///< It is a copy from main memory, whose source is no reading.
+  bool gathers = false;     ///< It is a copy from main memory, whose source is no reading.
+  bool is_strided = false;  ///< It stores backwards, or leaves gaps.
   size_t output = 0;
   std::vector<Span> domain = {};  ///< Of each axis.
   /// The axis that each dimension of the output follows, if any.

@@ -1,7 +1,10 @@
 #include "codegen/standalone/c_interface.h"
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/str_join.h>
 #include <fmt/core.h>
+
+#include <algorithm>
 
 #include "codegen/c/c_emitter.h"
 #include "codegen/source/emitter.h"
@@ -24,6 +27,13 @@ std::string describe_array(const Buffer& buffer, const std::vector<Expr>& stride
   return in_comment(text);
 }
 
+/// Names sets apart what looks like a macro, but not with a prefix of one letter, as in
+/// F_SPM_BYTES.
+bool may_be_arena_macro(std::string_view name) {
+  return std::ranges::none_of(name, absl::ascii_islower) &&
+         (name.ends_with("_BYTES") || name.ends_with("_ALIGNMENT") || name.ends_with("_SECTION"));
+}
+
 std::string parameter_list(const std::vector<std::string>& params) {
   return params.empty() ? "void" : absl::StrJoin(params, ", ");
 }
@@ -33,6 +43,7 @@ std::string parameter_list(const std::vector<std::string>& params) {
 CInterface::CInterface(const ExportJob& job, const Function& lowered, std::string_view constant) {
   const Function& function = job.safe;
   names_.reserve(job.symbol);
+  names_.reserve("LOOPWRIGHT_EXPORT_" + job.symbol);
   const std::unordered_set<Buffer> written = written_owners(function.root, Views(function.root));
   const std::vector<Param> params = entry_params(function);
   for (const Param& param : std::span(params).first(function.params.size()))
@@ -49,6 +60,7 @@ CInterface::CInterface(const ExportJob& job, const Function& lowered, std::strin
 
 std::string CInterface::add(std::string_view type, std::string_view hint, std::string_view note) {
   std::string name = names_.fresh(hint);
+  if (may_be_arena_macro(name)) name = names_.fresh(hint);
   params_.push_back(fmt::format("{} {}", type, name));
   if (!note.empty()) notes_ += fmt::format(" * {}: {}.\n", name, note);
   return name;

@@ -2,6 +2,7 @@
 
 #include "support/scratchpad.h"
 
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
@@ -9,6 +10,7 @@
 
 #include "auto/memory_page.h"
 #include "codegen/arguments.h"
+#include "codegen/export.h"
 #include "codegen/reference.h"
 #include "ir/text.h"
 #include "runtime/os/file.h"
@@ -143,6 +145,85 @@ TEST(Scratchpad, GathersWhatNoBoxWouldHold) {
     return table(to_index(picks(b, i)) % 500, j) - table(i + 400, j);
   }));
   EXPECT_EQ(bytes_moved(spm_memory(fitted(f.build(), 256))), (12 + 3 * 12 * 4) * 4);
+}
+
+/// From X to O, both `side` by `side`, with the temporaries a and b. A stage is its loops' extents,
+/// and a statement in y, x and perhaps r.
+Function on_squares(int side, const std::vector<std::pair<std::string, std::string>>& stages) {
+  const std::string type = fmt::format(R"(({0}, {0}), "int32")", side);
+  std::string text = fmt::format(R"(@T.prim_func
+def f(X: T.Buffer({0}), O: T.Buffer({0})):
+    a = T.alloc_buffer({0})
+    b = T.alloc_buffer({0})
+)",
+                                 type);
+  for (const auto& [extents, statement] : stages) {
+    text += fmt::format("    for y, x{} in T.grid({}):\n        {}\n",
+                        std::ranges::count(extents, ',') > 1 ? ", r" : "", extents, statement);
+  }
+  return parse_function(text);
+}
+
+int64_t moved_in(const Function& function, int64_t capacity) {
+  return bytes_moved(spm_memory(fitted(function, capacity)));
+}
+
+TEST(Scratchpad, KeepsATemporaryThatSeveralStagesWrite) {
+  const Function in_turns = on_squares(12, {{"12, 12", "a[y, x] = X[T.max(y - 1, 0), x] + X[y, x]"},
+                                            {"12, 12", "b[y, x] = a[T.max(y - 1, 0), x] * a[y, x]"},
+                                            {"12, 12", "a[y, x] = b[y, T.max(x - 1, 0)] - b[y, x]"},
+                                            {"12, 12", "O[y, x] = a[y, 11 - x] + a[y, x]"}});
+  const Function in_place =
+      on_squares(12, {{"12, 12", "a[y, x] = X[y, x] - 3"},
+                      {"12, 12", "a[y, x] = T.max(a[y, x], 0)"},
+                      {"12, 12", "O[y, x] = a[T.max(y - 1, 0), x] + a[y, x]"}});
+  const Function in_parts =
+      on_squares(12, {{"6, 12", "a[2 * y, x] = X[y, x] + 1"},
+                      {"6, 12", "a[2 * y + 1, x] = X[y + 6, x] * 2"},
+                      {"12, 12", "O[y, x] = a[T.max(y - 1, 0), x] + a[y, x]"}});
+  for (const Function& function : {in_turns, in_place, in_parts}) {
+    EXPECT_EQ(moved_in(function, 1600), 2 * 12 * 12 * 4);
+    fitted(function, 300);
+  }
+}
+
+TEST(Scratchpad, TilesAStoreAtAnOffsetOrAStride) {
+  for (const std::string place : {"y + 1, x + 3", "y + 1, 2 * x + 1", "19 - 2 * x, y"}) {
+    const Function function =
+        on_squares(20, {{"20, 20", "a[y, x] = X[y, x] * 2"},
+                        {"10, 8", "O[" + place + "] = a[y, x] + a[y, 7 - x]"}});
+    EXPECT_EQ(moved_in(function, 200), 2 * 10 * 8 * 4) << place;
+  }
+}
+
+TEST(Scratchpad, PartsTheLoadsOfAnInputThatCrossUnlessItFitsWhole) {
+  const int64_t bytes = int64_t{16} * 16 * 4;
+  const Function symmetric = on_squares(16, {{"16, 16", "O[y, x] = X[y, x] + X[x, y]"}});
+  EXPECT_EQ(moved_in(symmetric, 200), 3 * bytes);
+  EXPECT_EQ(moved_in(symmetric, bytes + 200), 2 * bytes);
+  const Function padded = on_squares(
+      16, {{"16, 16", "O[y, x] = T.if_then_else(y > 0 and x > 0, X[y - 1, x - 1], 0) + X[0, 0]"}});
+  EXPECT_LE(moved_in(padded, 200), 2 * bytes);
+  const Function squared = on_squares(
+      16, {{"16, 16", "O[y, x] = 0"}, {"16, 16, 16", "O[y, x] = O[y, x] + X[y, r] * X[r, x]"}});
+  // Tiles of 8 x 8 read each operand twice.
+  EXPECT_LE(moved_in(squared, 512), 5 * bytes);
+}
+
+TEST(Scratchpad, NamesAGatherAfterItsScope) {
+  const Function flipped = on_squares(16, {{"16, 16", "O[y, x] = X[y, x] + X[15 - y, 15 - x]"}});
+  EXPECT_THAT(to_text(fitted(flipped, 200)), testing::Not(HasSubstr("global")));
+}
+
+TEST(Scratchpad, AParameterMayHaveTheNameOfAMacroOfTheHeader) {
+  FunctionBuilder f("f");
+  const Buffer a = f.input("F_SPM_BYTES", i32, {8});
+  const Buffer b = f.input("F_SPM_ALIGNMENT", i32, {8});
+  f.output(f.compute("LOOPWRIGHT_EXPORT_f", {8}, [&](Expr i) { return a(i) + b(i); }));
+  const std::string header = export_freestanding(fitted(f.build(), 200))[0].text;
+  EXPECT_THAT(header, HasSubstr("#define F_SPM_BYTES "));
+  EXPECT_THAT(header, HasSubstr("int f(const int32_t* F_SPM_BYTES_1, const int32_t* "
+                                "F_SPM_ALIGNMENT_1, int32_t* LOOPWRIGHT_EXPORT_f_1, "));
 }
 
 TEST(Scratchpad, RefusesWhatItCannotMove) {

@@ -3,6 +3,7 @@
 #include "ir/equal.h"
 #include "ir/operators.h"
 #include "lowering.h"
+#include "runtime/cuda_device.h"
 #include "runtime/os/process.h"
 #include "transforms/pattern.h"
 

@@ -54,7 +54,7 @@ class Weights(dict[str, Any]):
             self.align()
 
     def align(self) -> None:
-        """Exporters start a weight at any byte. Those go to a file of our own, which has no name."""
+        """Exporters start a weight at any byte. Those go to a nameless file of our own."""
         starts = {}
         with tempfile.NamedTemporaryFile() as file, self.passing_through():
             for name, array in self.items():

@@ -8,8 +8,8 @@ import torch
 from .._core import Function
 from .._errors import Error
 from .aten import OPERATORS
-from .sizes import Unsupported
-from .torch_lowering import Lowering, decompositions, hint_of, is_free, name_of, order_of, size_of
+from .sizes import Unsupported, size_of
+from .torch_lowering import Lowering, decompositions, hint_of, is_free, name_of, order_of
 
 
 def function_of(module: Any, examples: Sequence[Any], dynamic_shapes: Any, name: str) -> Function:

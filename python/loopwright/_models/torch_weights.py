@@ -87,7 +87,8 @@ class Watch:
 
 
 def digest_of(weight: Any) -> bytes:
-    return xxhash.xxh3_128_digest((ctypes.c_char * weight.nbytes).from_address(address_of(weight)))
+    memory = (ctypes.c_char * weight.nbytes).from_address(address_of(weight))
+    return bytes(xxhash.xxh3_128_digest(memory))
 
 
 def stamp_of(weight: Any, census: Callable[[], Counter[int]]) -> object:

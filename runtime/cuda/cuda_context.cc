@@ -166,7 +166,7 @@ CuTensorMap CudaContext::tensor_map(const void* first, const int64_t* shape) con
   CuTensorMap map{};
   for (size_t at = 0; at < rank; ++at) {
     const int64_t* dimension = shape + 3 + 3 * at;
-    if (dimension[0] <= 0) return map;
+    if (dimension[0] <= 0) return {};
     extents.at(at) = dimension[0];
     strides[at] = dimension[1];
     box[at] = static_cast<uint32_t>(dimension[2]);
@@ -182,7 +182,8 @@ CuTensorMap CudaContext::tensor_map(const void* first, const int64_t* shape) con
                       box.data(), kEveryElement.data(), CuTensorMapInterleave::none, swizzle,
                       CuTensorMapPromotion::bytes128, CuTensorMapFill::zero),
                   "making a tensor map");
-  return map;
+  return {
+      map};  // A copy: GCC may give the caller's temporary less alignment than the driver needs.
 }
 
 void CudaContext::launch(const CudaKernel& kernel, const LaunchConfig& config, void** args,

@@ -58,7 +58,9 @@ void DeviceHeap::follow(CudaStream stream) {
   const std::lock_guard lock(mutex_);
   if (event_ == nullptr && !succeeds(driver_.event_create(&event_, kCuEventDisableTiming))) return;
   if (last_ == nullptr && !succeeds(driver_.stream_create(&last_, kCuStreamNonBlocking))) return;
-  wait_behind(stream);
+  // The call has itself failed on such a stream, and the next must not fail for it again.
+  if (driver_.event_record(event_, stream) != CuResult::success) return;
+  succeeds(driver_.stream_wait_event(last_, event_, 0));
   release_waiting_of(stream);
 }
 

@@ -105,8 +105,10 @@ def waves(X: T.Buffer((8192,), "float32"), Y: T.Buffer((2, 8192), "float32")):
         Y[1, i] = T.cos(X[i])
 )");
   std::vector<float> angles = {0.0F, -0.0F, INFINITY, NAN, 65536, 0x1.f37c8ap95F, FLT_MAX};
-  for (int turns = 1; turns < 2000; ++turns)
-    angles.push_back(static_cast<float>(turns * turns / 40 * std::numbers::pi / 2));
+  for (int turns = 1; turns < 2000; ++turns) {
+    const int quarters = turns * turns / 40;
+    angles.push_back(static_cast<float>(quarters * std::numbers::pi / 2));
+  }
   std::mt19937 random(1);
   while (angles.size() < 8192)
     angles.push_back(std::bit_cast<float>(static_cast<uint32_t>(random())));

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <utility>
+
 #include "kit/probes/probe.h"
 
 namespace loopwright::kit {

@@ -22,10 +22,9 @@ bool repeats_in(const Expr& load, const For& loop) {
     return std::ranges::any_of(moving, [&](const Var& var) { return uses(expr, var); });
   };
   for (const Stmt& child : loop.body) {
-    walk_pruned(child, [&](const Stmt& stmt) {
+    walk(child, [&](const Stmt& stmt) {
       if (const Let* let = stmt.as<Let>(); let != nullptr && moves(let->value))
         moving.push_back(let->var);
-      return true;
     });
   }
   return !moves(load);

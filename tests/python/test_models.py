@@ -1,7 +1,5 @@
 """Whole models, with nothing left to PyTorch."""
 
-import warnings
-
 import pytest
 
 torch = pytest.importorskip("torch")
@@ -9,14 +7,7 @@ pytest.importorskip("transformers")
 pytest.importorskip("torchvision")
 from small_models import MODELS, first_of, llama  # noqa: E402
 
-
-@pytest.fixture(autouse=True)
-def fresh():
-    torch.manual_seed(0)
-    torch._dynamo.reset()
-    with torch.no_grad(), warnings.catch_warnings():
-        warnings.filterwarnings("error", "loopwright")
-        yield
+pytestmark = pytest.mark.usefixtures("fresh_torch")
 
 
 @pytest.mark.parametrize("target", ["cpu", "sim"])

@@ -1,7 +1,6 @@
 """torch.compile(backend="loopwright"), beside PyTorch's own results."""
 
 import copy
-import warnings
 
 import pytest
 
@@ -9,15 +8,7 @@ import loopwright as lw
 
 torch = pytest.importorskip("torch")
 nn, fn = torch.nn, torch.nn.functional
-
-
-@pytest.fixture(autouse=True)
-def fresh():
-    torch.manual_seed(0)
-    torch._dynamo.reset()
-    with torch.no_grad(), warnings.catch_warnings():
-        warnings.filterwarnings("error", "loopwright")
-        yield
+pytestmark = pytest.mark.usefixtures("fresh_torch")
 
 
 def compiled(function, **options):

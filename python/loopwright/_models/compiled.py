@@ -3,6 +3,7 @@
 Neither holds a weight, so both are cached by the program alone, and new weights need no compiler.
 """
 
+import functools
 import hashlib
 import os
 import pickle
@@ -22,11 +23,15 @@ from .waiting import progress
 LEAST_LENGTH = 64
 
 
-def key_of(*parts: object) -> str:
-    """It also tells builds of this package apart."""
+@functools.cache
+def build_stamps() -> list[tuple[int, int]]:
+    """They tell builds of this package apart."""
     files = [Path(_core.__file__), *sorted(Path(__file__).parent.rglob("*.py"))]
-    stamps = [(stat.st_size, stat.st_mtime_ns) for stat in map(os.stat, files)]
-    return "model " + hashlib.sha256(repr((stamps, parts)).encode()).hexdigest()
+    return [(stat.st_size, stat.st_mtime_ns) for stat in map(os.stat, files)]
+
+
+def key_of(*parts: object) -> str:
+    return "model " + hashlib.sha256(repr((build_stamps(), parts)).encode()).hexdigest()
 
 
 def recall(key: str) -> Any:
